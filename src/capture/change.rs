@@ -1,0 +1,50 @@
+//! One entry of the change feed.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use crate::value::Row;
+
+/// A committed change to one row, or to a table's definition. See [`Database::changes`](crate::Database::changes).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Change {
+    /// Its place in the order of all changes. The numbers grow, with gaps.
+    pub seq: u64,
+    /// When the statement ran, by the writer's clock.
+    pub time: SystemTime,
+    /// The table.
+    pub table: Arc<str>,
+    /// What happened.
+    pub kind: ChangeKind,
+    /// The row before an update or a delete.
+    pub before: Option<Row>,
+    /// The row after an insert or an update.
+    pub after: Option<Row>,
+}
+
+/// What a [`Change`] did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ChangeKind {
+    /// A row was inserted.
+    Insert,
+    /// A row was updated.
+    Update,
+    /// A row was deleted, or was the victim of a `REPLACE`.
+    Delete,
+    /// The table was created, altered or dropped. Its rows may have changed with it: read it again.
+    Schema,
+}
+
+impl ChangeKind {
+    /// The name in the protocol, such as `insert`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Insert => "insert",
+            Self::Update => "update",
+            Self::Delete => "delete",
+            Self::Schema => "schema",
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The change feed's record of our own writes to untracked tables, and of schema changes. It is a
+//! TEMP log, so a rollback takes its entries back, and it exists only while somebody listens.
+
+use std::sync::Arc;
+
+use super::log::{Decoder, Layout, Log, NOW, op};
+use super::triggers::drop_temporary;
+use super::{Change, ChangeKind, Tracking};
+use crate::error::Result;
+use crate::sqlite::{Catalog, Session, TableKind};
+
+const LOG: Log = Log { schema: "temp", entries: "_livelite_feed", displaced: "_livelite_feed_displaced" };
+const NAME_PREFIX: &str = "_livelite_feed_";
+const DEFINITIONS: &str = "SELECT name, sql FROM main.sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*' \
+                           AND name NOT GLOB '_livelite*' AND name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')";
+
+#[derive(Debug, Default)]
+pub(crate) struct Feed {
+    pub(crate) active: bool,
+    layouts: Vec<Layout>,
+    last_seq: u64,
+}
+
+impl Feed {
+    pub(crate) fn lift(&self, session: &Session) -> Result<()> {
+        drop_temporary(session, NAME_PREFIX)
+    }
+
+    pub(crate) fn stop(&mut self, session: &Session) -> Result<()> {
+        (self.active, self.layouts) = (false, Vec::new());
+        self.lift(session)?;
+        let tables = [LOG.entries, LOG.displaced, "_livelite_feed_known", "_livelite_feed_seq"];
+        Ok(tables
+            .iter()
+            .try_for_each(|table| session.execute_batch(&format!("DROP TABLE IF EXISTS temp.{table}")))?)
+    }
+
+    /// Starts recording, or brings the triggers up to a new schema and records what is new in it.
+    /// `writing` says that the transaction may write to the main database.
+    pub(crate) fn install(
+        &mut self,
+        session: &Session,
+        catalog: &Catalog,
+        tracking: &Tracking,
+        writing: bool,
+    ) -> Result<()> {
+        self.lift(session)?;
+        let untracked =
+            catalog.tables().filter(|table| table.kind == TableKind::Ordinary && !tracking.logs(&table.name));
+        let untracked: Vec<_> = untracked.filter(|_| !session.is_readonly("main").unwrap_or(true)).collect();
+        LOG.make_room(session, untracked.iter().map(|table| table.columns.len()).max().unwrap_or(0))?;
+        session.execute_batch(&format!(
+            "CREATE TEMP TABLE IF NOT EXISTS _livelite_feed_known AS {DEFINITIONS};
+             CREATE TEMP TABLE IF NOT EXISTS _livelite_feed_seq (entry INTEGER PRIMARY KEY, seq)"
+        ))?;
+        // Beside a stored log, each entry takes a number from it, so that all changes have one order.
+        let numbering = tracking.reservation().map_or_else(String::new, |reserve| {
+            format!(
+                "CREATE TEMP TRIGGER {NAME_PREFIX}number AFTER INSERT ON {} BEGIN {reserve} \
+                 INSERT INTO _livelite_feed_seq VALUES (new.seq, last_insert_rowid()); END;",
+                LOG.entries
+            )
+        });
+        let mark = |table: &str| {
+            format!(
+                "INSERT INTO {} (time, layout, op, v0) SELECT {NOW}, 0, {}, {table}",
+                LOG.entries,
+                op::SCHEMA
+            )
+        };
+        let differences = format!(
+            "{} FROM (SELECT name FROM (SELECT * FROM _livelite_feed_known EXCEPT {DEFINITIONS}) \
+             UNION SELECT name FROM ({DEFINITIONS} EXCEPT SELECT * FROM _livelite_feed_known)); \
+             DELETE FROM _livelite_feed_known; INSERT INTO _livelite_feed_known {DEFINITIONS};",
+            mark("name")
+        );
+        session.execute_batch(&if writing { numbering + &differences } else { differences + &numbering })?;
+        for table in untracked {
+            let columns: Vec<usize> = (0..table.columns.len()).collect();
+            let layout = self.layouts.len() as i64;
+            self.layouts.push(Layout::of(table, &columns));
+            // Where rows cannot be told exactly, listeners are told to read the table again.
+            let triggers = LOG.triggers(catalog, table, layout, &columns, "").unwrap_or_else(|_| {
+                let (target, name) =
+                    (crate::sqlite::quote(&table.name), format!("'{}'", table.name.replace('\'', "''")));
+                let once = format!(
+                    "WHERE NOT EXISTS (SELECT 1 FROM {} WHERE op = {} AND v0 = {name})",
+                    LOG.entries,
+                    op::SCHEMA
+                );
+                ["INSERT", "UPDATE", "DELETE"]
+                    .map(|event| {
+                        (event, format!("BEFORE {event} ON main.{target} BEGIN {} {once}; END", mark(&name)))
+                    })
+                    .into()
+            });
+            for (suffix, definition) in triggers {
+                session.execute_batch(&format!(
+                    "CREATE TEMP TRIGGER {NAME_PREFIX}{layout}_{suffix} {definition}"
+                ))?;
+            }
+        }
+        self.active = true;
+        Ok(())
+    }
+
+    /// Empties the log and merges it with `stored`, the changes to tracked tables. Returns `None`
+    /// if there are more than `limit`.
+    pub(crate) fn drain(
+        &mut self,
+        session: &Session,
+        mut stored: Vec<Change>,
+        position: Option<u64>,
+        limit: usize,
+    ) -> Result<Option<Vec<Arc<Change>>>> {
+        let (mut own, mut decoder, mut any) = (Vec::new(), Decoder::default(), false);
+        LOG.read(session, 0, |entry| {
+            let layout = self.layouts.get(entry.layout as usize);
+            own.extend(decoder.decode(entry, layout));
+            any = true;
+            own.len() <= limit
+        })?;
+        let is_complete = own.len() <= limit;
+        let announced: Vec<&Change> =
+            stored.iter().filter(|change| change.kind == ChangeKind::Schema).collect();
+        own.retain(|change| {
+            change.kind != ChangeKind::Schema || !announced.iter().any(|other| other.table == change.table)
+        });
+        let mut reserved =
+            session.prepare_cached("SELECT max(seq) FROM _livelite_feed_seq WHERE entry = ?")?;
+        for change in &mut own {
+            let seq: Option<i64> = reserved.query_row([change.seq.cast_signed()], |row| row.get(0))?;
+            // A number that the stored log may yet give out must not be made up.
+            change.seq = seq.map(i64::cast_unsigned).or(position).unwrap_or(self.last_seq + 1);
+            self.last_seq = self.last_seq.max(change.seq);
+        }
+        if any {
+            session.run("DELETE FROM temp._livelite_feed")?;
+            session.run("DELETE FROM temp._livelite_feed_seq")?;
+        }
+        self.last_seq = self.last_seq.max(position.unwrap_or(0));
+        stored.extend(own);
+        stored.sort_by_key(|change| change.seq);
+        Ok(is_complete.then(|| stored.into_iter().map(Arc::new).collect()))
+    }
+}

@@ -1,0 +1,326 @@
+//! Tracked tables: stored triggers and a bounded log, so that any writer leaves hints.
+//!
+//! Nothing stored is trusted. At each schema change the triggers that a table should have are
+//! written out anew and compared with those that it has. `docs/tracking.md` gives the format.
+
+mod follow;
+mod store;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ahash::HashMap;
+
+use super::log::{Layout, Log, NOW, op};
+use crate::error::{Error, Result};
+use crate::sqlite::{Catalog, Session, Table, TableKind};
+use crate::value::Header;
+
+const FORMAT: i64 = 1;
+const LOG: Log = Log { schema: "main", entries: "_livelite_log", displaced: "_livelite_displaced" };
+const DEFAULT_LOG_ROWS: u64 = 100_000;
+
+/// What to track. See [`Database::track`](crate::Database::track).
+///
+/// ```
+/// use livelite::Track;
+///
+/// let what = Track::tables(["users", "messages"]).exclude("users", "password").log_rows(10_000);
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Track {
+    tables: Vec<String>,
+    excluded: Vec<(String, String)>,
+    log_rows: Option<u64>,
+}
+
+impl Track {
+    /// Every ordinary table that exists now.
+    pub fn all() -> Self {
+        Self::default()
+    }
+
+    /// The named tables, or all if there is none.
+    pub fn tables(names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { tables: names.into_iter().map(Into::into).collect(), ..Self::default() }
+    }
+
+    /// Keeps a column's values out of the log, until its table is untracked.
+    pub fn exclude(mut self, table: impl Into<String>, column: impl Into<String>) -> Self {
+        self.excluded.push((table.into(), column.into()));
+        self
+    }
+
+    /// The most rows that the log holds; an update takes two. A new log holds 100,000.
+    pub fn log_rows(self, rows: u64) -> Self {
+        Self { log_rows: Some(rows), ..self }
+    }
+}
+
+/// Whether other processes' commits to a table come with hints.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TrackingState {
+    /// They do.
+    Tracked,
+    /// They should, but the stored triggers are out of date. A livelite that may write renews them.
+    Stale,
+    /// They do not, and cause a rerun.
+    Untracked,
+}
+
+/// One line of [`Database::tracking`](crate::Database::tracking).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TableTracking {
+    /// The table.
+    pub table: String,
+    /// Whether it is tracked.
+    pub state: TrackingState,
+    /// Why not, or else empty.
+    pub reason: String,
+    /// The columns that are kept out of the log.
+    pub excluded: Vec<String>,
+}
+
+/// A table that the file says is tracked.
+#[derive(Clone, Debug)]
+struct Registered {
+    layout: i64,
+    name: String,
+    definition: String,
+    /// Each column's name, and whether it is logged.
+    columns: Vec<(String, bool)>,
+    health: Health,
+}
+
+#[derive(Clone, Debug)]
+enum Health {
+    /// With the table's columns in the order logged.
+    Sound(Arc<[usize]>),
+    /// With whether whole changes, and not just new columns, may be missing from the log.
+    Stale(&'static str, bool),
+    /// There is no such table now, or it cannot be tracked.
+    Dormant(&'static str),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Tracking {
+    /// The format and the bound on the log, if anything is stored.
+    stored: Option<(i64, u64)>,
+    /// By name in lower case.
+    tables: BTreeMap<String, Registered>,
+    layouts: HashMap<i64, Layout>,
+    /// The number and the time of the last entry seen.
+    cursor: Option<(i64, f64)>,
+}
+
+impl Tracking {
+    /// Reads what is stored, and judges it against the schema.
+    pub(crate) fn reload(&mut self, session: &Session, catalog: &Catalog) -> Result<()> {
+        *self = Self { cursor: self.cursor, ..Self::default() };
+        if catalog.table("_livelite_meta").is_none() {
+            return Ok(());
+        }
+        let format = session.integer("SELECT coalesce(max(format), 0) FROM main._livelite_meta")?;
+        if format > FORMAT {
+            self.stored = Some((format, 0));
+        } else if format == FORMAT && store::TABLES.iter().all(|name| catalog.table(name).is_some()) {
+            self.stored =
+                Some((format, session.integer("SELECT log_rows FROM main._livelite_meta")?.cast_unsigned()));
+            self.load_tables(session, catalog)?;
+        }
+        Ok(())
+    }
+
+    fn load_tables(&mut self, session: &Session, catalog: &Catalog) -> Result<()> {
+        let mut columns = session
+            .prepare("SELECT name, logged FROM main._livelite_columns WHERE layout = ? ORDER BY position")?;
+        let mut tables =
+            session.prepare("SELECT layout, name, definition, active FROM main._livelite_tables")?;
+        let mut rows = tables.query(())?;
+        while let Some(row) = rows.next()? {
+            let (layout, name): (i64, String) = (row.get(0)?, row.get(1)?);
+            let columns: Vec<(String, bool)> =
+                columns.query_map([layout], |row| row.try_into())?.collect::<Result<_, _>>()?;
+            let header = Header::unkeyed(columns.iter().filter(|(_, logged)| *logged).map(|(name, _)| name));
+            self.layouts.insert(layout, Layout { table: name.as_str().into(), header });
+            if row.get(3)? {
+                let mut table = Registered {
+                    layout,
+                    name,
+                    definition: row.get(2)?,
+                    columns,
+                    health: Health::Dormant(""),
+                };
+                table.health = self.judge(&table, catalog);
+                self.tables.insert(table.name.to_ascii_lowercase(), table);
+            }
+        }
+        Ok(())
+    }
+
+    fn judge(&self, registered: &Registered, catalog: &Catalog) -> Health {
+        let prefix = trigger_name(registered.layout, "");
+        let is_own =
+            |trigger: &&crate::sqlite::Trigger| !trigger.temporary && trigger.name.starts_with(&prefix);
+        let own: Vec<_> = catalog.triggers.iter().filter(is_own).collect();
+        if own.iter().any(|trigger| !trigger.table.eq_ignore_ascii_case(&registered.name)) {
+            return Health::Stale("it was renamed", true);
+        }
+        let dormant = |why| {
+            if own.is_empty() && registered.definition.is_empty() {
+                Health::Dormant(why)
+            } else {
+                Health::Stale(why, true)
+            }
+        };
+        let Some(table) = catalog.table(&registered.name) else { return dormant("it was dropped") };
+        let columns = registered.logged_columns(table);
+        let wanted = match self.definitions(catalog, table, registered.layout, &columns) {
+            Ok(wanted) => wanted,
+            Err(why) => return dormant(why),
+        };
+        if own.len() != wanted.len() {
+            return Health::Stale("its triggers are gone, as when a table is rebuilt", true);
+        }
+        let is_in_place = |sql: &String| own.iter().any(|trigger| trigger.sql == *sql);
+        // The newest trigger fires first. One that fires before ours can end the chain, or write out of order.
+        let mut later = catalog.triggers.iter().skip_while(|trigger| !is_own(trigger));
+        if later.any(|trigger| {
+            !is_own(&trigger) && !trigger.temporary && trigger.table.eq_ignore_ascii_case(&table.name)
+        }) {
+            Health::Stale("a newer trigger on it fires before livelite's", true)
+        } else if wanted.iter().all(is_in_place) && registered.definition == table.sql {
+            Health::Sound(columns.into())
+        } else if registered.definition != table.sql {
+            let unique_indexes = |sql: &str| sql.matches("EXISTS").count();
+            let probe = own.iter().find(|trigger| trigger.name.ends_with("before_insert"));
+            Health::Stale(
+                "its columns have changed",
+                probe.is_none_or(|probe| unique_indexes(&probe.sql) != unique_indexes(&wanted[0])),
+            )
+        } else {
+            Health::Stale("its unique indexes or triggers have changed", true)
+        }
+    }
+
+    fn definitions(
+        &self,
+        catalog: &Catalog,
+        table: &Table,
+        layout: i64,
+        columns: &[usize],
+    ) -> Result<Vec<String>, &'static str> {
+        let triggers = LOG.triggers(catalog, table, layout, columns, &self.trim())?.into_iter();
+        Ok(triggers
+            .map(|(suffix, definition)| {
+                format!("CREATE TRIGGER {} {definition}", trigger_name(layout, suffix))
+            })
+            .collect())
+    }
+
+    /// Old entries go in batches, so that most writes touch only the log's last page.
+    fn trim(&self) -> String {
+        let rows = self.stored.map_or(DEFAULT_LOG_ROWS, |(_, rows)| rows);
+        let batch = ((rows / 16).next_power_of_two()).min(128) - 1;
+        format!(
+            "DELETE FROM _livelite_log WHERE seq <= ((SELECT max(seq) FROM _livelite_log) - {rows}) | {batch};"
+        )
+    }
+
+    fn has_log(&self) -> bool {
+        matches!(self.stored, Some((FORMAT, _)))
+    }
+
+    /// Statements that take the log's next number, and leave it in `last_insert_rowid()`.
+    pub(super) fn reservation(&self) -> Option<String> {
+        let insert =
+            format!("INSERT INTO _livelite_log (time, layout, op) VALUES ({NOW}, 0, {});", op::NOTHING);
+        self.has_log().then(|| insert + &self.trim())
+    }
+
+    pub(crate) fn check_format(&self) -> Result<()> {
+        match self.stored {
+            Some((format, _)) if format > FORMAT => Err(Error::bad_request(format!(
+                "the file is tracked in format {format}, and this livelite knows format {FORMAT}: use a newer livelite"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    fn health(&self, table: &str) -> Option<&Health> {
+        self.tables.get(&table.to_ascii_lowercase()).map(|registered| &registered.health)
+    }
+
+    /// Whether every change to the table is in the log.
+    pub(crate) fn logs(&self, table: &str) -> bool {
+        matches!(self.health(table), Some(Health::Sound(_)))
+    }
+
+    /// Whether the table is meant to be tracked.
+    pub(crate) fn knows(&self, table: &str) -> bool {
+        matches!(self.health(table), Some(Health::Sound(_) | Health::Stale(..)))
+    }
+
+    pub(crate) fn is_stale(&self) -> bool {
+        self.tables.values().any(|table| matches!(table.health, Health::Stale(..)))
+    }
+
+    /// The tables that should be in the log, and whose changes may be missing from it.
+    pub(crate) fn leaking<'a>(
+        &'a self,
+        catalog: &'a Catalog,
+    ) -> impl Iterator<Item = (&'a str, &'static str)> {
+        self.tables.values().filter_map(|table| match table.health {
+            Health::Stale(why, true) if catalog.table(&table.name).is_some() => {
+                Some((table.name.as_str(), why))
+            }
+            _ => None,
+        })
+    }
+
+    pub(crate) fn status(&self, catalog: &Catalog, table: &Table) -> TableTracking {
+        let registered = self.tables.get(&table.name.to_ascii_lowercase());
+        let (state, reason) = match (registered.map(|table| &table.health), self.check_format()) {
+            (_, Err(newer)) => (TrackingState::Untracked, newer.to_string()),
+            (Some(Health::Sound(_)), _) => (TrackingState::Tracked, String::new()),
+            (Some(Health::Stale(why, _)), _) => (TrackingState::Stale, (*why).into()),
+            (Some(Health::Dormant(why)), _) => (TrackingState::Untracked, (*why).into()),
+            _ if table.kind == TableKind::Virtual => {
+                (TrackingState::Untracked, "a virtual table cannot have triggers".into())
+            }
+            _ => {
+                let obstacle = self.definitions(catalog, table, 0, &table.id).err();
+                (
+                    TrackingState::Untracked,
+                    obstacle.unwrap_or("`livelite track` has not been run for it").into(),
+                )
+            }
+        };
+        let columns = registered.into_iter().flat_map(|table| &table.columns);
+        let excluded = columns.filter(|(_, logged)| !logged).map(|(name, _)| name.clone()).collect();
+        TableTracking { table: table.name.to_string(), state, reason, excluded }
+    }
+}
+
+impl Registered {
+    /// When an excluded column is gone, any new one may be that column, renamed, and stays out too.
+    fn logged_columns(&self, table: &Table) -> Vec<usize> {
+        let is_cautious = self.columns.iter().any(|(name, logged)| !logged && table.column(name).is_none());
+        let is_logged = |name: &str| {
+            self.columns
+                .iter()
+                .find(|(known, _)| known.eq_ignore_ascii_case(name))
+                .map_or(!is_cautious, |(_, logged)| *logged)
+        };
+        (0..table.columns.len())
+            .filter(|column| table.id.contains(column) || is_logged(&table.columns[*column].name))
+            .collect()
+    }
+}
+
+fn trigger_name(layout: i64, suffix: &str) -> String {
+    format!("_livelite_{layout}_{suffix}")
+}

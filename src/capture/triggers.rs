@@ -1,0 +1,237 @@
+//! The TEMP triggers that report our own writes to watched tables. They call a function and write
+//! nothing, so they leave no trace in the file, in `changes()` or in `last_insert_rowid()`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rusqlite::functions::{Context, FunctionFlags};
+use slab::Slab;
+
+use super::Changes;
+use super::shadows::Shadows;
+use crate::error::Result;
+use crate::sqlite::{ColumnSet, Session, Table, TableKind, join, quote};
+
+const FUNCTION: &str = "_livelite_hint";
+const NAME_PREFIX: &str = "_livelite_watch_";
+/// Before SQLite 3.48, a function takes at most 127 arguments.
+const MAX_COLUMNS: usize = 60;
+
+/// What one occurrence of a table in a query needs to hear of.
+pub(crate) struct Need<'a> {
+    pub(crate) table: &'a Arc<Table>,
+    pub(crate) columns: ColumnSet,
+    pub(crate) values: &'a [usize],
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+struct Watch {
+    values: BTreeSet<usize>,
+    /// Each query reads all of such a set of columns or none of it, so one trigger serves the set.
+    classes: BTreeSet<ColumnSet>,
+}
+
+impl Watch {
+    fn widen(&mut self, need: &Need<'_>) {
+        self.values.extend(need.table.id.iter().chain(need.values));
+        let (read, known) = (need.columns.0, self.classes.iter().fold(0, |known, class| known | class.0));
+        let split =
+            self.classes.iter().flat_map(|class| [class.0 & read, class.0 & !read]).chain([read & !known]);
+        self.classes = split.filter(|&bits| bits != 0).map(ColumnSet).collect();
+    }
+}
+
+#[derive(Debug)]
+struct Installed {
+    watch: Watch,
+    slot: usize,
+    names: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+struct Inbox {
+    /// The table and the columns that each trigger's calls are about.
+    slots: Slab<(Arc<str>, Arc<[usize]>)>,
+    changes: Changes,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Triggers {
+    inbox: Arc<Mutex<Inbox>>,
+    installed: BTreeMap<Arc<str>, Installed>,
+    shadows: Arc<Shadows>,
+    created: u64,
+    /// A connection that cannot write needs none.
+    enabled: bool,
+}
+
+impl Triggers {
+    /// Makes ready for a new connection.
+    pub(crate) fn attach(&mut self, session: &mut Session, enabled: bool) -> Result<()> {
+        self.shadows.attach(session)?;
+        self.enabled = enabled;
+        let (inbox, flags) = (self.inbox.clone(), FunctionFlags::SQLITE_UTF8);
+        Ok(session.create_scalar_function(FUNCTION, -1, flags, move |call| {
+            Ok(inbox.lock().receive(call).is_some())
+        })?)
+    }
+
+    pub(crate) fn take(&self, session: &Session) -> Changes {
+        self.collect_shadows(session);
+        std::mem::take(&mut self.inbox.lock().changes)
+    }
+
+    fn collect_shadows(&self, session: &Session) {
+        self.shadows.take(session).iter().for_each(|table| self.touch(table));
+    }
+
+    pub(crate) fn touch(&self, table: &Arc<str>) {
+        self.inbox.lock().changes.touch(table);
+    }
+
+    pub(crate) fn has_hints(&self, session: &Session) -> bool {
+        self.collect_shadows(session);
+        !self.inbox.lock().changes.is_empty()
+    }
+
+    pub(crate) fn watches_virtual_table(&self) -> bool {
+        self.shadows.is_watching()
+    }
+
+    /// Sees to `needs`: besides those seen to already, or `only` to them.
+    pub(crate) fn watch<'a>(
+        &mut self,
+        session: &Session,
+        needs: impl Iterator<Item = Need<'a>>,
+        only: bool,
+    ) -> Result<()> {
+        let mut wanted = BTreeMap::new();
+        let needs: Vec<_> = needs.filter(|_| self.enabled).collect();
+        self.shadows.watch(
+            session,
+            needs.iter().filter(|need| need.table.kind == TableKind::Shadow).map(|need| &need.table.name),
+            only,
+        );
+        for need in needs.into_iter().filter(|need| need.table.kind == TableKind::Ordinary) {
+            let known =
+                self.installed.get(&need.table.name).filter(|_| !only).map(|installed| &installed.watch);
+            wanted
+                .entry(&need.table.name)
+                .or_insert_with(|| (need.table, known.cloned().unwrap_or_default()))
+                .1
+                .widen(&need);
+        }
+        let is_outdated = |name: &Arc<str>, installed: &Installed| {
+            wanted.get(name).map_or(only, |(_, watch)| *watch != installed.watch)
+        };
+        let outdated: Vec<_> = self
+            .installed
+            .iter()
+            .filter(|(name, installed)| is_outdated(name, installed))
+            .map(|(name, _)| name.clone())
+            .collect();
+        for installed in outdated.iter().filter_map(|name| self.installed.remove(name)) {
+            self.inbox.lock().slots.remove(installed.slot);
+            installed
+                .names
+                .iter()
+                .try_for_each(|name| session.execute_batch(&format!("DROP TRIGGER IF EXISTS temp.{name}")))?;
+        }
+        for (table, watch) in wanted.into_values() {
+            if !self.installed.contains_key(&table.name) {
+                self.install(session, table, watch)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn install(&mut self, session: &Session, table: &Table, watch: Watch) -> Result<()> {
+        let is_precise = table.conflicts.is_ok() && watch.values.len() <= MAX_COLUMNS;
+        let columns: Arc<[usize]> = watch.values.iter().copied().filter(|_| is_precise).collect();
+        let slot = self.inbox.lock().slots.insert((table.name.clone(), columns.clone()));
+        let mut names = Vec::new();
+        for (event, body) in definitions(table, slot, &columns, &watch.classes) {
+            self.created += 1;
+            let name = format!("{NAME_PREFIX}{}", self.created);
+            session.execute_batch(&format!(
+                "CREATE TEMP TRIGGER {name} {event} ON main.{} BEGIN {body} END",
+                quote(&table.name)
+            ))?;
+            names.push(name);
+        }
+        self.installed.insert(table.name.clone(), Installed { watch, slot, names });
+        Ok(())
+    }
+
+    /// Drops every trigger, whatever rollbacks and schema changes have done to them.
+    pub(crate) fn lift(&mut self, session: &Session) -> Result<()> {
+        self.installed.clear();
+        self.inbox.lock().slots.clear();
+        drop_temporary(session, NAME_PREFIX)
+    }
+}
+
+impl Inbox {
+    /// A call has a slot, the columns written, and one or two images. Any other is not ours.
+    fn receive(&mut self, call: &Context<'_>) -> Option<()> {
+        let integer = |at: usize| (at < call.len()).then(|| call.get_raw(at).as_i64().ok())?;
+        let (table, columns) = self.slots.get(usize::try_from(integer(0)?).ok()?)?;
+        let (written, changed) = (ColumnSet(integer(1)?.cast_unsigned()), self.changes.table(table, columns));
+        let images = (call.len() - 2).checked_div(columns.len()).unwrap_or(1);
+        for start in (0..images).map(|image| 2 + image * columns.len()) {
+            changed.push(written, (start..start + columns.len()).map(|at| call.get_raw(at).into()));
+        }
+        Some(())
+    }
+}
+
+/// Each trigger's event and body. Without `columns`, they only say that the table has changed.
+fn definitions(
+    table: &Table,
+    slot: usize,
+    columns: &[usize],
+    classes: &BTreeSet<ColumnSet>,
+) -> Vec<(String, String)> {
+    let (Ok(conflicts), false) = (&table.conflicts, columns.is_empty()) else {
+        return ["INSERT", "UPDATE", "DELETE"]
+            .map(|event| (format!("BEFORE {event}"), format!("SELECT {FUNCTION}({slot}, -1);")))
+            .into();
+    };
+    let hint = |written: ColumnSet, rows: &[&str]| {
+        let values = rows.iter().flat_map(|row| columns.iter().map(|&column| table.qualified(row, column)));
+        format!("SELECT {FUNCTION}({slot}, {}, {})", written.0.cast_signed(), join(values, ", "))
+    };
+    let name = quote(&table.name);
+    let probe =
+        |condition: String| format!("{} FROM main.{name} WHERE {condition};", hint(ColumnSet::ALL, &[&name]));
+    let update_of = |columns| format!("UPDATE OF {}", table.assignable_names(columns));
+    let id = ColumnSet::of(table.id.iter().copied());
+    let mut triggers = vec![
+        ("BEFORE INSERT".into(), conflicts.conditions.iter().cloned().map(probe).collect()),
+        (format!("BEFORE {}", update_of(conflicts.columns)), conflicts.others(table).map(probe).collect()),
+        ("AFTER INSERT".into(), hint(ColumnSet::ALL, &["new"]) + ";"),
+        ("AFTER DELETE".into(), hint(ColumnSet::ALL, &["old"]) + ";"),
+        (format!("AFTER {}", update_of(id)), hint(ColumnSet::ALL, &["old", "new"]) + ";"),
+    ];
+    for &class in classes.iter().filter(|&&class| !table.assignable_names(class).is_empty()) {
+        triggers.push((format!("AFTER {}", update_of(class)), hint(class, &["old", "new"]) + ";"));
+    }
+    triggers
+}
+
+/// Drops the TEMP triggers whose names start with `prefix`.
+pub(super) fn drop_temporary(session: &Session, prefix: &str) -> Result<()> {
+    let ours = format!("FROM sqlite_temp_master WHERE type = 'trigger' AND name GLOB '{prefix}*'");
+    let names = session.rows(&format!("SELECT name {ours}"), [])?;
+    for name in &names {
+        session.execute_batch(&format!("DROP TRIGGER IF EXISTS temp.{}", quote(&name[0].to_string())))?;
+    }
+    // A trigger whose table another process dropped cannot be dropped, and would wake with a new table of that name.
+    if !names.is_empty() && session.integer(&format!("SELECT count(*) {ours}"))? > 0 {
+        let deleted = session.execute_batch(&format!("PRAGMA writable_schema = ON; DELETE {ours}"));
+        session.execute_batch("PRAGMA writable_schema = OFF")?;
+        deleted?;
+    }
+    Ok(())
+}

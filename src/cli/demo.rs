@@ -1,0 +1,84 @@
+//! `livelite demo`.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::serve::{address, listen};
+use super::terminal::note;
+use super::{Outcome, block_on};
+use crate::server::Server;
+use crate::{Database, Limits, Params, Result};
+
+const QUERIES: [(&str, &str); 3] = [
+    (
+        "Best sellers",
+        "SELECT p.id, p.name, count(*) AS orders, sum(o.quantity * p.price) AS revenue\n\
+         FROM orders o JOIN products p ON p.id = o.product\nGROUP BY p.id ORDER BY revenue DESC LIMIT 8",
+    ),
+    (
+        "Latest orders",
+        "SELECT o.id, p.name AS product, o.quantity, o.city, o.status\n\
+         FROM orders o JOIN products p ON p.id = o.product\nORDER BY o.id DESC LIMIT 8",
+    ),
+    ("Low stock", "SELECT id, name, stock FROM products\nWHERE stock < 40\nORDER BY stock"),
+];
+
+/// Run a temporary shop that is written to all the time, and serve the console on it
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  livelite demo")]
+pub(super) struct Arguments {
+    /// The address [default: 127.0.0.1:7070, or else a free port]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    listen: Option<SocketAddr>,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Outcome {
+    let usual = SocketAddr::from(([127, 0, 0, 1], 7070));
+    let free =
+        || if std::net::TcpListener::bind(usual).is_ok() { usual } else { SocketAddr::new(usual.ip(), 0) };
+    let address = arguments.listen.unwrap_or_else(free);
+    if !address.ip().is_loopback() {
+        return Err(super::Usage("the demo lets anyone write, so it listens on loopback only".into()).into());
+    }
+    let folder = tempfile::Builder::new().prefix("livelite-demo-").tempdir()?;
+    let limits = Limits { statement_time: Some(Duration::from_secs(10)), ..Limits::default() };
+    let db = Database::builder().limits(limits).open(folder.path().join("shop.db"))?;
+    db.execute_batch(include_str!("demo.sql"))?;
+    (0..60).try_for_each(|_| trade(&db))?;
+
+    let server =
+        Server::builder(db.clone()).allow_anyone().allow_writes(true).console_queries(&QUERIES).build();
+    block_on(async {
+        tokio::spawn(async move {
+            loop {
+                tokio::time::sleep(Duration::from_millis(fastrand::u64(150..450))).await;
+                // A visitor may have dropped a table, which the console then shows.
+                _ = tokio::task::block_in_place(|| trade(&db));
+            }
+        });
+        listen(server, address, None, |address| {
+            println!("http://{address}/");
+            note(&format!(
+                "Open that address. The shop is in {}, until Ctrl-C.",
+                folder.path().join("shop.db").display()
+            ));
+        })
+        .await
+    })
+}
+
+/// Takes one order, moves earlier ones along, and restocks.
+fn trade(db: &Database) -> Result<()> {
+    let city = fastrand::choice(["Accra", "Bergen", "Cusco", "Dublin", "Kyoto", "Lisbon", "Perth", "Quebec"]);
+    let order = [
+        ("product", fastrand::i64(1..=12).into()),
+        ("quantity", fastrand::i64(1..=5).into()),
+        ("city", crate::Value::from(city)),
+    ];
+    let sql = "INSERT INTO orders (product, quantity, city) VALUES (:product, :quantity, :city);
+               UPDATE products SET stock = CASE WHEN stock <= :quantity THEN 60 ELSE stock - :quantity END WHERE id = :product;
+               UPDATE orders SET status = 'packed' WHERE id = last_insert_rowid() - 2;
+               UPDATE orders SET status = 'shipped' WHERE id = last_insert_rowid() - 5;
+               DELETE FROM orders WHERE id <= last_insert_rowid() - 200";
+    db.execute(sql, Params::named(order)).map(drop)
+}

@@ -1,0 +1,50 @@
+//! `livelite explain`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use super::Outcome;
+use super::source::{Parameters, read_only};
+use super::terminal::safe;
+use crate::protocol::encode;
+
+/// Say how a query would be kept up to date, and why
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  livelite explain app.db 'SELECT room, count(*) FROM messages GROUP BY room'"
+)]
+pub(super) struct Arguments {
+    /// The database file, which is never changed
+    db: PathBuf,
+    /// One SELECT
+    #[arg(allow_hyphen_values = true)]
+    sql: String,
+    #[command(flatten)]
+    params: Parameters,
+    /// Print the protocol's `plan` message
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Outcome {
+    let plan = read_only(&arguments.db)?.explain(&arguments.sql, arguments.params.read()?)?;
+    let mut out = io::stdout().lock();
+    if arguments.json {
+        return Ok(writeln!(out, "{}", encode::message("plan", None, &encode::plan(&plan), false))?);
+    }
+    let list = |names: Vec<&str>| if names.is_empty() { "none".into() } else { names.join(", ") };
+    let tracked = plan.tables.iter().filter(|table| plan.untracked.iter().all(|(other, _)| other != *table));
+    let mut lines = vec![
+        ("strategy", plan.strategy.to_string()),
+        ("reason", plan.reason.clone()),
+        ("tables", list(plan.tables.iter().map(String::as_str).collect())),
+        ("key", list(plan.key.iter().flatten().map(|&column| plan.columns[column].as_str()).collect())),
+        ("tracked", list(tracked.map(String::as_str).collect())),
+    ];
+    lines.extend(plan.untracked.iter().map(|(table, why)| {
+        ("untracked", format!("{table} ({why}), so other processes' commits rerun the query"))
+    }));
+    Ok(lines
+        .into_iter()
+        .try_for_each(|(name, text)| writeln!(out, "{:<11}{}", format!("{name}:"), safe(&text)))?)
+}

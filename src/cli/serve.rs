@@ -1,0 +1,207 @@
+//! `livelite serve`.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket};
+
+use super::source::{Token, warn_of_journal};
+use super::terminal::note;
+use super::{Outcome, Usage, block_on, interrupted};
+use crate::server::{Server, ServerBuilder, stdio};
+use crate::{Database, ErrorCode, Limits};
+
+/// Serve live queries over HTTP, WebSocket and the PostgreSQL protocol, or over standard streams
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  livelite serve app.db
+  livelite serve app.db --allow-writes --postgres 127.0.0.1:5433
+  livelite serve app.db --listen 0.0.0.0:7070 --token-file token.txt --config livelite.toml
+  livelite serve copy.db --replica --primary https://primary.example
+  livelite serve app.db --stdio")]
+pub(super) struct Arguments {
+    /// The database file, which has to exist
+    db: PathBuf,
+    /// Take messages on standard input, one per line, until it closes. Writes are allowed
+    #[arg(long, conflicts_with_all = ["listen", "postgres"])]
+    stdio: bool,
+    /// The address for HTTP and WebSocket; port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7070", value_parser = address)]
+    listen: SocketAddr,
+    /// Also speak the PostgreSQL protocol, at this address
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    postgres: Option<SocketAddr>,
+    /// Let clients write
+    #[arg(long, conflicts_with = "replica")]
+    allow_writes: bool,
+    /// Follow a file that `litestream restore -f` keeps current
+    #[arg(long)]
+    replica: bool,
+    /// The address that a replica names when it refuses a write
+    #[arg(long, value_name = "URL", requires = "replica")]
+    primary: Option<String>,
+    #[command(flatten, next_help_heading = "Access")]
+    token: Token,
+    /// A TOML file of named queries, named writes and JWT settings
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Let web pages of this origin, or with * of any, use the server
+    #[arg(long, value_name = "ORIGIN")]
+    allow_origin: Vec<String>,
+    /// Accept this name, or with * any, in the Host header
+    #[arg(long, value_name = "HOST")]
+    allow_host: Vec<String>,
+    /// Listen beyond loopback without a token, so that anyone who can connect has full access
+    #[arg(long)]
+    allow_unauthenticated: bool,
+    #[command(flatten, next_help_heading = "Limits")]
+    limits: LimitArguments,
+}
+
+#[derive(clap::Args)]
+struct LimitArguments {
+    /// Subscriptions in all
+    #[arg(long, value_name = "N", default_value_t = Limits::default().subscriptions)]
+    max_subscriptions: usize,
+    /// Subscriptions of one connection
+    #[arg(long, value_name = "N", default_value_t = Limits::default().subscriptions_per_connection)]
+    max_subscriptions_per_connection: usize,
+    /// Rows in a result
+    #[arg(long, value_name = "N", default_value_t = Limits::default().result_rows)]
+    max_result_rows: usize,
+    /// Bytes in a result
+    #[arg(long, value_name = "N", default_value_t = Limits::default().result_bytes)]
+    max_result_bytes: usize,
+    /// Bytes of SQL in a query
+    #[arg(long, value_name = "N", default_value_t = Limits::default().sql_bytes)]
+    max_sql_bytes: usize,
+    /// Bytes in a request
+    #[arg(long, value_name = "N", default_value_t = Limits::default().request_bytes)]
+    max_request_bytes: usize,
+    /// Streams and PostgreSQL connections at once
+    #[arg(long, value_name = "N", default_value_t = 100_000)]
+    max_connections: usize,
+    /// The time for one run of a statement
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = humantime::parse_duration)]
+    statement_timeout: Duration,
+    /// Subscribe requests of one connection in a second
+    #[arg(long, value_name = "N", default_value_t = 1000)]
+    subscribe_rate: u32,
+    /// Subscribe requests of one connection in a burst
+    #[arg(long, value_name = "N", default_value_t = 10_000)]
+    subscribe_burst: u32,
+    /// How often a quiet stream gets a heartbeat
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = humantime::parse_duration)]
+    heartbeat: Duration,
+}
+
+pub(super) fn address(text: &str) -> Result<SocketAddr, String> {
+    text.to_socket_addrs()
+        .ok()
+        .and_then(|mut found| found.next())
+        .ok_or_else(|| "expected HOST:PORT, such as 127.0.0.1:7070".into())
+}
+
+pub(super) fn run(arguments: &Arguments) -> Outcome {
+    let mut builder = Server::builder(open(arguments)?)
+        .allow_writes(arguments.allow_writes || arguments.stdio)
+        .allow_anyone();
+    builder = arguments.config.iter().try_fold(builder, ServerBuilder::config_file)?;
+    builder = arguments.primary.iter().fold(builder, ServerBuilder::primary);
+    if arguments.stdio {
+        builder.service.rate = None;
+        return Ok(stdio::serve(builder.service, std::io::stdin().lock(), std::io::stdout())?);
+    }
+    let (token, limits) = (arguments.token.read()?, &arguments.limits);
+    builder = token.iter().fold(builder, ServerBuilder::token);
+    builder = arguments.allow_origin.iter().fold(builder, ServerBuilder::allow_origin);
+    builder = arguments.allow_host.iter().fold(builder, ServerBuilder::allow_host);
+    let exposed =
+        arguments.postgres.into_iter().chain([arguments.listen]).find(|address| !address.ip().is_loopback());
+    if let Some(address) = exposed.filter(|_| !builder.authenticates() && !arguments.allow_unauthenticated) {
+        return Err(Usage(format!("{address} is open to other machines: give --token-file, or --allow-unauthenticated to let anyone in")).into());
+    } else if arguments.postgres.is_some() && builder.authenticates() && token.is_none() {
+        return Err(Usage(
+            "--postgres takes the token as its password, and a JWT cannot serve: give --token-file".into(),
+        )
+        .into());
+    }
+    builder = builder
+        .max_connections(limits.max_connections)
+        .subscribe_rate(limits.subscribe_rate, limits.subscribe_burst);
+    block_on(listen(
+        builder.heartbeat(limits.heartbeat).build(),
+        arguments.listen,
+        arguments.postgres,
+        |_| (),
+    ))
+}
+
+fn open(arguments: &Arguments) -> Outcome<Database> {
+    let given = &arguments.limits;
+    let limits = Limits {
+        subscriptions: given.max_subscriptions,
+        subscriptions_per_connection: given.max_subscriptions_per_connection,
+        result_rows: given.max_result_rows,
+        result_bytes: given.max_result_bytes,
+        sql_bytes: given.max_sql_bytes,
+        request_bytes: given.max_request_bytes,
+        statement_time: Some(given.statement_timeout).filter(|time| !time.is_zero()),
+        ..Limits::default()
+    };
+    let builder = Database::builder().limits(limits).create(false).replica(arguments.replica);
+    let db = builder.read_only(!arguments.allow_writes && !arguments.stdio).open(&arguments.db)?;
+    match db.fault() {
+        Some(fault) if fault.code() == ErrorCode::NotFound => {
+            note(&format!("waiting for {}", arguments.db.display()))
+        }
+        Some(fault) => note(&format!("waiting for {}: {fault}", arguments.db.display())),
+        None if !arguments.replica => warn_of_journal(&db),
+        None => {}
+    }
+    // Named queries are checked against the database before anything is served.
+    while arguments.config.is_some() && db.fault().is_some() {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    if let Some(newer) = db.tracking().err().filter(|_| db.fault().is_none()) {
+        note(&format!("warning: {newer}; other programs' commits will rerun queries"));
+    }
+    Ok(db)
+}
+
+fn bind(address: SocketAddr) -> Outcome<TcpListener> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(cfg!(unix))?;
+        // After a restart, all clients come back at once.
+        socket.bind(address).and_then(|()| socket.listen(4096))
+    };
+    listen().map_err(|error: std::io::Error| format!("cannot listen on {address}: {error}").into())
+}
+
+/// Serves until SIGINT or SIGTERM. `ready` is told the HTTP address.
+pub(super) async fn listen(
+    server: Server,
+    http: SocketAddr,
+    postgres: Option<SocketAddr>,
+    ready: impl FnOnce(SocketAddr),
+) -> Outcome {
+    // Each client takes a descriptor, and the usual soft limit is 1,024.
+    _ = rlimit::increase_nofile_limit(u64::MAX);
+    let (http, postgres, stop) = (bind(http)?, postgres.map(bind).transpose()?, interrupted()?);
+    note(&format!("listening on http://{}", http.local_addr()?));
+    if let Some(listener) = postgres {
+        note(&format!("listening on postgres://{}", listener.local_addr()?));
+        let server = server.clone();
+        tokio::spawn(async move { server.serve_postgres(listener).await });
+    }
+    ready(http.local_addr()?);
+    let shutdown = async {
+        stop.await;
+        tracing::info!("shutting down");
+        server.shutdown().await;
+    };
+    Ok(tokio::join!(server.serve(http), shutdown).0?)
+}

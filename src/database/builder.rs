@@ -1,0 +1,225 @@
+//! Settings, and opening connections with them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rusqlite::{Connection, OpenFlags};
+
+use super::{Database, Engine, Owner};
+use crate::delta::Selective;
+use crate::error::{Error, ErrorCode, Result};
+use crate::manager::{Config, Limits};
+use crate::sqlite::Session;
+use crate::value::Value;
+
+type Setup = Arc<dyn Fn(&Connection) -> rusqlite::Result<()> + Send + Sync>;
+
+/// Opens a [`Database`] with other settings than the defaults, which are `foreign_keys = ON`, a
+/// busy timeout of 5 s, and in WAL mode `synchronous = NORMAL`.
+///
+/// ```
+/// use livelite::rusqlite::functions::FunctionFlags;
+///
+/// let db = livelite::Database::builder()
+///     .pragma("cache_size", -64_000)
+///     .on_connect(|connection| {
+///         let flags = FunctionFlags::SQLITE_UTF8 | FunctionFlags::SQLITE_DETERMINISTIC;
+///         connection.create_scalar_function("double", 1, flags, |call| Ok(2 * call.get::<i64>(0)?))
+///     })
+///     .open_in_memory()?;
+/// assert_eq!(db.query("SELECT double(21)", ())?[0].get::<i64>(0)?, 42);
+/// # livelite::Result::Ok(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Builder {
+    config: Config,
+    opener: Opener,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Opener {
+    /// None in memory.
+    pub(super) path: Option<PathBuf>,
+    pub(super) read_only: bool,
+    pub(super) replica: bool,
+    must_exist: bool,
+    busy_timeout: Option<Duration>,
+    pragmas: Vec<(String, Value)>,
+    setups: Vec<Setup>,
+}
+
+impl Builder {
+    /// Sets a pragma on every connection, after the defaults. `journal_mode` is set here too.
+    pub fn pragma(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.opener.pragmas.push((name.into(), value.into()));
+        self
+    }
+
+    /// Runs `setup` on every connection, readers too: the place to register functions and
+    /// collations. The authorizer, the update hook and the progress handler are livelite's.
+    pub fn on_connect(
+        mut self,
+        setup: impl Fn(&Connection) -> rusqlite::Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        self.opener.setups.push(Arc::new(setup));
+        self
+    }
+
+    /// Never changes the file, which has to exist. Writes are `forbidden`.
+    pub fn read_only(mut self, read_only: bool) -> Self {
+        self.opener.read_only = read_only;
+        self
+    }
+
+    /// Whether a missing file is created, as it is by default.
+    pub fn create(mut self, create: bool) -> Self {
+        self.opener.must_exist = !create;
+        self
+    }
+
+    /// Follows a file that `litestream restore -f` keeps current. It is read-only, is held open
+    /// only for each look, and need not exist yet.
+    pub fn replica(mut self, replica: bool) -> Self {
+        self.opener.replica = replica;
+        self
+    }
+
+    /// How long to wait for another process's lock.
+    pub fn busy_timeout(mut self, timeout: Duration) -> Self {
+        self.opener.busy_timeout = Some(timeout);
+        self
+    }
+
+    /// Sets the limits.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.config.limits = limits;
+        self
+    }
+
+    /// Sets the thresholds of subscriptions that have none of their own.
+    pub fn selective(mut self, selective: Selective) -> Self {
+        self.config.selective = selective;
+        self
+    }
+
+    /// Gives every query the strategy `rerun`, to compare answers with.
+    pub fn always_rerun(mut self, always_rerun: bool) -> Self {
+        self.config.always_rerun = always_rerun;
+        self
+    }
+
+    /// How often to look for other processes' commits: every 20 ms by default.
+    pub fn poll_interval(mut self, interval: Duration) -> Self {
+        self.config.poll_interval = interval.clamp(Duration::from_millis(1), Duration::from_secs(86_400));
+        self
+    }
+
+    /// How often to rerun the queries that read the clock: every second by default.
+    pub fn clock_interval(mut self, interval: Duration) -> Self {
+        self.config.clock_interval = interval.clamp(Duration::from_millis(1), Duration::from_secs(86_400));
+        self
+    }
+
+    /// How many slow queries may run beside the writer at once: 4 by default. With 0, they hold up writes.
+    pub fn readers(mut self, readers: usize) -> Self {
+        self.config.readers = readers;
+        self
+    }
+
+    /// A refresh is slow, and goes to a reader, past this many of SQLite's virtual-machine steps or
+    /// this time. The defaults are 200,000 steps (a few milliseconds) and 100 ms.
+    pub fn slow_after(mut self, steps: u64, time: Duration) -> Self {
+        (self.config.slow_steps, self.config.slow_time) = (steps, time);
+        self
+    }
+
+    /// Opens a file.
+    ///
+    /// # Errors
+    /// If it cannot be opened, is no database, or a setting fails.
+    pub fn open(mut self, path: impl AsRef<Path>) -> Result<Database> {
+        let path = path.as_ref();
+        if path == Path::new(":memory:") {
+            return self.open_in_memory();
+        }
+        let cannot = |error: Error| error.reworded(format!("cannot open {}: {error}", path.display()));
+        // SQLite puts its other files beside the real one, and reads a relative "file:…" as a URI.
+        let full = path.canonicalize().or_else(|_| std::path::absolute(path));
+        self.opener.path = Some(full.map_err(|error| cannot(Error::bad_request(error.to_string())))?);
+        self.finish().map_err(cannot)
+    }
+
+    /// Opens a new database in memory.
+    ///
+    /// # Errors
+    /// If a setting fails.
+    pub fn open_in_memory(mut self) -> Result<Database> {
+        self.opener.replica = false;
+        self.finish()
+    }
+
+    fn finish(mut self) -> Result<Database> {
+        self.config.selective.check()?;
+        self.opener.read_only |= self.opener.replica;
+        Ok(Database(Arc::new(Owner(Engine::start(self.config, self.opener)?))))
+    }
+}
+
+impl Opener {
+    /// With `may_create`, a missing file is created if the settings allow that.
+    pub(super) fn open(&self, read_only: bool, may_create: bool) -> Result<Session> {
+        let mut flags = OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        flags |= if read_only { OpenFlags::SQLITE_OPEN_READ_ONLY } else { OpenFlags::SQLITE_OPEN_READ_WRITE };
+        let (connection, is_new) = match self.path.as_deref().map(|path| (path, path.metadata())) {
+            None => (Connection::open_in_memory_with_flags(flags)?, false),
+            Some((_, Ok(found))) if found.is_dir() => return Err(Error::bad_request("it is a directory")),
+            Some((path, Ok(found))) => {
+                (Connection::open_with_flags(path, flags)?, found.len() == 0 && may_create && !read_only)
+            }
+            Some((path, Err(_))) if may_create && !read_only && !self.must_exist => {
+                (Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_CREATE)?, true)
+            }
+            Some((_, Err(error))) if error.kind() == std::io::ErrorKind::NotFound => {
+                return Err(Error::new(ErrorCode::NotFound, "there is no such file"));
+            }
+            Some((_, Err(error))) => return Err(Error::new(ErrorCode::Internal, error.to_string())),
+        };
+        connection.busy_timeout(
+            self.busy_timeout.unwrap_or(Duration::from_secs(5)).min(Duration::from_secs(86_400)),
+        )?;
+        connection.pragma_update(None, "foreign_keys", true)?;
+        let is_set = |name: &str| self.pragmas.iter().any(|(own, _)| own.eq_ignore_ascii_case(name));
+        for (name, value) in &self.pragmas {
+            match connection.pragma_update(None, name, value.as_param()) {
+                // What is stored in the file is for the writer to set.
+                Err(error)
+                    if read_only && error.sqlite_error_code() == Some(rusqlite::ErrorCode::ReadOnly) => {}
+                outcome => outcome?,
+            }
+        }
+        if is_new && !is_set("journal_mode") {
+            connection.pragma_update(None, "journal_mode", "WAL")?;
+        }
+        if !read_only && is_wal(&connection)? {
+            for (name, value) in [("synchronous", 1), ("journal_size_limit", 16 << 20)] {
+                if !is_set(name) {
+                    connection.pragma_update(None, name, value)?;
+                }
+            }
+        }
+        self.setups.iter().try_for_each(|setup| setup(&connection))?;
+        Session::new(connection)
+    }
+}
+
+pub(super) fn is_wal(connection: &Connection) -> Result<bool> {
+    Ok(connection.query_row("PRAGMA main.journal_mode", (), |row| row.get::<_, String>(0))? == "wal")
+}
+
+impl std::fmt::Debug for Builder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Builder").field("config", &self.config).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,61 @@
+//! What the file system says of the database. It is never opened here: closing any descriptor of
+//! it would drop all of this process's locks on it.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+/// How far a replica has come.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ReplicaPosition {
+    /// Litestream's id of the last transaction applied, or 0 before the first.
+    pub txid: u64,
+    /// When livelite last saw it move.
+    pub moved: SystemTime,
+}
+
+/// Tells one file from another that has taken its name.
+pub(super) type Identity = (u64, u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Stamp {
+    pub(super) identity: Identity,
+    pub(super) len: u64,
+    modified: Option<SystemTime>,
+}
+
+impl Stamp {
+    pub(super) fn of(path: &Path) -> Option<Self> {
+        let found = path.metadata().ok()?;
+        #[cfg(unix)]
+        let identity =
+            (std::os::unix::fs::MetadataExt::dev(&found), std::os::unix::fs::MetadataExt::ino(&found));
+        // Elsewhere, an open file cannot be replaced.
+        #[cfg(not(unix))]
+        let identity = (0, 0);
+        Some(Self { identity, len: found.len(), modified: found.modified().ok() })
+    }
+
+    /// Whether a later write is sure to give another stamp. File times move in ticks, of up to two seconds.
+    pub(super) fn is_settled(self) -> bool {
+        self.modified.is_some_and(|modified| {
+            let is_coarse =
+                modified.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() == 0);
+            let age = modified.elapsed().unwrap_or_else(|ahead| ahead.duration());
+            age > Duration::from_millis(if is_coarse { 2000 } else { 16 })
+        })
+    }
+}
+
+/// A file beside the database, such as its `-wal`.
+pub(super) fn sibling(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// The position that Litestream has written beside a file that it follows.
+pub(super) fn txid(path: &Path) -> Option<u64> {
+    let text = std::fs::read_to_string(sibling(path, "-txid")).ok()?;
+    u64::from_str_radix(text.trim_start_matches('\u{feff}').trim(), 16).ok()
+}

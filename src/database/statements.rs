@@ -1,0 +1,210 @@
+//! Running the user's SQL text: `execute`, `query` and scripts.
+
+use rusqlite::fallible_iterator::FallibleIterator;
+use rusqlite::{Batch, Statement};
+
+use super::Transaction;
+use super::absorb::State;
+use crate::delta::Rows;
+use crate::error::{Error, ErrorCode, Result};
+use crate::manager::Limits;
+use crate::sqlite::{Allowance, Policy, Session, bind, read_row, tokens};
+use crate::value::{Header, Params, Row, Slots};
+
+/// Longer statements are mostly data that comes once, and stay out of the statement cache.
+const MAX_CACHED: usize = 16 << 10;
+
+/// What [`Database::execute`](crate::Database::execute) did.
+///
+/// ```
+/// # let db = livelite::Database::open_in_memory()?;
+/// # db.execute_batch("CREATE TABLE notes (id INTEGER PRIMARY KEY, body TEXT)")?;
+/// let done = db.execute("INSERT INTO notes (body) VALUES (?) RETURNING upper(body)", ["hi"])?;
+/// assert_eq!((done.changes, done.last_insert_rowid), (1, 1));
+/// assert_eq!(done.rows[0].get::<String>(0)?, "HI");
+/// # livelite::Result::Ok(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Executed {
+    /// An update with this version or a later one shows the commit.
+    pub version: u64,
+    /// The rows that its statements inserted, updated or deleted, without those of triggers and cascades.
+    pub changes: u64,
+    /// The rowid of the last row inserted.
+    pub last_insert_rowid: i64,
+    /// What its last statement returned, as with `RETURNING`.
+    pub rows: Rows,
+}
+
+/// SQLite copies the rest of a script for each statement, unless it ends in a NUL.
+pub(super) fn terminated(sql: &str) -> Result<String> {
+    if sql.contains('\0') {
+        return Err(Error::new(ErrorCode::Syntax, "the SQL contains a NUL character"));
+    }
+    Ok(format!("{sql}\0"))
+}
+
+pub(super) fn run_out(mut statement: Statement<'_>) -> rusqlite::Result<()> {
+    let mut rows = statement.raw_query();
+    while rows.next()?.is_some() {}
+    Ok(())
+}
+
+fn fetch(statement: &mut Statement<'_>, limits: &Limits) -> Result<Rows> {
+    let mut values = Vec::new();
+    let (mut rows, mut collect) = (statement.raw_query(), limits.of_results().collect(&mut values));
+    while let Some(row) = rows.next()? {
+        collect(read_row(row)?)?;
+    }
+    drop((rows, collect));
+    // A cached statement learns of a new schema only by running.
+    let header = if statement.column_count() == 0 {
+        Header::none()
+    } else {
+        Header::unkeyed(statement.column_names())
+    };
+    Ok(Rows::new(&header, values.into_iter().map(|values| Row::new(&header, values))))
+}
+
+pub(super) fn query(
+    session: &Session,
+    sql: &str,
+    params: &Params,
+    allowance: &Allowance,
+    limits: &Limits,
+) -> Result<Rows> {
+    limits.check_sql(sql.len())?;
+    let mut statement = session.prepare_query(sql)?;
+    let values = Slots::of(&statement).fill_exactly(params)?;
+    bind(&mut statement, &values)?;
+    let run = || session.with_values_up_to(limits.result_bytes, || fetch(&mut statement, limits));
+    session.under(Policy::Restricted, || session.meter.within(allowance, run))
+}
+
+impl Transaction<'_> {
+    /// Runs statements that may not leave the transaction or touch settings.
+    pub(super) fn run_untrusted(
+        &self,
+        sql: &str,
+        params: &Params,
+        allowance: &Allowance,
+        limits: &Limits,
+    ) -> Result<Executed> {
+        let (session, sql) = (self.session, tokens::skip_blanks(sql));
+        let mut run = Run { transaction: self, params, limits, done: None };
+        let is_lone_write = sql.len() <= MAX_CACHED
+            && tokens::starts_with(sql, &["INSERT", "UPDATE", "DELETE", "REPLACE"])
+            && !sql.trim_end_matches([';', ' ', '\r', '\n']).contains([';', '\0']);
+        let all = || {
+            if is_lone_write {
+                return run.statement(&mut *session.prepare_cached(sql)?, true).map(drop);
+            }
+            let text = terminated(sql)?;
+            let (mut batch, mut slots) = (Batch::new(session, &text), Vec::new());
+            while let Some(mut statement) = batch.next()? {
+                if !slots.is_empty() && matches!(params, Params::Positional(values) if !values.is_empty()) {
+                    return Err(Error::new(
+                        ErrorCode::Params,
+                        "positional parameters need a single statement: use named ones",
+                    ));
+                }
+                slots.push(run.statement(&mut statement, false)?);
+            }
+            params.check_all_used(slots.iter())
+        };
+        session
+            .under(Policy::Restricted, || session.meter.within(allowance, all))
+            .map_err(|error| session.with_suggestion(error))?;
+        run.done.ok_or_else(|| Error::bad_request("there is no statement to execute"))
+    }
+}
+
+struct Run<'a, 't> {
+    transaction: &'a Transaction<'t>,
+    params: &'a Params,
+    limits: &'a Limits,
+    done: Option<Executed>,
+}
+
+impl Run<'_, '_> {
+    fn statement(&mut self, statement: &mut Statement<'_>, is_lone_write: bool) -> Result<Slots> {
+        let session = self.transaction.session;
+        let seen = session.take_seen();
+        let text = if is_lone_write { None } else { statement.expanded_sql() };
+        let starts_with =
+            |words: &[&str]| text.as_deref().is_some_and(|text| tokens::starts_with(text, words));
+        if starts_with(&["PRAGMA", "VACUUM", "EXPLAIN"]) {
+            return Err(Error::new(ErrorCode::Forbidden, "PRAGMA, VACUUM and EXPLAIN are not allowed here"));
+        }
+        let slots = match self.params {
+            Params::Positional(values) => {
+                Slots::check_count(statement.parameter_count(), values.len())?;
+                bind(statement, values).map(|()| Slots::default())?
+            }
+            named => {
+                let slots = Slots::of(statement);
+                bind(statement, &if is_lone_write { slots.fill_exactly(named)? } else { slots.fill(named)? })
+                    .map(|()| slots)?
+            }
+        };
+        let counts = is_lone_write
+            || !statement.readonly() && starts_with(&["INSERT", "UPDATE", "DELETE", "REPLACE", "WITH"]);
+        let earlier = self.done.take().unwrap_or_else(|| Executed {
+            last_insert_rowid: session.last_insert_rowid(),
+            ..Executed::default()
+        });
+        let run = || {
+            let rows = fetch(statement, self.limits)?;
+            let (changes, rowid) = if counts {
+                (session.changes(), session.last_insert_rowid())
+            } else {
+                (0, earlier.last_insert_rowid)
+            };
+            Ok::<_, Error>(Executed {
+                version: 0,
+                changes: earlier.changes + changes,
+                last_insert_rowid: rowid,
+                rows,
+            })
+        };
+        self.done = Some(self.transaction.state.borrow_mut().run_prepared(session, seen, run)??);
+        Ok(slots)
+    }
+}
+
+/// Runs a script as SQLite would, with its own transactions, and calls `committed` after each commit.
+pub(super) fn run_script(
+    session: &Session,
+    state: &mut State,
+    sql: &str,
+    mut committed: impl FnMut(&mut State),
+) -> Result<()> {
+    let text = terminated(sql)?;
+    let (mut batch, mut changed_schema) = (Batch::new(session, &text), false);
+    session.take_seen();
+    while let Some(statement) = batch.next().map_err(|error| session.with_suggestion(error.into()))? {
+        let (seen, was_open) = (session.take_seen(), !session.is_autocommit());
+        let text = if statement.readonly() && !seen.pragma { None } else { statement.expanded_sql() };
+        // Both can change rows or triggers behind our back.
+        state.rebuild |= text.as_deref().is_some_and(|text| tokens::starts_with(text, &["PRAGMA", "VACUUM"]));
+        changed_schema |= seen.schema;
+        let is_change = was_open || text.is_some();
+        if seen.schema
+            && !was_open
+            && !text.as_deref().is_some_and(|text| tokens::starts_with(text, &["PRAGMA", "VACUUM"]))
+        {
+            session.execute_batch("BEGIN IMMEDIATE")?;
+            state.run_prepared(session, seen, || run_out(statement))??;
+            session.execute_batch("COMMIT")?;
+        } else {
+            state.run_prepared(session, seen, || run_out(statement))??;
+        }
+        if is_change && session.is_autocommit() {
+            state.rebuild |= std::mem::take(&mut changed_schema);
+            state.committed = true;
+            committed(state);
+        }
+    }
+    Ok(())
+}

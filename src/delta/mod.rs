@@ -1,0 +1,15 @@
+//! Results, the operations between two of them, and the replica that applies those operations.
+
+mod diff;
+mod hash;
+mod list;
+mod matching;
+mod replica;
+mod update;
+
+pub(crate) use diff::Diff;
+pub use hash::ResultHash;
+pub use list::{Iter, Rows};
+pub(crate) use matching::pair_up;
+pub use replica::Replica;
+pub use update::{Operation, Selective, Update};

@@ -1,0 +1,184 @@
+//! The crate's one error type, and how SQLite's failures map to its codes.
+
+use std::fmt;
+use std::sync::Arc;
+
+use rusqlite::ffi;
+
+/// A result whose error is livelite's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why something failed: a [`code`](Self::code) for programs and a message for people.
+///
+/// ```
+/// use livelite::{Database, ErrorCode};
+///
+/// let db = Database::open_in_memory()?;
+/// db.execute_batch("CREATE TABLE messages (body)")?;
+/// let error = db.subscribe("SELECT * FROM mesages", ()).unwrap_err();
+/// assert_eq!(error.code(), ErrorCode::UnknownTable);
+/// assert_eq!(error.to_string(), "no such table: mesages (did you mean messages?)");
+/// # livelite::Result::Ok(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    code: ErrorCode,
+    message: Arc<str>,
+    sqlite: Option<i32>,
+}
+
+macro_rules! codes {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal,)*) => {
+        /// The kind of an [`Error`]. [`as_str`](Self::as_str) gives its name in the protocol.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum ErrorCode { $($(#[$doc])* $variant,)* }
+
+        impl ErrorCode {
+            /// The code as the protocol spells it, such as `unknown_table`.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            #[cfg(feature = "remote")]
+            pub(crate) fn named(name: &str) -> Self {
+                match name { $($name => Self::$variant,)* _ => Self::Internal }
+            }
+        }
+    };
+}
+
+codes! {
+    /// The request is malformed, or asks for something that cannot be.
+    BadRequest = "bad_request",
+    /// SQLite cannot parse the statement.
+    Syntax = "syntax",
+    /// The text is not exactly one read-only query.
+    NotAQuery = "not_a_query",
+    /// The statement names a table or view that does not exist.
+    UnknownTable = "unknown_table",
+    /// The parameters do not fit the statement.
+    Params = "params",
+    /// Any other failure of the statement, such as a constraint.
+    Sql = "sql",
+    /// The database has as many subscriptions, or the server as many connections, as it allows.
+    GlobalLimit = "global_limit",
+    /// The connection has as many subscriptions as it may.
+    ConnectionLimit = "connection_limit",
+    /// The result has too many rows or bytes.
+    ResultTooLarge = "result_too_large",
+    /// The request or its SQL is too long.
+    TooLarge = "too_large",
+    /// The connection subscribes too fast.
+    RateLimited = "rate_limited",
+    /// The statement ran for too long.
+    Timeout = "timeout",
+    /// Another connection holds a lock. Trying again may work.
+    Busy = "busy",
+    /// The token is missing, wrong or expired.
+    Unauthorized = "unauthorized",
+    /// The statement or request is not allowed here.
+    Forbidden = "forbidden",
+    /// There is no such file, subscription, named query or route.
+    NotFound = "not_found",
+    /// The change feed cannot go on without a gap.
+    HistoryLost = "history_lost",
+    /// The subscription, connection or database has ended.
+    Closed = "closed",
+    /// A write was sent, and the connection broke before its answer came.
+    OutcomeUnknown = "outcome_unknown",
+    /// The system failed: I/O, memory or a damaged file.
+    Internal = "internal",
+}
+
+impl fmt::Display for ErrorCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl Error {
+    /// An error of the application's own, for a `write` closure or an authentication hook to return.
+    pub fn new(code: ErrorCode, message: impl AsRef<str>) -> Self {
+        Self { code, message: message.as_ref().into(), sqlite: None }
+    }
+
+    /// The kind of failure.
+    pub fn code(&self) -> ErrorCode {
+        self.code
+    }
+
+    /// The message, as `Display` prints it.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// SQLite's extended result code, where SQLite raised the error.
+    pub fn sqlite_code(&self) -> Option<i32> {
+        self.sqlite
+    }
+
+    pub(crate) fn bad_request(message: impl AsRef<str>) -> Self {
+        Self::new(ErrorCode::BadRequest, message)
+    }
+
+    pub(crate) fn closed(what: &str) -> Self {
+        Self::new(ErrorCode::Closed, format!("the {what} has ended"))
+    }
+
+    pub(crate) fn reworded(&self, message: impl AsRef<str>) -> Self {
+        Self { message: message.as_ref().into(), ..self.clone() }
+    }
+
+    /// Whether the system is at fault and not the query, so that the same run may work later.
+    pub(crate) fn is_passing(&self) -> bool {
+        matches!(self.code, ErrorCode::Busy | ErrorCode::Internal)
+    }
+
+    fn from_sqlite(failure: ffi::Error, message: &str) -> Self {
+        use ffi::ErrorCode as Sqlite;
+        let unparsed = ["syntax error", "incomplete input", "unrecognized token"];
+        let code = match failure.code {
+            Sqlite::DatabaseBusy | Sqlite::DatabaseLocked | Sqlite::FileLockingProtocolFailed => {
+                ErrorCode::Busy
+            }
+            Sqlite::OperationInterrupted => ErrorCode::Timeout,
+            Sqlite::TooBig => ErrorCode::TooLarge,
+            Sqlite::ReadOnly | Sqlite::AuthorizationForStatementDenied => ErrorCode::Forbidden,
+            Sqlite::SystemIoFailure
+            | Sqlite::DatabaseCorrupt
+            | Sqlite::NotADatabase
+            | Sqlite::OutOfMemory
+            | Sqlite::CannotOpen => ErrorCode::Internal,
+            Sqlite::Unknown if message.starts_with("no such table") => ErrorCode::UnknownTable,
+            Sqlite::Unknown if unparsed.iter().any(|sign| message.contains(sign)) => ErrorCode::Syntax,
+            _ => ErrorCode::Sql,
+        };
+        let message = match code {
+            ErrorCode::Timeout => "the statement ran for too long, or was cancelled",
+            ErrorCode::Sql if message.contains("error in trigger _livelite") => {
+                "livelite's triggers block this ALTER TABLE: run it with the transaction's own `execute`, or in `migrate`"
+            }
+            _ => message,
+        };
+        #[allow(clippy::useless_conversion, reason = "its type depends on the version of rusqlite")]
+        Self { code, message: message.into(), sqlite: Some(failure.extended_code.into()) }
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::Error as Source;
+        match error {
+            Source::SqliteFailure(failure, Some(message)) => Self::from_sqlite(failure, &message),
+            Source::SqliteFailure(failure, None) => Self::from_sqlite(failure, &failure.to_string()),
+            // Its `Display` repeats the statement, which must stay out of messages and logs.
+            Source::SqlInputError { error, msg, .. } => Self::from_sqlite(error, &msg),
+            Source::InvalidParameterCount(..)
+            | Source::InvalidParameterName(_)
+            | Source::ToSqlConversionFailure(_) => Self::new(ErrorCode::Params, error.to_string()),
+            _ => Self::new(ErrorCode::Sql, error.to_string()),
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! Keeps the result of any SQLite `SELECT` live. Subscribe to a query, get a snapshot, then get
+//! just the rows and columns that change.
+//!
+//! ```
+//! use livelite::{Database, Replica};
+//!
+//! let db = Database::open_in_memory()?; // or Database::open("app.db")
+//! db.execute_batch("CREATE TABLE messages (id INTEGER PRIMARY KEY, room INTEGER, body TEXT)")?;
+//!
+//! let mut room = db.subscribe("SELECT id, body FROM messages WHERE room = ?1", (7,))?;
+//! db.execute("INSERT INTO messages (room, body) VALUES (?1, ?2)", (7, "hello"))?;
+//!
+//! let mut replica = Replica::new();
+//! while let Some(update) = room.try_recv()? {
+//!     replica.apply(&update)?;
+//! }
+//! assert_eq!(replica.rows()[0].get::<String>("body")?, "hello");
+//! # livelite::Result::Ok(())
+//! ```
+//!
+//! Start at [`Database`]. An [`Update`] is what a [`Subscription`] receives, and a [`Replica`]
+//! applies it. The manual, in `docs/`, has the guarantees and which SQL gets which [`Strategy`].
+//!
+//! # Features
+//!
+//! | Feature | What it adds |
+//! |---|---|
+//! | `bundled` (default) | SQLite itself, compiled in |
+//! | `cli` (default) | the `livelite` command, and all that follows |
+//! | `serde` | `Row::deserialize` |
+//! | `notify` | notices other processes' commits by file notification, ahead of the poll |
+//! | `server` | `livelite::server`: HTTP and WebSocket routes for axum |
+//! | `postgres` | the PostgreSQL wire protocol, in `livelite::server` |
+//! | `remote` | `livelite::remote`: a client that reconnects |
+
+mod capture;
+#[cfg(feature = "cli")]
+mod cli;
+mod database;
+mod delta;
+mod error;
+mod manager;
+mod plan;
+#[cfg(any(feature = "server", feature = "remote"))]
+mod protocol;
+mod refresh;
+#[cfg(feature = "remote")]
+pub mod remote;
+mod route;
+#[cfg(feature = "server")]
+pub mod server;
+mod sqlite;
+mod value;
+
+pub use capture::{Change, ChangeKind, TableTracking, Track, TrackingState};
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub use cli::run as run_command;
+pub use database::{Builder, Committed, Database, Executed, ReplicaPosition, Transaction};
+pub use delta::{Iter, Operation, Replica, ResultHash, Rows, Selective, Update};
+pub use error::{Error, ErrorCode, Result};
+pub use manager::{
+    ChangeFeed, Changes, Config, ConnectionId, Event, Limits, Listing, Metrics, Page, Query, Status,
+    Subscriber, Subscription, SubscriptionHandle, SubscriptionId, SubscriptionInfo, SubscriptionManager,
+};
+pub use plan::{Explanation, Strategy};
+pub use rusqlite;
+pub use value::{Column, IntoParams, Params, Row, Value};

@@ -1,0 +1,5 @@
+//! The `livelite` command.
+
+fn main() -> std::process::ExitCode {
+    livelite::run_command()
+}

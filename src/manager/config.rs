@@ -1,0 +1,116 @@
+//! Settings.
+
+use std::time::Duration;
+
+use crate::delta::Selective;
+use crate::error::{Error, ErrorCode, Result};
+use crate::refresh::{Budget, ResultLimits};
+use crate::sqlite::Allowance;
+
+/// Bounds on what subscribers may use. Each has its own error code.
+///
+/// ```
+/// let mut limits = livelite::Limits::default();
+/// limits.result_rows = 1;
+/// let db = livelite::Database::builder().limits(limits).open_in_memory()?;
+/// assert_eq!(db.query("VALUES (1), (2)", ()).unwrap_err().code().as_str(), "result_too_large");
+/// # livelite::Result::Ok(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Subscriptions in all: 1,000,000.
+    pub subscriptions: usize,
+    /// Subscriptions of one connection: 10,000.
+    pub subscriptions_per_connection: usize,
+    /// Rows in a result: 1,000,000.
+    pub result_rows: usize,
+    /// Bytes in a result: 256 MiB.
+    pub result_bytes: usize,
+    /// Bytes of SQL in a query: 1 MiB.
+    pub sql_bytes: usize,
+    /// Bytes in a request to a server: 16 MiB.
+    pub request_bytes: usize,
+    /// The time for one run of a query, or of `execute`: no limit. `livelite serve` sets 10 s.
+    pub statement_time: Option<Duration>,
+    /// Unread updates that a connection may have, beyond one for each subscription, before they
+    /// give way to one catch-up: 1,024. Updates that hold more than 32 MiB do so too.
+    pub mailbox: usize,
+    /// Unread changes that a feed listener may have before it gets `history_lost`: 200,000.
+    pub feed_backlog: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            subscriptions: 1_000_000,
+            subscriptions_per_connection: 10_000,
+            result_rows: 1_000_000,
+            result_bytes: 256 << 20,
+            sql_bytes: 1 << 20,
+            request_bytes: 16 << 20,
+            statement_time: None,
+            mailbox: 1024,
+            feed_backlog: 200_000,
+        }
+    }
+}
+
+impl Limits {
+    pub(crate) fn of_results(&self) -> ResultLimits {
+        ResultLimits { rows: self.result_rows, bytes: self.result_bytes }
+    }
+
+    pub(crate) fn allowance(&self) -> Allowance {
+        Allowance { time: self.statement_time, ..Allowance::default() }
+    }
+
+    pub(crate) fn check_sql(&self, bytes: usize) -> Result<()> {
+        let too_large =
+            || Error::new(ErrorCode::TooLarge, format!("the query is longer than {} bytes", self.sql_bytes));
+        if bytes > self.sql_bytes { Err(too_large()) } else { Ok(()) }
+    }
+}
+
+/// A database's settings, as made with its [`Builder`](crate::Builder).
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Config {
+    /// The limits.
+    pub limits: Limits,
+    /// The thresholds of subscriptions that have none of their own.
+    pub selective: Selective,
+    /// Whether every query has the strategy `rerun`.
+    pub always_rerun: bool,
+    /// How often to look for other processes' commits.
+    pub poll_interval: Duration,
+    /// How often to rerun the queries that read the clock.
+    pub clock_interval: Duration,
+    /// How many slow queries may run beside the writer at once.
+    pub readers: usize,
+    /// A refresh that takes more of SQLite's virtual-machine steps than this is slow.
+    pub slow_steps: u64,
+    /// So is one that takes longer than this.
+    pub slow_time: Duration,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            limits: Limits::default(),
+            selective: Selective::default(),
+            always_rerun: false,
+            poll_interval: Duration::from_millis(20),
+            clock_interval: Duration::from_secs(1),
+            readers: 4,
+            slow_steps: 200_000,
+            slow_time: Duration::from_millis(100),
+        }
+    }
+}
+
+impl Config {
+    pub(super) fn budget(&self) -> Budget {
+        Budget { steps: self.slow_steps, time: self.slow_time }
+    }
+}

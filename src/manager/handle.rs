@@ -1,0 +1,94 @@
+//! Control of one subscription.
+
+use std::sync::Arc;
+
+use super::{Shared, SubscriptionId, SubscriptionInfo};
+use crate::delta::Selective;
+use crate::error::Result;
+use crate::value::IntoParams;
+
+/// Controls a subscription. It does not own it: dropping the handle ends nothing.
+///
+/// Every method fails with `closed` once the subscription has ended.
+///
+/// ```
+/// let db = livelite::Database::open_in_memory()?;
+/// let mut subscriber = db.connect();
+/// let page = subscriber.subscribe("page", livelite::Query::new("SELECT ?").params([1]))?;
+/// page.rebind([2])?;
+/// assert_eq!(page.info()?.updates_sent, 2);
+/// # livelite::Result::Ok(())
+/// ```
+#[derive(Clone)]
+pub struct SubscriptionHandle {
+    shared: Arc<Shared>,
+    id: SubscriptionId,
+}
+
+#[expect(clippy::missing_errors_doc, reason = "the type's own text says how all of them fail")]
+impl SubscriptionHandle {
+    pub(super) fn new(shared: &Arc<Shared>, id: SubscriptionId) -> Self {
+        Self { shared: shared.clone(), id }
+    }
+
+    /// livelite's id for the subscription.
+    pub fn id(&self) -> SubscriptionId {
+        self.id
+    }
+
+    /// Changes the parameters. One delta follows, even if no row differs, or a stall if the run
+    /// fails. Parameters that do not fit are an error, and change nothing.
+    pub fn rebind(&self, params: impl IntoParams) -> Result<()> {
+        self.shared.rebind(self.id, &params.into_params()?)
+    }
+
+    /// Holds updates back.
+    pub fn pause(&self) -> Result<()> {
+        self.shared.lock().set_paused(self.id, true)
+    }
+
+    /// Ends a pause. One catch-up follows if the result has changed.
+    pub fn resume(&self) -> Result<()> {
+        self.shared.lock().set_paused(self.id, false)
+    }
+
+    /// The thresholds in force: its own, or else the database's.
+    pub fn selective(&self) -> Result<Selective> {
+        Ok(self.info()?.selective)
+    }
+
+    /// Gives it thresholds of its own, or with `None` the database's.
+    pub fn set_selective(&self, selective: Option<Selective>) -> Result<()> {
+        let mut registry = self.shared.lock();
+        let slot = registry.slot_of(self.id)?;
+        registry.members[slot].selective = selective.map(Selective::check).transpose()?;
+        Ok(())
+    }
+
+    /// The names of the columns that identify a row, where any are proven or declared.
+    pub fn key(&self) -> Result<Option<Vec<String>>> {
+        Ok(self.info()?.key)
+    }
+
+    /// Declares a key, or with `None` goes back to the proven one. A snapshot follows if that changes the key.
+    pub fn set_key(&self, columns: Option<&[&str]>) -> Result<()> {
+        self.shared.set_key(self.id, columns.map(|columns| columns.iter().map(|&name| name.into()).collect()))
+    }
+
+    /// Its status and totals.
+    pub fn info(&self) -> Result<SubscriptionInfo> {
+        let registry = self.shared.lock();
+        Ok(registry.info(&registry.members[registry.slot_of(self.id)?]))
+    }
+
+    /// Ends the subscription. Updates that are already queued can still be read. Returns whether it was still there.
+    pub fn unsubscribe(&self) -> bool {
+        self.shared.lock().end(self.id, None)
+    }
+}
+
+impl std::fmt::Debug for SubscriptionHandle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("SubscriptionHandle").field(&self.id).finish()
+    }
+}

@@ -1,0 +1,258 @@
+//! A connection's queue. It never blocks the sender, and it is bounded: when it overflows, each
+//! subscription's backlog gives way to its latest result, which costs one pointer.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::SubscriptionId;
+use super::feed::Backlog;
+use super::wake::{Callback, call_when_free};
+use crate::capture::Change;
+use crate::delta::{ResultHash, Rows, Update};
+use crate::error::Error;
+
+const MAX_WEIGHT: usize = 32 << 20;
+
+/// One update, shared by all who get it.
+#[derive(Debug)]
+pub(crate) struct Packet {
+    pub(crate) update: Update,
+    /// The result after it.
+    pub(super) rows: Option<Rows>,
+    /// The memory that it keeps alive, roughly.
+    pub(super) weight: usize,
+    /// The bytes that selective updates left out.
+    pub(super) saved: usize,
+    /// Its form on the wire, made by the first transport to send it.
+    #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only transports encode"))]
+    pub(crate) encoded: OnceLock<Box<str>>,
+}
+
+impl Packet {
+    pub(super) fn new(update: Update, rows: Option<&Rows>, weight: usize) -> Self {
+        Self { update, rows: rows.cloned(), weight, saved: 0, encoded: OnceLock::new() }
+    }
+
+    pub(super) fn snapshot(version: u64, rows: &Rows, weight: usize) -> Self {
+        Self::new(Update::snapshot(version, ResultHash::of(rows), rows.clone()), Some(rows), weight)
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Letter {
+    pub(crate) subscription: SubscriptionId,
+    /// The client's id for the subscription.
+    pub(crate) name: Option<Arc<str>>,
+    pub(crate) packet: Arc<Packet>,
+    pub(crate) more: bool,
+}
+
+#[derive(Debug)]
+#[cfg_attr(
+    not(feature = "server"),
+    expect(dead_code, reason = "only transports reply, and name their feeds")
+)]
+pub(crate) enum Item {
+    Update(Letter),
+    /// A subscription, or without one a feed, has ended.
+    Ended(Option<SubscriptionId>, Option<Arc<str>>, Box<Error>),
+    Change(Arc<Backlog>, Arc<Change>),
+    /// A transport's answer to a request, kept in order with the updates.
+    Reply(Box<str>),
+}
+
+#[derive(Default)]
+pub(crate) struct Mailbox {
+    state: Mutex<State>,
+    arrived: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    queue: VecDeque<Item>,
+    /// The number and the weight of the updates in the queue.
+    fill: (usize, usize),
+    /// While the reader lags, the latest update of each subscription, and whether others came before it.
+    catch_up: BTreeMap<SubscriptionId, (Letter, bool)>,
+    /// The number and the bytes of the replies in the queue.
+    replies: (usize, usize),
+    waker: Option<Waker>,
+    callback: Option<Callback>,
+    closed: bool,
+}
+
+/// A mailbox's state, for status and metrics.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Gauge {
+    pub(super) unread: usize,
+    pub(super) lagging: bool,
+}
+
+impl Mailbox {
+    /// Delivers one group of updates. Returns the subscriptions whose earlier updates were collapsed, once for each.
+    pub(super) fn deliver(
+        &self,
+        group: impl ExactSizeIterator<Item = Letter>,
+        capacity: usize,
+    ) -> Vec<SubscriptionId> {
+        let (mut state, mut collapsed) = (self.state.lock(), Vec::new());
+        let (count, weight) = state.fill;
+        if state.catch_up.is_empty() && (count + group.len() > capacity || count > 1 && weight > MAX_WEIGHT) {
+            state.take_back(&mut collapsed);
+        }
+        let (is_lagging, mut left) = (!state.catch_up.is_empty(), group.len());
+        for letter in group {
+            left -= 1;
+            if is_lagging {
+                state.collapse(letter, &mut collapsed)
+            } else {
+                state.enqueue(Letter { more: left > 0, ..letter })
+            }
+        }
+        self.wake(&mut state);
+        collapsed
+    }
+
+    pub(crate) fn push(&self, item: Item) {
+        let mut state = self.state.lock();
+        if !matches!(item, Item::Change(..)) {
+            state.release_catch_up();
+        }
+        if let Item::Reply(text) = &item {
+            state.replies = (state.replies.0 + 1, state.replies.1 + text.len());
+        }
+        state.queue.push_back(item);
+        self.wake(&mut state);
+    }
+
+    /// What is queued can still be read.
+    pub(super) fn close(&self) {
+        let mut state = self.state.lock();
+        state.closed = true;
+        self.wake(&mut state);
+    }
+
+    fn wake(&self, state: &mut State) {
+        self.arrived.notify_one();
+        if let Some(waker) = state.waker.take() {
+            waker.wake();
+        }
+        if let Some(callback) = &state.callback {
+            call_when_free(callback.clone());
+        }
+    }
+
+    pub(super) fn on_ready(&self, callback: Callback) {
+        let _hold = super::Hold::new();
+        let mut state = self.state.lock();
+        state.callback = Some(callback);
+        if state.closed || !state.queue.is_empty() || !state.catch_up.is_empty() {
+            self.wake(&mut state);
+        }
+    }
+
+    /// `Ready(None)` once it is closed and empty.
+    pub(crate) fn poll(&self, context: Option<&Context<'_>>) -> Poll<Option<Item>> {
+        let mut state = self.state.lock();
+        let next = state.pop();
+        if let (Poll::Pending, Some(context)) = (&next, context) {
+            state.waker = Some(context.waker().clone());
+        }
+        next
+    }
+
+    pub(crate) fn wait(&self, deadline: Option<std::time::Instant>) -> Poll<Option<Item>> {
+        let mut state = self.state.lock();
+        loop {
+            match (state.pop(), deadline) {
+                (Poll::Pending, None) => self.arrived.wait(&mut state),
+                (Poll::Pending, Some(deadline))
+                    if !self.arrived.wait_until(&mut state, deadline).timed_out() => {}
+                (next, _) => return next,
+            }
+        }
+    }
+
+    /// Whether so many replies are unread that no further request should be taken.
+    #[cfg(feature = "cli")]
+    pub(crate) fn is_congested(&self) -> bool {
+        let (count, bytes) = self.state.lock().replies;
+        count > 20_000 || bytes > MAX_WEIGHT
+    }
+
+    pub(super) fn gauge(&self) -> Gauge {
+        let state = self.state.lock();
+        Gauge { unread: state.fill.0 + state.catch_up.len(), lagging: !state.catch_up.is_empty() }
+    }
+}
+
+impl State {
+    fn enqueue(&mut self, letter: Letter) {
+        self.fill = (self.fill.0 + 1, self.fill.1 + letter.packet.weight);
+        self.queue.push_back(Item::Update(letter));
+    }
+
+    fn uncount(&mut self, letter: &Letter) {
+        self.fill = (self.fill.0 - 1, self.fill.1 - letter.packet.weight);
+    }
+
+    /// Collapses the updates after the last reply. Those before it have to be read before it.
+    fn take_back(&mut self, collapsed: &mut Vec<SubscriptionId>) {
+        let kept = self
+            .queue
+            .iter()
+            .rposition(|item| matches!(item, Item::Reply(_) | Item::Ended(..)))
+            .map_or(0, |last| last + 1);
+        for item in self.queue.split_off(kept) {
+            if let Item::Update(letter) = item {
+                self.uncount(&letter);
+                self.collapse(letter, collapsed);
+            } else {
+                self.queue.push_back(item);
+            }
+        }
+    }
+
+    fn collapse(&mut self, letter: Letter, collapsed: &mut Vec<SubscriptionId>) {
+        let is_repeat = self.catch_up.contains_key(&letter.subscription);
+        collapsed.extend(is_repeat.then_some(letter.subscription));
+        self.catch_up.insert(letter.subscription, (letter, is_repeat));
+    }
+
+    fn release_catch_up(&mut self) {
+        let letters = std::mem::take(&mut self.catch_up).into_values();
+        for (left, (mut letter, skipped)) in (0..letters.len()).rev().zip(letters) {
+            if let Some(rows) = letter.packet.rows.as_ref().filter(|_| skipped) {
+                letter.packet = Arc::new(Packet::snapshot(letter.packet.update.version(), rows, 0));
+            }
+            self.enqueue(Letter { more: left > 0, ..letter });
+        }
+    }
+
+    fn pop(&mut self) -> Poll<Option<Item>> {
+        if self.queue.is_empty() && !self.catch_up.is_empty() {
+            self.release_catch_up();
+        }
+        let item = self.queue.pop_front();
+        match &item {
+            Some(Item::Update(letter)) => self.uncount(letter),
+            Some(Item::Change(backlog, change)) => backlog.read(change),
+            Some(Item::Reply(text)) => self.replies = (self.replies.0 - 1, self.replies.1 - text.len()),
+            None if !self.closed => {
+                self.queue.shrink_to(16);
+                return Poll::Pending;
+            }
+            _ => {}
+        }
+        Poll::Ready(item)
+    }
+}
+
+impl std::fmt::Debug for Mailbox {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Mailbox").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,233 @@
+//! A connection with many subscriptions.
+
+use std::ops::ControlFlow;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use super::mailbox::{Item, Mailbox};
+use super::{ConnectionId, Query, Shared, SubscriptionHandle, SubscriptionId, SubscriptionManager};
+use crate::delta::Update;
+use crate::error::{Error, ErrorCode, Result};
+
+/// An update for one of a [`Subscriber`]'s subscriptions.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Event {
+    /// The id given to `subscribe`.
+    pub id: Arc<str>,
+    /// livelite's id for the subscription.
+    pub subscription: SubscriptionId,
+    /// The update. An error ends this subscription, and no other.
+    pub update: Result<Update>,
+    /// Whether more updates of the same group follow. Apply the group at once.
+    pub more: bool,
+}
+
+/// A connection. Its subscriptions advance from one commit to the next together, and end when it is dropped.
+///
+/// ```
+/// let db = livelite::Database::open_in_memory()?;
+/// db.execute_batch("CREATE TABLE tasks (title TEXT)")?;
+/// let mut screen = db.connect();
+/// screen.subscribe("list", "SELECT title FROM tasks")?;
+/// screen.subscribe("count", "SELECT count(*) FROM tasks")?;
+/// db.execute("INSERT INTO tasks VALUES ('write')", ())?;
+///
+/// let more: Vec<bool> = std::iter::from_fn(|| screen.try_recv().unwrap()).map(|event| event.more).collect();
+/// assert_eq!(more, [false, false, true, false]); // two snapshots, then one group of two deltas
+/// # livelite::Result::Ok(())
+/// ```
+pub struct Subscriber {
+    pub(super) shared: Arc<Shared>,
+    id: ConnectionId,
+    pub(crate) mailbox: Arc<Mailbox>,
+}
+
+impl Subscriber {
+    pub(super) fn new(shared: &Arc<Shared>) -> Self {
+        let (id, mailbox) =
+            ((shared.last_connection.fetch_add(1, Relaxed) + 1).into(), Arc::<Mailbox>::default());
+        shared.mailboxes.insert(id, mailbox.clone());
+        if shared.host().is_err() {
+            mailbox.close();
+        }
+        Self { shared: shared.clone(), id, mailbox }
+    }
+
+    /// The connection's id, for the [`SubscriptionManager`].
+    pub fn id(&self) -> ConnectionId {
+        self.id
+    }
+
+    /// Subscribes under an id of your choice.
+    ///
+    /// # Errors
+    /// If the query or its parameters are wrong, the id is in use, or a limit is reached.
+    pub fn subscribe(&self, id: &str, query: impl Into<Query>) -> Result<SubscriptionHandle> {
+        self.manager().subscribe(self.id, id, query)
+    }
+
+    /// Looks up one of its subscriptions.
+    pub fn find(&self, id: &str) -> Option<SubscriptionHandle> {
+        self.manager().find(self.id, id)
+    }
+
+    /// Ends one of its subscriptions. Returns whether it was still there.
+    pub fn unsubscribe(&self, id: &str) -> bool {
+        let mut registry = self.shared.lock();
+        registry.listeners.retain(|listener| listener.connection != self.id || !listener.is_named(id));
+        registry.named(self.id, id).is_some_and(|id| registry.end(id, None))
+    }
+
+    fn manager(&self) -> SubscriptionManager {
+        SubscriptionManager(self.shared.clone())
+    }
+
+    /// The next event, or `None` once the connection has ended.
+    pub async fn recv(&mut self) -> Option<Event> {
+        std::future::poll_fn(|context| self.mailbox.poll(Some(context))).await.and_then(event)
+    }
+
+    /// [`recv`](Self::recv) for plain threads.
+    pub fn blocking_recv(&mut self) -> Option<Event> {
+        self.wait().and_then(event)
+    }
+
+    /// The next event, if one is waiting.
+    ///
+    /// # Errors
+    /// `closed` once the connection has ended.
+    pub fn try_recv(&mut self) -> Result<Option<Event>> {
+        Ok(self.take(None, "connection")?.and_then(event))
+    }
+
+    /// The next event, if one comes in time.
+    ///
+    /// # Errors
+    /// `closed` once the connection has ended.
+    pub fn recv_timeout(&mut self, timeout: Duration) -> Result<Option<Event>> {
+        Ok(self.take(Some(timeout), "connection")?.and_then(event))
+    }
+
+    /// Calls `callback` whenever there is something to receive, to wake a user interface. It runs
+    /// on the thread that committed, after livelite's locks are released, and should be quick.
+    pub fn on_ready(&self, callback: impl Fn() + Send + Sync + 'static) {
+        self.mailbox.on_ready(Arc::new(callback));
+    }
+
+    /// Hands every event to `sink`, on a thread of its own, until `sink` breaks or the connection is
+    /// ended through the [`SubscriptionManager`]. A slow sink holds up nobody: it gets a catch-up.
+    ///
+    /// ```
+    /// use std::ops::ControlFlow;
+    ///
+    /// let db = livelite::Database::open_in_memory()?;
+    /// let (sender, receiver) = std::sync::mpsc::sync_channel(16);
+    /// let connection = db.connect().deliver_to(move |event| match sender.send(event) {
+    ///     Ok(()) => ControlFlow::Continue(()),
+    ///     Err(_) => ControlFlow::Break(()),
+    /// })?;
+    /// db.manager().subscribe(connection, "one", "SELECT 1")?;
+    /// assert_eq!(&*receiver.recv().unwrap().id, "one");
+    /// # livelite::Result::Ok(())
+    /// ```
+    ///
+    /// # Errors
+    /// If no thread can be started.
+    pub fn deliver_to(
+        mut self,
+        sink: impl FnMut(Event) -> ControlFlow<()> + Send + 'static,
+    ) -> Result<ConnectionId> {
+        let id = self.id;
+        let deliver = move || _ = std::iter::from_fn(|| self.blocking_recv()).try_for_each(sink);
+        let thread = std::thread::Builder::new().name("livelite-deliver".into()).spawn(deliver);
+        thread
+            .map(|_| id)
+            .map_err(|error| Error::new(ErrorCode::Internal, format!("cannot start a thread: {error}")))
+    }
+
+    /// Moves every event into a tokio channel, until either side ends. Spawn it as a task.
+    pub async fn forward(mut self, channel: tokio::sync::mpsc::Sender<Event>) {
+        let mut closed = std::pin::pin!(channel.closed());
+        while let Ok(permit) = channel.reserve().await {
+            let next = |context: &mut Context<'_>| match closed.as_mut().poll(context) {
+                Poll::Ready(()) => Poll::Ready(None),
+                Poll::Pending => futures_core::Stream::poll_next(Pin::new(&mut self), context),
+            };
+            let Some(event) = std::future::poll_fn(next).await else { return };
+            permit.send(event);
+        }
+    }
+
+    pub(crate) fn wait(&self) -> Option<Item> {
+        if let Poll::Ready(item) = self.mailbox.wait(None) { item } else { None }
+    }
+
+    pub(super) fn take(&self, timeout: Option<Duration>, what: &str) -> Result<Option<Item>> {
+        match timeout.map_or_else(
+            || self.mailbox.poll(None),
+            |timeout| self.mailbox.wait(Instant::now().checked_add(timeout)),
+        ) {
+            Poll::Ready(None) => Err(Error::closed(what)),
+            Poll::Ready(item) => Ok(item),
+            Poll::Pending => Ok(None),
+        }
+    }
+
+    /// Starts a change feed that shares this connection's mailbox.
+    #[cfg(feature = "server")]
+    pub(crate) fn listen(&self, id: &str, what: super::Changes) -> Result<Option<u64>> {
+        self.shared.listen(self.id, Some(id.into()), what)
+    }
+
+    /// Reports an error on a subscription that goes on: as a stall, which a snapshot ends at once.
+    #[cfg(feature = "server")]
+    pub(crate) fn complain(&self, id: &str, error: Error) {
+        let mut registry = self.shared.lock();
+        registry.named(self.id, id).into_iter().for_each(|id| registry.complain(id, &error));
+    }
+
+    /// Takes up outside commits, and queues `reply` after every update up to the version that it is given.
+    #[cfg(feature = "server")]
+    pub(crate) fn sync(&self, reply: impl FnOnce(u64) -> Item) -> Result<()> {
+        self.shared.work(|_| Ok(()))?;
+        let mut registry = self.shared.lock();
+        let reply = reply(registry.version);
+        registry.reply_when_paid(self.id, reply).into_iter().for_each(|reply| self.mailbox.push(reply));
+        Ok(())
+    }
+}
+
+fn event(item: Item) -> Option<Event> {
+    let (id, subscription, update, more) = match item {
+        Item::Update(letter) => {
+            (letter.name?, letter.subscription, Ok(letter.packet.update.clone()), letter.more)
+        }
+        Item::Ended(subscription, name, error) => (name?, subscription?, Err(*error), false),
+        Item::Change(..) | Item::Reply(_) => return None,
+    };
+    Some(Event { id, subscription, update, more })
+}
+
+impl futures_core::Stream for Subscriber {
+    type Item = Event;
+
+    fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Event>> {
+        self.mailbox.poll(Some(context)).map(|item| item.and_then(event))
+    }
+}
+
+impl Drop for Subscriber {
+    fn drop(&mut self) {
+        self.shared.disconnect(self.id);
+    }
+}
+
+impl std::fmt::Debug for Subscriber {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Subscriber").field(&self.id).finish()
+    }
+}

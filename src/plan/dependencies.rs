@@ -1,0 +1,194 @@
+//! What a query's result depends on, whatever its shape: tables, columns and the clock.
+//!
+//! The authorizer misses tables and columns that only `USING` names, and `EXPLAIN` misses virtual
+//! tables, so both are asked.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::Clock;
+use super::parse::is_json_table;
+use crate::error::{Error, ErrorCode, Result};
+use crate::sqlite::tokens::{self, Kind, Token};
+use crate::sqlite::{Accesses, Catalog, ColumnSet, Session, Table, TableKind};
+
+const DATE_FUNCTIONS: [&str; 7] =
+    ["date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"];
+const NOW_FUNCTIONS: [&str; 3] = ["current_date", "current_time", "current_timestamp"];
+
+#[derive(Debug, Default)]
+pub(super) struct Dependencies {
+    /// By name: each table, and the columns read of it.
+    pub(super) tables: BTreeMap<Arc<str>, (Arc<Table>, ColumnSet)>,
+    /// Something that it reads can change with any commit.
+    pub(super) unwatchable: Option<String>,
+    /// A function whose result can change by itself.
+    pub(super) volatile: Option<String>,
+    pub(super) clock: Clock,
+    /// Whether it, or a view in it, has an `ORDER BY`.
+    pub(super) ordered: bool,
+    pub(super) accesses: Accesses,
+}
+
+impl Dependencies {
+    pub(super) fn of(session: &Session, catalog: &Catalog, sql: &str) -> Result<Self> {
+        let (opens_virtual, accesses, roots) = trace(session, sql)?;
+        let tokens = with_views(sql, catalog);
+        let mut found = Self::default();
+        for (database, name, column) in &accesses.columns {
+            if database.as_ref().map_or(catalog.is_temporary(name), |database| database != "main") {
+                return Err(elsewhere());
+            } else if let Some(table) = catalog.table(name) {
+                found.add(table, ColumnSet::of(table.column(column)));
+            } else if opens_virtual
+                && !column.is_empty()
+                && catalog.view(name).is_none()
+                && !is_json_table(name)
+            {
+                found.unwatchable = Some(name.clone());
+            }
+        }
+        for (database, root) in roots {
+            if database != 0 {
+                return Err(elsewhere());
+            }
+            catalog.table_at(root).into_iter().for_each(|table| found.add(table, ColumnSet::default()));
+        }
+        if opens_virtual {
+            found.add_virtual(catalog, tokens.as_deref());
+        }
+        found.add_join_columns(tokens.as_deref());
+        found.add_functions(catalog, &accesses.functions, tokens.as_deref());
+        found.ordered = tokens.as_ref().is_none_or(|tokens| tokens.iter().any(|token| token.is("ORDER")));
+        Ok(Self { accesses, ..found })
+    }
+
+    fn add(&mut self, table: &Arc<Table>, columns: ColumnSet) {
+        if table.kind == TableKind::Internal {
+            self.unwatchable = Some(table.name.to_string());
+        }
+        let entry =
+            self.tables.entry(table.name.clone()).or_insert_with(|| (table.clone(), ColumnSet::default()));
+        entry.1 |= table.with_sources(columns);
+    }
+
+    /// A virtual table changes when its shadow tables do, or a table that its definition names.
+    fn add_virtual(&mut self, catalog: &Catalog, tokens: Option<&[Token]>) {
+        let named = |tokens: &[Token]| {
+            tokens.iter().filter_map(|token| catalog.table(&token.name()?).cloned()).collect::<Vec<_>>()
+        };
+        let mut pending = named(tokens.unwrap_or_default());
+        let is_explained = tokens
+            .is_some_and(|tokens| tokens.iter().filter_map(Token::name).any(|name| is_json_table(&name)));
+        let mut done: Vec<Arc<str>> = Vec::new();
+        while let Some(table) = pending.pop() {
+            if table.kind != TableKind::Virtual || done.contains(&table.name) {
+                continue;
+            }
+            done.push(table.name.clone());
+            let is_shadow = |other: &&Arc<Table>| {
+                other.kind == TableKind::Shadow
+                    && other
+                        .name
+                        .rsplit_once('_')
+                        .is_some_and(|(owner, _)| owner.eq_ignore_ascii_case(&table.name))
+            };
+            let definition = with_views(&table.sql, catalog);
+            if definition.is_none() || !catalog.tables().any(|other| is_shadow(&other)) {
+                self.unwatchable = Some(table.name.to_string());
+            }
+            let sources = named(&definition.unwrap_or_default());
+            catalog
+                .tables()
+                .filter(is_shadow)
+                .chain(&sources)
+                .for_each(|other| self.add(other, ColumnSet::ALL));
+            pending.extend(sources);
+        }
+        if done.is_empty() && !is_explained {
+            self.unwatchable.get_or_insert_with(|| "a virtual table".into());
+        }
+    }
+
+    fn add_join_columns(&mut self, tokens: Option<&[Token]>) {
+        let tokens = tokens.filter(|tokens| !tokens.iter().any(|token| token.is("NATURAL")));
+        let lists = tokens.into_iter().flat_map(|tokens| tokens.split(|token| token.is("USING")).skip(1));
+        let names: Vec<&Token> =
+            lists.flat_map(|rest| rest.iter().take_while(|token| !token.is(")"))).collect();
+        for (table, columns) in self.tables.values_mut() {
+            let named = ColumnSet::of(table.columns_named_in(names.iter().copied()));
+            *columns |= if tokens.is_some() { table.with_sources(named) } else { ColumnSet::ALL };
+        }
+    }
+
+    fn add_functions(&mut self, catalog: &Catalog, functions: &[String], tokens: Option<&[Token]>) {
+        for name in functions.iter().map(|name| name.to_ascii_lowercase()) {
+            let forms = catalog.overloads(&name);
+            if NOW_FUNCTIONS.contains(&name.as_str()) {
+                self.clock = Clock::Always;
+            } else if DATE_FUNCTIONS.contains(&name.as_str()) {
+                self.clock = self.clock.max(Clock::IfAskedTo);
+            } else if forms.is_empty() || forms.iter().any(|form| !form.deterministic) {
+                self.volatile = Some(name);
+            }
+        }
+        if self.clock == Clock::IfAskedTo && tokens.is_none_or(asks_for_now) {
+            self.clock = Clock::Always;
+        }
+    }
+}
+
+fn elsewhere() -> Error {
+    Error::new(ErrorCode::Forbidden, "TEMP and attached tables cannot be subscribed to")
+}
+
+/// Whether the statement opens a virtual table, what the authorizer saw, and the b-trees that it opens.
+pub(super) fn trace(session: &Session, sql: &str) -> Result<(bool, Accesses, Vec<(i64, i64)>)> {
+    let (mut statement, accesses) = session.accesses(|| Ok(session.prepare(&format!("EXPLAIN {sql}"))?))?;
+    let (mut opens_virtual, mut roots) = (false, Vec::new());
+    let mut program = statement.raw_query();
+    while let Some(instruction) = program.next()? {
+        match instruction.get_ref(1)?.as_str().unwrap_or_default() {
+            "OpenRead" | "ReopenIdx" => roots.push((instruction.get(4)?, instruction.get(3)?)),
+            "VOpen" => opens_virtual = true,
+            _ => {}
+        }
+    }
+    Ok((opens_virtual, accesses, roots))
+}
+
+/// The tokens of `sql`, followed by those of every view that it may name.
+fn with_views(sql: &str, catalog: &Catalog) -> Option<Vec<Token>> {
+    let mut tokens = tokens::tokenize(sql)?;
+    let mut seen = ahash::HashSet::default();
+    let mut at = 0;
+    while let Some(token) = tokens.get(at) {
+        if let Some(view) =
+            token.name().and_then(|name| catalog.view(&name)).filter(|view| seen.insert(*view))
+        {
+            tokens.extend(tokens::tokenize(view)?);
+        }
+        at += 1;
+    }
+    Some(tokens)
+}
+
+/// The words that stand for the present in a date function's first argument.
+pub(super) fn means_now(text: &str) -> bool {
+    ["now", "subsec", "subsecond"].iter().any(|word| word.eq_ignore_ascii_case(text))
+}
+
+fn asks_for_now(tokens: &[Token]) -> bool {
+    (0..tokens.len()).any(|at| match tokens[at].name() {
+        Some(name) if tokens[at].kind != Kind::Word && means_now(&name) => true,
+        Some(name)
+            if tokens.get(at + 1).is_some_and(|next| next.is("("))
+                && DATE_FUNCTIONS.iter().any(|date| tokens[at].names(date)) =>
+        {
+            let arguments = &tokens[at + 2..tokens::closing(tokens, at + 1).unwrap_or(tokens.len())];
+            arguments.is_empty()
+                || name.eq_ignore_ascii_case("strftime") && tokens::split_commas(arguments).count() == 1
+        }
+        _ => false,
+    })
+}

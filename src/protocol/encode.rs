@@ -1,0 +1,162 @@
+//! The messages that the server sends.
+
+use std::fmt::Write;
+
+use serde_json::{Value as Json, json};
+
+use super::json::{write_list, write_object, write_string, write_value};
+use crate::{Change, Error, Executed, Explanation, Operation, Rows, SubscriptionInfo, Update};
+
+/// A message from its type, its id and the rest of its fields, each of which starts with a comma.
+pub(crate) fn message(kind: &str, id: Option<&str>, fields: &str, more: bool) -> String {
+    let mut out = String::with_capacity(fields.len() + 64);
+    out.extend([r#"{"type":""#, kind, r#"","id":"#]);
+    match id {
+        Some(id) => write_string(&mut out, id),
+        None => out.push_str("null"),
+    }
+    out.extend([fields, if more { r#","more":true}"# } else { "}" }]);
+    out
+}
+
+pub(super) fn fields(object: &Json) -> String {
+    object.as_object().into_iter().flatten().map(|(name, value)| format!(r#","{name}":{value}"#)).collect()
+}
+
+pub(crate) fn kind_of(update: &Update) -> &'static str {
+    match update {
+        Update::Snapshot { .. } => "snapshot",
+        Update::Delta { .. } => "delta",
+        Update::Current { .. } => "current",
+        Update::Stalled { .. } => "error",
+    }
+}
+
+pub(crate) fn update(update: &Update) -> String {
+    let mut out = format!(r#","version":{}"#, update.version());
+    if let Some(hash) = update.hash() {
+        _ = write!(out, r#","hash":"{hash}""#);
+    }
+    match update {
+        Update::Snapshot { rows, key, .. } => {
+            _ = write!(out, r#","key":{}"#, json!(key.as_deref()));
+            write_rows(&mut out, rows);
+        }
+        Update::Delta { operations, .. } => {
+            out.push_str(r#","ops":"#);
+            write_list(&mut out, "[]", operations.iter(), write_operation);
+        }
+        Update::Current { .. } => {}
+        Update::Stalled { error, .. } => out.push_str(&error_fields(error, false)),
+    }
+    out
+}
+
+fn write_rows(out: &mut String, rows: &Rows) {
+    out.push_str(r#","columns":"#);
+    write_list(out, "[]", rows.columns(), |out, name| write_string(out, name));
+    out.push_str(r#","rows":"#);
+    write_list(out, "[]", rows, |out, row| write_list(out, "[]", row.values(), write_value));
+}
+
+fn write_operation(out: &mut String, operation: &Operation) {
+    let (_, key, row) = match operation {
+        Operation::Insert { at, row } => (write!(out, r#"{{"op":"insert","at":{at}"#), &None, Some(row)),
+        Operation::Delete { at, key } => (write!(out, r#"{{"op":"delete","at":{at}"#), key, None),
+        Operation::Update { at, key, row } => (write!(out, r#"{{"op":"update","at":{at}"#), key, Some(row)),
+        Operation::Set { at, key, .. } => (write!(out, r#"{{"op":"update","at":{at}"#), key, None),
+        Operation::Move { from, to, key } => {
+            (write!(out, r#"{{"op":"move","from":{from},"to":{to}"#), key, None)
+        }
+    };
+    for (name, values) in [(r#","key":"#, key.as_deref()), (r#","row":"#, row.map(crate::Row::values))] {
+        if let Some(values) = values {
+            out.push_str(name);
+            write_list(out, "[]", values, write_value);
+        }
+    }
+    if let Operation::Set { columns, .. } = operation {
+        out.push_str(r#","set":"#);
+        write_list(out, "[]", columns, |out, (column, value)| {
+            _ = write!(out, "[{column},");
+            write_value(out, value);
+            out.push(']');
+        });
+    }
+    out.push('}');
+}
+
+fn error_fields(error: &Error, is_final: bool) -> String {
+    let mut out = format!(r#","code":"{}","message":"#, error.code());
+    write_string(&mut out, error.message());
+    out + if is_final { r#","final":true"# } else { r#","final":false"# }
+}
+
+pub(crate) fn error(id: Option<&str>, error: &Error) -> String {
+    message("error", id, &error_fields(error, true), false)
+}
+
+pub(crate) fn change(id: Option<&str>, change: &Change) -> String {
+    let mut out = format!(
+        r#","seq":{},"time":"{}","table":"#,
+        change.seq,
+        humantime::format_rfc3339_millis(change.time)
+    );
+    write_string(&mut out, &change.table);
+    _ = write!(out, r#","op":"{}""#, change.kind.as_str());
+    for (name, row) in [(r#","before":"#, &change.before), (r#","after":"#, &change.after)] {
+        out.push_str(name);
+        match row {
+            Some(row) => write_object(&mut out, row.columns().iter().zip(row.values())),
+            None => out.push_str("null"),
+        }
+    }
+    message("change", id, &out, false)
+}
+
+pub(super) fn rows(version: u64, rows: &Rows) -> String {
+    let mut out = format!(r#","version":{version}"#);
+    write_rows(&mut out, rows);
+    out
+}
+
+pub(super) fn done(done: &Executed) -> String {
+    let mut out = format!(r#","version":{},"changes":{},"last_insert_rowid":"#, done.version, done.changes);
+    write_value(&mut out, &done.last_insert_rowid.into());
+    if !done.rows.columns().is_empty() {
+        write_rows(&mut out, &done.rows);
+    }
+    out
+}
+
+pub(crate) fn plan(plan: &Explanation) -> String {
+    let untracked: Vec<Json> =
+        plan.untracked.iter().map(|(table, reason)| json!({ "table": table, "reason": reason })).collect();
+    fields(&json!({
+        "strategy": plan.strategy.as_str(), "reason": plan.reason, "tables": plan.tables, "key": plan.key,
+        "columns": plan.columns, "indexes": plan.indexes, "untracked": untracked,
+    }))
+}
+
+pub(crate) fn subscription(info: &SubscriptionInfo, in_full: bool) -> Json {
+    let millis = |time: std::time::Duration| time.as_secs_f64() * 1000.0;
+    let mut summary = json!({
+        "id": info.id.to_string(), "label": info.label, "connection": info.connection.to_string(), "sql": info.sql,
+        "tables": info.tables, "strategy": info.strategy.as_str(), "status": info.status.as_str(), "rows": info.rows,
+        "changes_received": info.changes_received, "updates_sent": info.updates_sent,
+        "query_errors": info.query_errors, "system_errors": info.system_errors,
+        "average_latency_ms": millis(info.average_latency),
+    });
+    let thresholds = json!({ "min_changed_columns": info.selective.min_changed_columns, "max_changed_ratio": info.selective.max_changed_ratio });
+    let detail = json!({
+        "client_id": info.client_id, "reason": info.reason, "key": info.key, "window_ms": millis(info.window),
+        "selective": if info.selective == crate::Selective::OFF { json!(false) } else { thresholds },
+        "error": info.error.as_ref().map(|error| json!({ "code": error.code().as_str(), "message": error.message() })),
+        "updates_collapsed": info.updates_collapsed, "mailbox_fill": info.mailbox_fill, "bytes_saved": info.bytes_saved,
+        "shared_by": info.shared_by, "reruns": info.reruns, "patches": info.patches, "refresh_ms": millis(info.refresh_time),
+    });
+    if let (Some(summary), Json::Object(detail), true) = (summary.as_object_mut(), detail, in_full) {
+        summary.extend(detail);
+    }
+    summary
+}

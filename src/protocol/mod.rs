@@ -1,0 +1,16 @@
+//! The messages, and the one dispatcher behind every transport. `docs/protocol.md` is the reference.
+
+#[cfg(feature = "server")]
+mod access;
+#[cfg(feature = "server")]
+mod dispatch;
+#[cfg(feature = "server")]
+pub(crate) mod encode;
+pub(crate) mod json;
+#[cfg(feature = "server")]
+mod request;
+
+#[cfg(feature = "server")]
+pub use access::Principal;
+#[cfg(feature = "server")]
+pub(crate) use {access::Service, dispatch::Dispatcher, request::Fields};

@@ -1,0 +1,148 @@
+//! Reading requests. Unknown fields are ignored, and `null` is the same as a missing field.
+
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value as Json};
+
+use super::json::read_value;
+use crate::{Changes, Error, ErrorCode, Params, Query, Result, Selective};
+
+/// A parsed value takes some thirty times the room of its shortest text.
+const MAX_VALUES: usize = 200_000;
+
+#[derive(Debug, Default)]
+pub(crate) struct Fields(Map<String, Json>);
+
+impl Fields {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        if bytes.len() > MAX_VALUES && count_values(bytes) > MAX_VALUES {
+            return Err(Error::new(
+                ErrorCode::TooLarge,
+                format!("the request has more than {MAX_VALUES} values"),
+            ));
+        }
+        match serde_json::from_slice(bytes) {
+            Ok(Json::Object(fields)) => Ok(Self(fields)),
+            Ok(_) => Err(Error::bad_request("a request is a JSON object")),
+            Err(error) => Err(Error::bad_request(format!("the request is not valid JSON: {error}"))),
+        }
+    }
+
+    /// From a URL's query, where `table` may repeat and fields that are not text are written as JSON.
+    pub(crate) fn from_query(pairs: Vec<(String, String)>) -> Result<Self> {
+        let (mut fields, mut tables) = (Map::new(), Vec::new());
+        for (name, text) in pairs {
+            let value = match name.as_str() {
+                "params" | "key" | "selective" | "window_ms" | "after" | "tables" => {
+                    serde_json::from_str(&text)
+                        .map_err(|error| Error::bad_request(format!("{name} is not valid JSON: {error}")))?
+                }
+                "table" => {
+                    tables.push(Json::String(text));
+                    continue;
+                }
+                _ => Json::String(text),
+            };
+            fields.insert(name, value);
+        }
+        fields.entry("tables").or_insert(tables.into());
+        Ok(Self(fields))
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: impl Into<Json>) {
+        self.0.insert(name.into(), value.into());
+    }
+
+    /// `expected` ends the sentence "… must be".
+    pub(crate) fn take<T: DeserializeOwned>(&mut self, name: &str, expected: &str) -> Result<Option<T>> {
+        serde_json::from_value(self.0.remove(name).unwrap_or_default())
+            .map_err(|_| Error::bad_request(format!("{name} must be {expected}")))
+    }
+
+    pub(crate) fn text(&mut self, name: &str) -> Result<Option<String>> {
+        self.take(name, "a string")
+    }
+
+    /// A text that is kept for as long as its subscription.
+    pub(super) fn short_text(&mut self, name: &str) -> Result<Option<String>> {
+        match self.text(name)? {
+            Some(text) if text.len() > 1024 => {
+                Err(Error::new(ErrorCode::TooLarge, format!("{name} is longer than 1024 bytes")))
+            }
+            text => Ok(text),
+        }
+    }
+
+    pub(super) fn params(&mut self) -> Result<Params> {
+        let wrong = |which: &dyn std::fmt::Display, why| {
+            Error::new(ErrorCode::Params, format!("parameter {which} {why}"))
+        };
+        match self.0.remove("params").unwrap_or_default() {
+            Json::Null => Ok(Params::default()),
+            Json::Array(values) => {
+                let values = (1..)
+                    .zip(values)
+                    .map(|(number, value)| read_value(value).map_err(|why| wrong(&number, why)));
+                values.collect::<Result<_>>().map(Params::Positional)
+            }
+            Json::Object(values) if values.is_empty() => Ok(Params::default()),
+            Json::Object(values) => {
+                let values = values.into_iter().map(|(name, value)| {
+                    read_value(value).map_err(|why| wrong(&name, why)).map(|value| (name, value))
+                });
+                values.collect::<Result<_>>().map(Params::Named)
+            }
+            _ => Err(Error::new(ErrorCode::Params, "params must be an array or an object")),
+        }
+    }
+
+    /// Adds a subscription's options to `query`.
+    pub(super) fn options(&mut self, query: Query) -> Result<Query> {
+        let window = self
+            .take::<f64>("window_ms", "a number")?
+            .map(|millis| Duration::try_from_secs_f64(millis / 1000.0));
+        let selective = match self.0.remove("selective").unwrap_or_default() {
+            Json::Null => None,
+            Json::Bool(on) => Some(if on { Selective::default() } else { Selective::OFF }),
+            Json::Object(given) => {
+                let (mut given, usual) = (Self(given), Selective::default());
+                let columns =
+                    given.take("min_changed_columns", "a whole number")?.unwrap_or(usual.min_changed_columns);
+                Some(Selective::new(
+                    columns,
+                    given.take("max_changed_ratio", "a number")?.unwrap_or(usual.max_changed_ratio),
+                ))
+            }
+            _ => return Err(Error::bad_request("selective must be false or an object")),
+        };
+        Ok(Query {
+            filter: self.text("filter")?,
+            key: self.take("key", "an array of column names")?,
+            window: window
+                .transpose()
+                .map_err(|_| Error::bad_request("window_ms is out of range"))?
+                .unwrap_or_default(),
+            since: self.short_text("since")?,
+            label: self.short_text("label")?,
+            selective,
+            ..query
+        })
+    }
+
+    pub(super) fn changes(&mut self) -> Result<Changes> {
+        let tables = self.take("tables", "an array of table names")?.unwrap_or_default();
+        Ok(Changes { tables, after: self.take("after", "a sequence number")? })
+    }
+}
+
+fn count_values(json: &[u8]) -> usize {
+    let (mut in_string, mut escaped) = (false, false);
+    let is_separator = |byte: &&u8| {
+        in_string ^= **byte == b'"' && !escaped;
+        escaped = in_string && **byte == b'\\' && !escaped;
+        !in_string && b",[{".contains(byte)
+    };
+    json.iter().filter(is_separator).count()
+}

@@ -1,0 +1,165 @@
+//! Rows in the order of a [`Layout`], cut into those before the `OFFSET`, those shown, and those
+//! after the `LIMIT`. The order is total, so a row's values are enough to find it.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use super::{Context, rerun};
+use crate::delta::{Rows, pair_up};
+use crate::error::{Error, Result};
+use crate::plan::{Layout, Operand, SortKey};
+use crate::value::{Header, Row, Value};
+
+const SHOWN: usize = 1;
+
+#[derive(Debug)]
+pub(super) struct Sheet {
+    parts: [Rows; 3],
+    /// How many rows belong in the first two parts.
+    quotas: [usize; 2],
+    /// In a layout by arrival, each row ends with a number from this count.
+    arrivals: i64,
+}
+
+impl Sheet {
+    /// An empty sheet. It fails for a bound that SQLite would have to convert.
+    pub(super) fn new(context: &Context<'_>, layout: &Layout) -> Result<Self> {
+        let bound = |operand: &Option<Operand>, otherwise| match operand
+            .as_ref()
+            .map(|operand| operand.value(context.params))
+        {
+            Some(Value::Integer(number)) => Ok(usize::try_from(*number).unwrap_or(otherwise)),
+            Some(_) => Err(Error::bad_request("LIMIT and OFFSET must be integers")),
+            None => Ok(otherwise),
+        };
+        let quotas = [bound(&layout.offset, 0)?, bound(&layout.limit, usize::MAX)?];
+        Ok(Self { parts: std::array::from_fn(|_| Rows::new(&context.plan.header, [])), quotas, arrivals: 0 })
+    }
+
+    pub(super) fn fill(&mut self, context: &Context<'_>, layout: &Layout, mut rows: Vec<Vec<Value>>) {
+        rows.sort_by(|a, b| compare_by(&layout.order, a, b));
+        if layout.by_arrival {
+            rerun::keep_places(&mut rows, context);
+            rows.iter_mut().for_each(|row| row.push(self.next_arrival()));
+        }
+        let header = &context.plan.header;
+        let mut rows = rows.into_iter().map(|values| Row::new(header, values));
+        self.parts = [self.quotas[0], self.quotas[1], usize::MAX]
+            .map(|quota| Rows::new(header, rows.by_ref().take(quota)));
+    }
+
+    /// How many rows it takes to fill the shown part.
+    pub(super) fn wanted(&self) -> usize {
+        self.quotas[0].saturating_add(self.quotas[1])
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.parts.iter().map(Rows::len).sum()
+    }
+
+    pub(super) fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.parts.iter().flatten()
+    }
+
+    pub(super) fn last(&self) -> Option<&Row> {
+        self.parts.iter().rev().find_map(Rows::last)
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Row> {
+        self.parts.iter_mut().rev().find_map(Rows::pop)
+    }
+
+    pub(super) fn count_before(&self, is_before: impl Fn(&Row) -> bool) -> usize {
+        self.parts.iter().map(|part| part.partition_point(&is_before)).sum()
+    }
+
+    /// Takes `leaving` out and puts `arriving` in. Returns the latter as rows, in the order given.
+    pub(super) fn exchange(
+        &mut self,
+        layout: &Layout,
+        leaving: &[Row],
+        mut arriving: Vec<Vec<Value>>,
+    ) -> Vec<Row> {
+        for row in leaving {
+            let (part, at) = self.locate(layout, row.all_values());
+            let removed = self.parts[part].remove(at);
+            debug_assert!(removed.is_some_and(|removed| removed.address() == row.address()));
+        }
+        let header = self.parts[SHOWN].header().clone();
+        if layout.by_arrival {
+            self.inherit_places(&header, leaving, &mut arriving);
+        }
+        let insert = |values: Vec<Value>| {
+            let (part, at) = self.locate(layout, &values);
+            let row = Row::new(&header, values);
+            self.parts[part].insert(at, row.clone());
+            row
+        };
+        arriving.into_iter().map(insert).collect()
+    }
+
+    /// A row takes the place of an equal one that leaves, or else of any that does.
+    fn inherit_places(&mut self, header: &Arc<Header>, leaving: &[Row], arriving: &mut [Vec<Value>]) {
+        let shown: Vec<&[Value]> = arriving.iter().map(|row| &row[..header.columns.len()]).collect();
+        let partners =
+            pair_up(&leaving.iter().map(Row::values).collect::<Vec<_>>(), &shown, header.key.as_deref());
+        let mut places: Vec<Option<&Value>> = leaving.iter().map(|row| row.all_values().last()).collect();
+        let inherited: Vec<_> = partners.into_iter().map(|partner| places[partner?].take()).collect();
+        let mut vacancies = places.into_iter().flatten().filter(|_| header.key.is_none());
+        for (row, place) in arriving.iter_mut().zip(inherited) {
+            row.push(place.or_else(|| vacancies.next()).cloned().unwrap_or_else(|| self.next_arrival()));
+        }
+    }
+
+    fn next_arrival(&mut self) -> Value {
+        self.arrivals += 1;
+        Value::Integer(self.arrivals)
+    }
+
+    fn locate(&self, layout: &Layout, values: &[Value]) -> (usize, usize) {
+        let is_before = |row: &Row| compare(layout, row.all_values(), values).is_lt();
+        let reaches = |part: &Rows| part.last().is_some_and(|last| !is_before(last));
+        let part = match () {
+            () if reaches(&self.parts[0]) => 0,
+            () if self.parts[2].is_empty() || reaches(&self.parts[SHOWN]) => SHOWN,
+            () => 2,
+        };
+        (part, self.parts[part].partition_point(is_before))
+    }
+
+    /// Moves rows across the two cuts until each part has its quota, and returns the shown part.
+    pub(super) fn shown(&mut self) -> Rows {
+        for part in 0..2 {
+            while self.parts[part].len() > self.quotas[part]
+                && let Some(row) = self.parts[part].pop()
+            {
+                self.parts[part + 1].insert(0, row);
+            }
+            while self.parts[part].len() < self.quotas[part]
+                && let Some(row) = self.parts[part + 1..].iter_mut().find_map(|later| later.remove(0))
+            {
+                self.parts[part].insert(self.parts[part].len(), row);
+            }
+        }
+        self.parts[SHOWN].clone()
+    }
+}
+
+pub(super) fn compare(layout: &Layout, a: &[Value], b: &[Value]) -> Ordering {
+    match (a.last(), b.last()) {
+        (Some(Value::Integer(a)), Some(Value::Integer(b))) if layout.by_arrival => a.cmp(b),
+        _ => compare_by(&layout.order, a, b),
+    }
+}
+
+pub(super) fn compare_by(order: &[SortKey], a: &[Value], b: &[Value]) -> Ordering {
+    for key in order {
+        let (a, b) = (&a[key.column], &b[key.column]);
+        let reversed = if a.is_null() || b.is_null() { !key.nulls_first } else { key.descending };
+        match key.collation.compare(a, b) {
+            Ordering::Equal => {}
+            ordering => return if reversed { ordering.reverse() } else { ordering },
+        }
+    }
+    Ordering::Equal
+}

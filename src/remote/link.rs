@@ -1,0 +1,333 @@
+//! The task behind one connection. It keeps a replica for each distinct subscription, and after a
+//! break it connects again and resumes each by its hash.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use futures_util::{SinkExt, StreamExt};
+use serde_json::json;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::time::{Instant, timeout_at};
+use tokio_tungstenite::tungstenite::Message as Frame;
+
+use super::ClientBuilder;
+use super::dial::Socket;
+use super::wire::Message;
+use crate::{Change, Changes, Error, ErrorCode, Replica, Result};
+
+const FIRST_DELAY: Duration = Duration::from_millis(100);
+const LAST_DELAY: Duration = Duration::from_secs(30);
+/// After this much silence the server is pinged, and after as much again it is given up.
+const SILENCE: Duration = Duration::from_secs(20);
+
+/// Whether a [`Client`](super::Client) is connected.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConnectionState {
+    /// It is.
+    Open,
+    /// It is trying to connect again, after this error. The rows held may be out of date.
+    Reconnecting(Error),
+    /// It was closed.
+    Closed,
+}
+
+/// A subscription's present rows, or what ended it. There is nothing before its first update.
+pub(super) type Held = Option<Result<Replica>>;
+
+pub(super) enum Command {
+    Ask(u64, &'static str, String, oneshot::Sender<Result<Message>>),
+    Subscribe(u64, String, watch::Sender<Held>),
+    Listen(u64, Changes, mpsc::Sender<Result<Change>>),
+    Leave(u64),
+    Close,
+}
+
+#[derive(Debug)]
+pub(super) struct Link {
+    commands: mpsc::UnboundedSender<Command>,
+    last_id: AtomicU64,
+    pub(super) state: watch::Receiver<ConnectionState>,
+    /// By their fields: each distinct subscription's id and rows, and how many share it.
+    pub(super) shared: parking_lot::Mutex<ahash::HashMap<String, (u64, watch::Receiver<Held>, usize)>>,
+}
+
+impl Link {
+    pub(super) fn start(builder: ClientBuilder, socket: Option<Socket>) -> Arc<Self> {
+        let ((commands, inbox), (state, watcher)) =
+            (mpsc::unbounded_channel(), watch::channel(ConnectionState::Open));
+        let (requests, lives, feeds, outbox, group) = Default::default();
+        tokio::spawn(
+            Task { inbox, state, requests, lives, feeds, outbox, group, is_closed: false }
+                .run(builder, socket),
+        );
+        Arc::new(Self { commands, last_id: AtomicU64::new(0), state: watcher, shared: Default::default() })
+    }
+
+    pub(super) fn new_id(&self) -> u64 {
+        self.last_id.fetch_add(1, Relaxed)
+    }
+
+    pub(super) fn send(&self, command: Command) -> Result<()> {
+        self.commands.send(command).map_err(|_| Error::closed("client"))
+    }
+
+    pub(super) async fn ask(&self, kind: &'static str, fields: String) -> Result<Message> {
+        let (answer, answered) = oneshot::channel();
+        self.send(Command::Ask(self.new_id(), kind, fields, answer))?;
+        answered.await.map_err(|_| Error::closed("client"))?
+    }
+}
+
+struct Request {
+    kind: &'static str,
+    fields: String,
+    answer: oneshot::Sender<Result<Message>>,
+    was_sent: bool,
+}
+
+struct Feed {
+    what: Changes,
+    changes: mpsc::Sender<Result<Change>>,
+    /// Whether the server has confirmed it. From then on, `what.after` is set if it can be resumed.
+    has_begun: bool,
+}
+
+struct Task {
+    inbox: mpsc::UnboundedReceiver<Command>,
+    state: watch::Sender<ConnectionState>,
+    requests: BTreeMap<u64, Request>,
+    lives: BTreeMap<u64, (String, watch::Sender<Held>)>,
+    feeds: BTreeMap<u64, Feed>,
+    /// What is yet to be sent, by id. An id that is no longer known is to be unsubscribed.
+    outbox: Vec<u64>,
+    /// Updates that wait for the last of their group.
+    group: Vec<(u64, Message)>,
+    is_closed: bool,
+}
+
+fn broken(why: &dyn std::fmt::Display) -> Error {
+    Error::new(ErrorCode::Closed, format!("the connection broke: {why}"))
+}
+
+impl Task {
+    async fn run(mut self, mut builder: ClientBuilder, mut socket: Option<Socket>) {
+        let mut delay = Duration::ZERO;
+        if socket.is_none() {
+            let first = self.inbox.recv().await;
+            self.take(first);
+        }
+        let mut has_connected = socket.is_some();
+        while !self.is_closed {
+            let error = match socket.take() {
+                Some(mut socket) => {
+                    self.state.send_replace(ConnectionState::Open);
+                    let Err(error) = self.converse(&mut socket).await else {
+                        _ = tokio::time::timeout(Duration::from_secs(1), socket.close(None)).await;
+                        break;
+                    };
+                    (delay, has_connected) = (FIRST_DELAY, true);
+                    error
+                }
+                None => match self
+                    .meanwhile(async {
+                        tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+                        builder.dial().await
+                    })
+                    .await
+                {
+                    Ok(opened) => {
+                        socket = Some(opened);
+                        continue;
+                    }
+                    Err(error) => {
+                        delay = (delay * 2).clamp(FIRST_DELAY, LAST_DELAY);
+                        error
+                    }
+                },
+            };
+            if !has_connected {
+                std::mem::take(&mut self.requests)
+                    .into_values()
+                    .for_each(|request| _ = request.answer.send(Err(error.clone())));
+            }
+            self.after_break();
+            self.state.send_replace(ConnectionState::Reconnecting(error));
+        }
+        self.after_break();
+        self.state.send_replace(ConnectionState::Closed);
+    }
+
+    /// Goes on taking commands while waiting for `work`.
+    async fn meanwhile<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut work = std::pin::pin!(work);
+        while !self.is_closed {
+            tokio::select! {
+                outcome = &mut work => return outcome,
+                command = self.inbox.recv() => self.take(command),
+            }
+        }
+        Err(Error::closed("client"))
+    }
+
+    fn take(&mut self, command: Option<Command>) {
+        let id = match command.unwrap_or(Command::Close) {
+            Command::Ask(id, kind, fields, answer) => {
+                (id, self.requests.insert(id, Request { kind, fields, answer, was_sent: false })).0
+            }
+            Command::Subscribe(id, fields, held) => (id, self.lives.insert(id, (fields, held))).0,
+            Command::Listen(id, what, changes) => {
+                (id, self.feeds.insert(id, Feed { what, changes, has_begun: false })).0
+            }
+            Command::Leave(id) => (id, self.lives.remove(&id), self.feeds.remove(&id)).0,
+            Command::Close => return self.is_closed = true,
+        };
+        self.outbox.push(id);
+    }
+
+    fn after_break(&mut self) {
+        let unknown = Error::new(
+            ErrorCode::OutcomeUnknown,
+            "the connection broke before the write was answered: it may or may not have happened",
+        );
+        for (id, request) in std::mem::take(&mut self.requests) {
+            if request.kind == "execute" && request.was_sent {
+                _ = request.answer.send(Err(unknown.clone()));
+            } else if !request.answer.is_closed() {
+                self.requests.insert(id, request);
+            }
+        }
+        let lost = Error::new(
+            ErrorCode::HistoryLost,
+            "the connection broke, and not all of the feed's tables are tracked",
+        );
+        self.feeds.retain(|_, feed| {
+            !feed.has_begun
+                || feed.what.after.is_some()
+                || (feed.changes.try_send(Err(lost.clone())), false).1
+        });
+        self.group.clear();
+        self.outbox =
+            self.requests.keys().chain(self.lives.keys()).chain(self.feeds.keys()).copied().collect();
+        self.outbox.sort_unstable();
+    }
+
+    fn request(&mut self, id: u64) -> String {
+        let (kind, fields) = if let Some(request) =
+            self.requests.get_mut(&id).filter(|request| !request.answer.is_closed())
+        {
+            request.was_sent = true;
+            (request.kind, request.fields.clone())
+        } else if let Some((fields, held)) = self.lives.get(&id) {
+            let since = held.borrow().as_ref().and_then(|held| Some(held.as_ref().ok()?.hash()?.to_string()));
+            ("subscribe", format!(r#"{fields},"since":{}"#, json!(since)))
+        } else if let Some(Feed { what, .. }) = self.feeds.get(&id) {
+            (
+                "changes",
+                format!(r#","announce":true,"tables":{},"after":{}"#, json!(what.tables), json!(what.after)),
+            )
+        } else {
+            ("unsubscribe", String::new())
+        };
+        format!(r#"{{"type":"{kind}","id":"{id}"{fields}}}"#)
+    }
+
+    /// Returns `Ok` when the client is closed. Reading goes on while writing waits, or both ends could block.
+    async fn converse(&mut self, socket: &mut Socket) -> Result<()> {
+        let (mut sink, mut frames) = socket.split();
+        let (queue, mut queued) = mpsc::unbounded_channel();
+        let write = async {
+            while let Some(frame) = queued.recv().await {
+                sink.send(frame).await.map_err(|error| broken(&error))?;
+            }
+            Ok(())
+        };
+        let read = async {
+            let (mut deadline, mut was_pinged) = (Instant::now() + SILENCE, false);
+            while !self.is_closed {
+                std::mem::take(&mut self.outbox)
+                    .into_iter()
+                    .for_each(|id| _ = queue.send(Frame::text(self.request(id))));
+                tokio::select! {
+                    command = self.inbox.recv() => self.take(command),
+                    frame = timeout_at(deadline, frames.next()) => {
+                        deadline = Instant::now() + SILENCE;
+                        match (std::mem::replace(&mut was_pinged, frame.is_err()), frame) {
+                            (true, Err(_)) => return Err(broken(&"the server is silent")),
+                            (false, Err(_)) => _ = queue.send(Frame::Ping(Default::default())),
+                            (_, Ok(Some(Ok(Frame::Text(text))))) => self.receive(Message::parse(text.as_bytes())?)?,
+                            (_, Ok(Some(Err(error)))) => return Err(broken(&error)),
+                            (_, Ok(None | Some(Ok(Frame::Close(_))))) => return Err(broken(&"the server closed it")),
+                            _ => {}
+                        }
+                    }
+                }
+            }
+            Ok(())
+        };
+        tokio::select! {
+            outcome = write => outcome,
+            outcome = read => outcome,
+        }
+    }
+
+    fn receive(&mut self, message: Message) -> Result<()> {
+        // An error without an id cannot be matched to its request, which would wait for ever.
+        let Some(id) = message.id.as_ref().and_then(|id| id.parse().ok()) else {
+            return message.error().map_or(Ok(()), Err);
+        };
+        if let Some(request) = self.requests.remove(&id) {
+            _ = request.answer.send(message.error().map_or(Ok(message), Err));
+        } else if self.feeds.contains_key(&id) {
+            self.hear(id, message);
+        } else if message.is_final {
+            self.lives
+                .remove(&id)
+                .into_iter()
+                .for_each(|(_, held)| _ = held.send_replace(message.error().map(Err)));
+        } else if message.kind != "unsubscribed" {
+            let is_last = !message.more;
+            self.group.push((id, message));
+            if is_last {
+                std::mem::take(&mut self.group)
+                    .into_iter()
+                    .try_for_each(|(id, message)| self.apply(id, message))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn apply(&self, id: u64, message: Message) -> Result<()> {
+        let Some((_, held)) = self.lives.get(&id) else { return Ok(()) };
+        let mut replica = held.borrow().clone().and_then(Result::ok).unwrap_or_default();
+        if let Some(update) = message.into_update(replica.rows().header())? {
+            replica.apply(&update)?;
+            held.send_replace(Some(Ok(replica)));
+        }
+        Ok(())
+    }
+
+    fn hear(&mut self, id: u64, message: Message) {
+        let Some(feed) = self.feeds.get_mut(&id) else { return };
+        let change = match message.error() {
+            None if message.kind == "listening" => {
+                return (feed.has_begun, feed.what.after) = (true, feed.what.after.or(message.seq));
+            }
+            None if message.kind != "change" => return,
+            // The last place is kept for the error.
+            None if feed.changes.capacity() <= 1 => Err(Error::new(
+                ErrorCode::HistoryLost,
+                "changes were missed: the listener has fallen too far behind",
+            )),
+            None => message.into_change(),
+            Some(error) => Err(error),
+        };
+        let seq = change.as_ref().ok().map(|change| change.seq);
+        feed.what.after = feed.what.after.and(seq);
+        if feed.changes.try_send(change).is_err() || seq.is_none() {
+            self.take(Some(Command::Leave(id)));
+        }
+    }
+}

@@ -1,0 +1,208 @@
+//! Writing requests and reading the server's messages.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
+use serde_json::json;
+
+use crate::protocol::json::{read_value, write_list, write_object, write_value};
+use crate::value::Header;
+use crate::{
+    Change, ChangeKind, Error, ErrorCode, Executed, Operation, Params, Query, Result, ResultHash, Row, Rows,
+    Selective, Update, Value,
+};
+
+/// Whether a request's text is SQL or a name.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Target {
+    Sql,
+    Name,
+}
+
+/// A request's fields, each starting with a comma.
+pub(super) fn statement(target: Target, text: &str, params: &Params) -> String {
+    let mut out =
+        format!(r#","{}":{},"params":"#, if let Target::Sql = target { "sql" } else { "name" }, json!(text));
+    match params {
+        Params::Positional(values) => write_list(&mut out, "[]", values, write_value),
+        Params::Named(pairs) => write_object(&mut out, pairs.iter().map(|(name, value)| (name, value))),
+    }
+    out
+}
+
+pub(super) fn subscription(target: Target, query: &Query) -> Result<String> {
+    let mut out = statement(target, &query.sql, query.params.as_ref().map_err(Clone::clone)?);
+    let thresholds = |selective: Selective| json!({ "min_changed_columns": selective.min_changed_columns, "max_changed_ratio": selective.max_changed_ratio });
+    let (selective, millis) = (query.selective.map(thresholds), query.window.as_secs_f64() * 1000.0);
+    _ = write!(
+        out,
+        r#","filter":{},"key":{},"label":{},"selective":{},"window_ms":{millis}"#,
+        json!(query.filter),
+        json!(query.key),
+        json!(query.label),
+        json!(selective)
+    );
+    Ok(out)
+}
+
+#[derive(Debug)]
+struct Cell(Value);
+
+impl<'de> Deserialize<'de> for Cell {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        read_value(Deserialize::deserialize(deserializer)?).map(Self).map_err(D::Error::custom)
+    }
+}
+
+fn values(cells: Vec<Cell>) -> Vec<Value> {
+    cells.into_iter().map(|cell| cell.0).collect()
+}
+
+/// A row as an object, with its columns in order.
+#[derive(Debug)]
+struct Object(Row);
+
+impl<'de> Deserialize<'de> for Object {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Entries;
+        impl<'de> Visitor<'de> for Entries {
+            type Value = Object;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a row")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
+                let entries = std::iter::from_fn(|| map.next_entry::<String, Cell>().transpose());
+                let (names, cells): (Vec<_>, Vec<_>) = entries.collect::<Result<_, _>>()?;
+                Ok(Object(Row::new(&Header::unkeyed(names), values(cells))))
+            }
+        }
+        deserializer.deserialize_map(Entries)
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+struct Op {
+    op: String,
+    at: usize,
+    from: usize,
+    to: usize,
+    key: Option<Vec<Cell>>,
+    row: Vec<Cell>,
+    set: Option<Vec<(usize, Cell)>>,
+}
+
+/// Any message, with the fields that its type has.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Message {
+    #[serde(rename = "type")]
+    pub(super) kind: String,
+    pub(super) id: Option<String>,
+    pub(super) version: u64,
+    pub(super) more: bool,
+    #[serde(rename = "final")]
+    pub(super) is_final: bool,
+    pub(super) seq: Option<u64>,
+    hash: String,
+    columns: Vec<String>,
+    key: Option<Vec<usize>>,
+    rows: Vec<Vec<Cell>>,
+    ops: Vec<Op>,
+    code: String,
+    message: String,
+    changes: u64,
+    last_insert_rowid: Option<Cell>,
+    time: String,
+    table: String,
+    op: String,
+    before: Option<Object>,
+    after: Option<Object>,
+}
+
+fn malformed() -> Error {
+    Error::new(ErrorCode::Internal, "the server sent a message that cannot be read")
+}
+
+fn row(header: &Arc<Header>, cells: Vec<Cell>) -> Result<Row> {
+    if cells.len() == header.columns.len() { Ok(Row::new(header, values(cells))) } else { Err(malformed()) }
+}
+
+impl Message {
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
+        serde_json::from_slice(bytes).map_err(|_| malformed())
+    }
+
+    pub(super) fn error(&self) -> Option<Error> {
+        (self.kind == "error").then(|| Error::new(ErrorCode::named(&self.code), &self.message))
+    }
+
+    pub(super) fn into_rows(self) -> Result<Rows> {
+        if self.key.iter().flatten().any(|&column| column >= self.columns.len()) {
+            return Err(malformed());
+        }
+        let header = Arc::new(Header { columns: self.columns.into(), key: self.key.map(Into::into) });
+        Ok(Rows::new(
+            &header,
+            self.rows.into_iter().map(|cells| row(&header, cells)).collect::<Result<Vec<_>>>()?,
+        ))
+    }
+
+    pub(super) fn into_executed(self) -> Result<Executed> {
+        let last_insert_rowid =
+            if let Some(Cell(Value::Integer(rowid))) = self.last_insert_rowid { rowid } else { 0 };
+        Ok(Executed {
+            version: self.version,
+            changes: self.changes,
+            last_insert_rowid,
+            rows: self.into_rows()?,
+        })
+    }
+
+    /// `header` is that of the rows held. Returns `None` for a type of message that is not known.
+    pub(super) fn into_update(self, header: &Arc<Header>) -> Result<Option<Update>> {
+        let (version, hash) = (self.version, ResultHash::from_text(&self.hash));
+        let operation = |op: Op| {
+            let (at, key) = (op.at, op.key.map(values));
+            Ok(match (op.op.as_str(), op.set) {
+                ("insert", _) => Operation::Insert { at, row: row(header, op.row)? },
+                ("delete", _) => Operation::Delete { at, key },
+                ("update", None) => Operation::Update { at, key, row: row(header, op.row)? },
+                ("update", Some(set)) => Operation::Set {
+                    at,
+                    key,
+                    columns: set.into_iter().map(|(column, cell)| (column, cell.0)).collect(),
+                },
+                ("move", _) => Operation::Move { from: op.from, to: op.to, key },
+                _ => return Err(malformed()),
+            })
+        };
+        Ok(match self.kind.as_str() {
+            "snapshot" => Some(Update::snapshot(version, hash, self.into_rows()?)),
+            "delta" => Some(Update::Delta {
+                version,
+                hash,
+                operations: self.ops.into_iter().map(operation).collect::<Result<_>>()?,
+            }),
+            "current" => Some(Update::Current { version, hash }),
+            _ => self.error().map(|error| Update::Stalled { version, error }),
+        })
+    }
+
+    pub(super) fn into_change(self) -> Result<Change> {
+        let mut kinds =
+            [ChangeKind::Insert, ChangeKind::Update, ChangeKind::Delete, ChangeKind::Schema].into_iter();
+        Ok(Change {
+            seq: self.seq.ok_or_else(malformed)?,
+            time: humantime::parse_rfc3339(&self.time).map_err(|_| malformed())?,
+            table: self.table.into(),
+            kind: kinds.find(|kind| kind.as_str() == self.op).ok_or_else(malformed)?,
+            before: self.before.map(|row| row.0),
+            after: self.after.map(|row| row.0),
+        })
+    }
+}

@@ -1,0 +1,160 @@
+//! A server's settings.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::request::Parts;
+
+use super::auth::Access;
+use super::tickets::Tickets;
+use super::{Inner, Principal, Server, config};
+use crate::protocol::Service;
+use crate::{Database, Result};
+
+/// Sets a [`Server`] up. The [module's text](super) has an example.
+#[must_use]
+pub struct ServerBuilder {
+    pub(crate) service: Service,
+    pub(super) access: Access,
+    hosts: Vec<String>,
+    origins: Vec<String>,
+    heartbeat: Duration,
+    max_connections: usize,
+    console_queries: &'static [(&'static str, &'static str)],
+}
+
+impl ServerBuilder {
+    pub(super) fn new(db: Database) -> Self {
+        let mut service = Service::new(db);
+        service.rate = Some((1000, 10_000));
+        Self {
+            service,
+            access: Access::default(),
+            hosts: vec![],
+            origins: vec![],
+            heartbeat: Duration::from_secs(15),
+            max_connections: 100_000,
+            console_queries: &[],
+        }
+    }
+
+    /// Whether clients may write. Even then they cannot reach other files or set pragmas.
+    pub fn allow_writes(mut self, allow: bool) -> Self {
+        self.service.allow_writes = allow && !self.service.db.is_replica();
+        self
+    }
+
+    /// Gives everyone full access, unless a token, JWTs or a hook are set as well.
+    pub fn allow_anyone(mut self) -> Self {
+        self.access.is_open = true;
+        self
+    }
+
+    /// Gives full access to requests with this bearer token.
+    pub fn token(mut self, token: impl Into<String>) -> Self {
+        self.access.token = Some(token.into());
+        self
+    }
+
+    /// Has `hook` judge every HTTP request, in place of tokens. It returns who is asking, or the
+    /// error to answer with.
+    pub fn authenticate<F>(mut self, hook: impl Fn(Parts) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<Principal>> + Send + 'static,
+    {
+        self.access.hook = Some(Box::new(move |request| Box::pin(hook(request))));
+        self
+    }
+
+    /// Names a query that end users may run and subscribe to. Parameters named `:jwt_…` are bound from their claims.
+    ///
+    /// # Errors
+    /// If it is not one valid read-only query, or the name is taken.
+    pub fn query(mut self, name: &str, sql: &str) -> Result<Self> {
+        self.service.add_named(name, sql, false).map(|()| self)
+    }
+
+    /// Names statements that end users may execute, as one transaction, where writes are allowed.
+    ///
+    /// # Errors
+    /// If they are not valid, or the name is taken.
+    pub fn write(mut self, name: &str, sql: &str) -> Result<Self> {
+        self.service.add_named(name, sql, true).map(|()| self)
+    }
+
+    /// Reads named queries, named writes and the settings for JWTs from a TOML file.
+    ///
+    /// # Errors
+    /// At the first mistake in the file, with its line.
+    pub fn config_file(mut self, path: impl AsRef<Path>) -> Result<Self> {
+        config::apply(path.as_ref(), &mut self).map(|()| self)
+    }
+
+    /// Accepts a `Host` header with this name, or with `*` any. `localhost` and IP addresses always are.
+    pub fn allow_host(mut self, host: impl Into<String>) -> Self {
+        self.hosts.push(host.into());
+        self
+    }
+
+    /// Lets web pages of this origin, such as `https://app.example`, or with `*` of any, use the server.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.origins.push(origin.into().trim_end_matches('/').to_owned());
+        self
+    }
+
+    /// The address that a replica names when it refuses a write.
+    pub fn primary(mut self, url: impl Into<String>) -> Self {
+        self.service.primary = Some(url.into());
+        self
+    }
+
+    /// The most streams and PostgreSQL connections at once: 100,000 by default.
+    pub fn max_connections(self, max_connections: usize) -> Self {
+        Self { max_connections, ..self }
+    }
+
+    /// How often a connection may subscribe: by default 1,000 times a second, after a burst of 10,000.
+    pub fn subscribe_rate(mut self, per_second: u32, burst: u32) -> Self {
+        self.service.rate = Some((per_second, burst));
+        self
+    }
+
+    /// How often a quiet stream gets a heartbeat: every 15 s by default. A WebSocket that answers
+    /// none of four is closed.
+    pub fn heartbeat(self, heartbeat: Duration) -> Self {
+        Self { heartbeat: heartbeat.clamp(Duration::from_millis(1), Duration::from_secs(86_400)), ..self }
+    }
+
+    /// The titles and the SQL of the queries that the console opens with.
+    #[cfg(feature = "cli")]
+    pub(crate) fn console_queries(self, console_queries: &'static [(&'static str, &'static str)]) -> Self {
+        Self { console_queries, ..self }
+    }
+
+    /// Whether a token or a JWT is needed to get in.
+    #[cfg(feature = "cli")]
+    pub(crate) fn authenticates(&self) -> bool {
+        self.access.needs_token()
+    }
+
+    /// Makes the server.
+    pub fn build(self) -> Server {
+        let Self { service, access, hosts, origins, heartbeat, max_connections, console_queries } = self;
+        Server(Arc::new(Inner {
+            service: service.into(),
+            access,
+            hosts,
+            origins,
+            heartbeat,
+            console_queries,
+            tickets: Tickets::new(max_connections).into(),
+        }))
+    }
+}
+
+impl std::fmt::Debug for ServerBuilder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("ServerBuilder").field("db", &self.service.db).finish_non_exhaustive()
+    }
+}

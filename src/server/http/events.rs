@@ -1,0 +1,110 @@
+//! Server-sent events: one subscription, or one change feed, per request.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::task::Poll;
+
+use axum::body::Body;
+use axum::extract::{Extension, Query, Request, State};
+use axum::http::{Method, header};
+use axum::response::{IntoResponse, Response};
+use futures_util::{StreamExt, stream};
+
+use super::{Failure, Principal, Server, blocking, read_fields};
+use crate::manager::Item;
+use crate::protocol::{Dispatcher, Fields, encode};
+use crate::{Error, ErrorCode};
+
+pub(super) async fn subscribe(
+    server: State<Server>,
+    principal: Extension<Principal>,
+    request: Request,
+) -> Result<Response, Failure> {
+    open("subscribe", server.0, principal.0, request).await
+}
+
+pub(super) async fn changes(
+    server: State<Server>,
+    principal: Extension<Principal>,
+    request: Request,
+) -> Result<Response, Failure> {
+    open("changes", server.0, principal.0, request).await
+}
+
+async fn open(
+    kind: &'static str,
+    server: Server,
+    principal: Principal,
+    request: Request,
+) -> Result<Response, Failure> {
+    let ticket = server.0.tickets.issue(Dispatcher::new(&server.0.service, principal))?;
+    let (parts, body) = request.into_parts();
+    let mut fields = match parts.method {
+        Method::POST => read_fields(&ticket.dispatcher, body).await?,
+        _ => Fields::from_query(
+            Query::try_from_uri(&parts.uri)
+                .map_err(|_| Error::bad_request("the URL's query cannot be read"))?
+                .0,
+        )?,
+    };
+    match parts.headers.get("last-event-id").and_then(|id| id.to_str().ok()).filter(|id| !id.is_empty()) {
+        Some(hash) if kind == "subscribe" => fields.set("since", hash),
+        Some(seq) => fields.set(
+            "after",
+            seq.parse::<u64>().map_err(|_| Error::bad_request("Last-Event-ID must be a sequence number"))?,
+        ),
+        None => {}
+    }
+    let (dispatcher, id) = (ticket.dispatcher.clone(), fields.text("id")?.unwrap_or_else(|| "1".into()));
+    blocking(move || dispatcher.answer(kind, Some(&id), fields)).await?;
+
+    // A first run that has failed already still gets its status.
+    let first = match ticket.dispatcher.subscriber.mailbox.poll(None) {
+        Poll::Ready(Some(Item::Ended(.., error))) => {
+            return Err(ticket.dispatcher.principal.may_see(*error).into());
+        }
+        Poll::Ready(Some(item)) => event(&ticket.dispatcher, item),
+        _ => ":\n\n".into(),
+    };
+    let (heartbeat, ended) = (server.0.heartbeat, Box::pin(ticket.ended()));
+    let rest = stream::unfold(Some((ticket, ended)), move |state| async move {
+        let (ticket, mut ended) = state?;
+        let next = tokio::time::timeout(
+            heartbeat,
+            poll_fn(|context| ticket.dispatcher.subscriber.mailbox.poll(Some(context))),
+        );
+        let (text, goes_on) = tokio::select! {
+            biased;
+            // After a shutdown, the client should simply connect again.
+            error = &mut ended => (Some(error).filter(|error| error.code() != ErrorCode::Closed).map(|error| frame("error", None, &encode::error(None, &error)))?, false),
+            next = next => match next {
+                Ok(item) => item.map(|item| (matches!(item, Item::Ended(..)), item)).map(|(is_last, item)| (event(&ticket.dispatcher, item), !is_last))?,
+                Err(_) => (":\n\n".into(), true),
+            },
+        };
+        Some((text, goes_on.then_some((ticket, ended))))
+    });
+    let headers = [
+        (header::CONTENT_TYPE, "text/event-stream"),
+        (header::HeaderName::from_static("x-accel-buffering"), "no"),
+    ];
+    Ok((headers, Body::from_stream(stream::iter([first]).chain(rest).map(Ok::<_, Infallible>)))
+        .into_response())
+}
+
+fn event(dispatcher: &Dispatcher, item: Item) -> String {
+    let (kind, id) = match &item {
+        // A stall has an empty id, which makes a browser forget the last.
+        Item::Update(letter) => (
+            encode::kind_of(&letter.packet.update),
+            Some(letter.packet.update.hash().map(ToString::to_string).unwrap_or_default()),
+        ),
+        Item::Change(_, change) => ("change", Some(change.seq.to_string())),
+        Item::Ended(..) | Item::Reply(_) => ("error", None),
+    };
+    frame(kind, id, &dispatcher.encode(item))
+}
+
+fn frame(kind: &str, id: Option<String>, message: &str) -> String {
+    format!("event: {kind}\n{}data: {message}\n\n", id.map(|id| format!("id: {id}\n")).unwrap_or_default())
+}

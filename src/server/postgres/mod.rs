@@ -1,0 +1,1 @@
+pub(super) async fn serve(_: &super::Server, _: tokio::net::TcpListener) {}

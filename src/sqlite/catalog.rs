@@ -1,0 +1,219 @@
+//! One state of the schema, read once for the planner and the triggers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ahash::{HashMap, HashSet};
+
+use super::table::Listing;
+use super::tokens::{self, Token};
+use super::{Session, Table, TableKind, is_internal};
+use crate::error::{Error, ErrorCode, Result};
+
+const DETERMINISTIC: i64 = rusqlite::ffi::SQLITE_DETERMINISTIC as i64;
+
+#[derive(Debug, Default)]
+pub(crate) struct Catalog {
+    /// Like all maps by name here, keyed in lower case.
+    tables: BTreeMap<String, Arc<Table>>,
+    views: HashMap<String, String>,
+    /// The names of TEMP tables and views, which hide those of the main database.
+    temporary: HashSet<String>,
+    /// The table that each table's and index's root page belongs to.
+    roots: HashMap<i64, String>,
+    functions: HashMap<String, Vec<Function>>,
+    /// In the order of their creation.
+    pub(crate) triggers: Vec<Trigger>,
+    pub(crate) actions: Vec<ForeignAction>,
+    /// The columns that partial indexes test.
+    pub(crate) partially_indexed: HashSet<String>,
+    pub(crate) is_utf8: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Function {
+    arguments: i64,
+    pub(crate) aggregate: bool,
+    pub(crate) deterministic: bool,
+    pub(crate) built_in: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Trigger {
+    pub(crate) name: String,
+    pub(crate) table: String,
+    pub(crate) sql: String,
+    pub(crate) temporary: bool,
+}
+
+/// A foreign key that changes its child table when the parent changes.
+#[derive(Debug)]
+pub(crate) struct ForeignAction {
+    pub(crate) parent: String,
+    pub(crate) child: String,
+    /// Whether it can update the child, and not just delete from it.
+    pub(crate) updates: bool,
+}
+
+impl Catalog {
+    pub(crate) fn load(session: &Session) -> Result<Self> {
+        let mut catalog = Self::default();
+        let mut definitions = HashMap::default();
+        let objects = "SELECT type, name, tbl_name, rootpage, sql, 0, rowid FROM main.sqlite_master UNION ALL \
+                       SELECT type, name, tbl_name, 0, sql, 1, rowid FROM sqlite_temp_master ORDER BY 6, 7";
+        let mut statement = session.prepare(objects)?;
+        let mut rows = statement.query(())?;
+        while let Some(row) = rows.next()? {
+            let (kind, name, table): (String, String, String) = (row.get(0)?, row.get(1)?, row.get(2)?);
+            let (sql, temporary) = (row.get::<_, Option<String>>(4)?.unwrap_or_default(), row.get(5)?);
+            if let Some(root @ 1..) = row.get(3)? {
+                catalog.roots.insert(root, table.to_ascii_lowercase());
+            }
+            match kind.as_str() {
+                "trigger" => catalog.triggers.push(Trigger { name, table, sql, temporary }),
+                "table" | "view" if temporary => drop(catalog.temporary.insert(name.to_ascii_lowercase())),
+                "view" => drop(catalog.views.insert(name.to_ascii_lowercase(), sql)),
+                "table" => drop(definitions.insert(name, sql)),
+                _ => {}
+            }
+        }
+        catalog.load_actions(session)?;
+        catalog.load_tables(session, definitions)?;
+        catalog.load_functions(session)?;
+        catalog.is_utf8 = session.query_row("PRAGMA encoding", (), |row| row.get::<_, String>(0))? == "UTF-8";
+        Ok(catalog)
+    }
+
+    fn load_tables(&mut self, session: &Session, mut definitions: HashMap<String, String>) -> Result<()> {
+        let mut statement =
+            session.prepare("SELECT name, type, wr, strict FROM pragma_table_list WHERE schema = 'main'")?;
+        let listed =
+            statement.query_map((), |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?)))?;
+        let can_fail_midway = self.user_triggers().any(|trigger| trigger.raises(&["FAIL"]));
+        for entry in listed.collect::<Result<Vec<(String, String, bool, bool)>, _>>()? {
+            let (name, kind, without_rowid, strict) = entry;
+            let Some(sql) = definitions.remove(&name) else { continue };
+            let kind = match kind.as_str() {
+                _ if is_internal(&name) => TableKind::Internal,
+                "virtual" => TableKind::Virtual,
+                "shadow" => TableKind::Shadow,
+                _ => TableKind::Ordinary,
+            };
+            let mut table = Table::load(session, Listing { name, kind, sql, without_rowid, strict })?;
+            // Either can keep a row's change and skip our AFTER trigger. Stored triggers fire after TEMP ones.
+            if self.triggers_on(&table.name).any(|trigger| trigger.temporary) {
+                table.conflicts = Err("it has a TEMP trigger");
+            } else if can_fail_midway
+                && self.actions.iter().any(|action| action.parent.eq_ignore_ascii_case(&table.name))
+            {
+                table.conflicts = Err("its foreign keys cascade, and a trigger uses RAISE(FAIL)");
+            }
+            let filters = table.indexes.iter().filter_map(|index| Some(index.parts()?.1));
+            self.partially_indexed
+                .extend(filters.flatten().filter_map(|token| Some(token.name()?.to_ascii_lowercase())));
+            self.tables.insert(table.name.to_ascii_lowercase(), Arc::new(table));
+        }
+        Ok(())
+    }
+
+    fn load_actions(&mut self, session: &Session) -> Result<()> {
+        let sql = "SELECT f.`table`, m.name, on_delete LIKE 'SET%' OR on_update NOT IN ('NO ACTION', 'RESTRICT') AS updates \
+                   FROM main.sqlite_master m, pragma_foreign_key_list(m.name, 'main') f \
+                   WHERE m.type = 'table' AND (updates OR on_delete = 'CASCADE')";
+        let mut statement = session.prepare(sql)?;
+        let actions = statement.query_map((), |row| {
+            Ok(ForeignAction { parent: row.get(0)?, child: row.get(1)?, updates: row.get(2)? })
+        })?;
+        self.actions = actions.collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    fn load_functions(&mut self, session: &Session) -> Result<()> {
+        // The application's functions come first, because they win over built-in ones.
+        let sql = "SELECT lower(name), narg, type != 's', flags, builtin FROM pragma_function_list ORDER BY builtin";
+        let mut statement = session.prepare(sql)?;
+        let mut rows = statement.query(())?;
+        while let Some(row) = rows.next()? {
+            let (aggregate, flags): (bool, i64) = (row.get(2)?, row.get(3)?);
+            // SQLite does not flag its own aggregates.
+            let deterministic = flags & DETERMINISTIC != 0 || aggregate && row.get(4)?;
+            let function =
+                Function { arguments: row.get(1)?, aggregate, deterministic, built_in: row.get(4)? };
+            self.functions.entry(row.get(0)?).or_default().push(function);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn table(&self, name: &str) -> Option<&Arc<Table>> {
+        self.tables.get(&name.to_ascii_lowercase())
+    }
+
+    /// The table that a user has named, or an error that helps them.
+    pub(crate) fn require(&self, session: &Session, name: &str) -> Result<&Arc<Table>> {
+        self.table(name).ok_or_else(|| match self.view(name) {
+            Some(_) => Error::bad_request(format!("{name} is a view: name the tables under it")),
+            None => {
+                session.with_suggestion(Error::new(ErrorCode::UnknownTable, format!("no such table: {name}")))
+            }
+        })
+    }
+
+    pub(crate) fn tables(&self) -> impl Iterator<Item = &Arc<Table>> {
+        self.tables.values()
+    }
+
+    pub(crate) fn table_at(&self, root_page: i64) -> Option<&Arc<Table>> {
+        self.tables.get(self.roots.get(&root_page)?)
+    }
+
+    /// The view's `CREATE` statement.
+    pub(crate) fn view(&self, name: &str) -> Option<&str> {
+        self.views.get(&name.to_ascii_lowercase()).map(String::as_str)
+    }
+
+    pub(crate) fn is_temporary(&self, name: &str) -> bool {
+        self.temporary.contains(&name.to_ascii_lowercase())
+    }
+
+    /// Every form of the function, whatever the number of arguments.
+    pub(crate) fn overloads(&self, name: &str) -> &[Function] {
+        self.functions.get(&name.to_ascii_lowercase()).map_or(&[], Vec::as_slice)
+    }
+
+    pub(crate) fn function(&self, name: &str, arguments: usize) -> Option<Function> {
+        let mut forms = self.overloads(name).iter().copied();
+        forms
+            .clone()
+            .find(|form| form.arguments == arguments as i64)
+            .or_else(|| forms.find(|form| form.arguments < 0))
+    }
+
+    pub(crate) fn user_triggers(&self) -> impl Iterator<Item = &Trigger> {
+        self.triggers.iter().filter(|trigger| !is_internal(&trigger.name))
+    }
+
+    pub(crate) fn triggers_on<'a>(&'a self, table: &'a str) -> impl Iterator<Item = &'a Trigger> {
+        self.user_triggers().filter(move |trigger| trigger.table.eq_ignore_ascii_case(table))
+    }
+}
+
+impl Trigger {
+    /// Whether `test` holds for some three tokens in a row. It is taken to, if they cannot be told.
+    fn has(&self, test: impl Fn(&[Token; 3]) -> bool) -> bool {
+        tokens::tokenize(&self.sql)
+            .is_none_or(|tokens| tokens.windows(3).filter_map(|run| run.try_into().ok()).any(test))
+    }
+
+    pub(crate) fn raises(&self, kinds: &[&str]) -> bool {
+        self.has(|[raise, _, kind]| raise.is("RAISE") && kind.is_any(kinds))
+    }
+
+    /// Whether its body may insert into or update the table.
+    pub(crate) fn writes(&self, table: &str) -> bool {
+        self.has(|[before, name, after]| name.names(table) && (before.is("INTO") || after.is("SET")))
+    }
+
+    pub(crate) fn runs_before(&self) -> bool {
+        !self.has(|[when, event, _]| when.is("AFTER") && event.is_any(&["INSERT", "UPDATE", "DELETE"]))
+    }
+}

@@ -1,0 +1,151 @@
+//! The authorizer. It stays installed, because setting one expires every cached statement.
+
+use parking_lot::Mutex;
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+
+use super::PREFIX;
+
+/// What the statements now being prepared may do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Policy {
+    /// Anything: livelite's own statements, scripts and migrations.
+    #[default]
+    Free,
+    /// The application's code inside a transaction of ours, which it may not end.
+    Closure,
+    /// SQL that may come from a stranger. It stays inside this database and its settings.
+    Restricted,
+}
+
+/// What a statement reads and calls, by the authorizer's account.
+#[derive(Debug, Default)]
+pub(crate) struct Accesses {
+    /// Database (if reported), table and column. The column is empty for `count(*)`.
+    pub(crate) columns: Vec<(Option<String>, String, String)>,
+    pub(crate) functions: Vec<String>,
+}
+
+/// The kinds of statement prepared since somebody last asked.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Seen {
+    pub(crate) schema: bool,
+    pub(crate) alter: bool,
+    pub(crate) pragma: bool,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Guard(pub(super) Mutex<State>);
+
+#[derive(Debug, Default)]
+pub(super) struct State {
+    pub(super) policy: Policy,
+    pub(super) seen: Seen,
+    pub(super) accesses: Option<Accesses>,
+    pub(super) refusal: Option<&'static str>,
+}
+
+/// Virtual tables and `ALTER TABLE` use pragmas themselves. These only describe the schema.
+const DESCRIBING: [&str; 10] = [
+    "table_info",
+    "table_xinfo",
+    "table_list",
+    "index_info",
+    "index_xinfo",
+    "index_list",
+    "foreign_key_list",
+    "foreign_key_check",
+    "quick_check",
+    "integrity_check",
+];
+/// These only report, unless they are given a value.
+const REPORTING: [&str; 14] = [
+    "data_version",
+    "page_size",
+    "page_count",
+    "freelist_count",
+    "schema_version",
+    "user_version",
+    "application_id",
+    "encoding",
+    "journal_mode",
+    "foreign_keys",
+    "function_list",
+    "collation_list",
+    "module_list",
+    "compile_options",
+];
+
+impl Guard {
+    pub(super) fn judge(&self, context: &AuthContext<'_>) -> Authorization {
+        let mut state = self.0.lock();
+        state.note(context);
+        let Some(reason) = refusal(state.policy, context) else { return Authorization::Allow };
+        state.refusal = Some(reason);
+        Authorization::Deny
+    }
+}
+
+impl State {
+    fn note(&mut self, context: &AuthContext<'_>) {
+        match (context.action, &mut self.accesses) {
+            (AuthAction::Read { table_name, column_name }, Some(accesses)) => {
+                accesses.columns.push((
+                    context.database_name.map(Into::into),
+                    table_name.into(),
+                    column_name.into(),
+                ));
+            }
+            (AuthAction::Function { function_name }, Some(accesses)) => {
+                accesses.functions.push(function_name.into())
+            }
+            (AuthAction::AlterTable { .. }, _) => (self.seen.alter, self.seen.schema) = (true, true),
+            (AuthAction::Pragma { .. }, _) => self.seen.pragma = true,
+            // Every CREATE and DROP announces its write to the schema table.
+            (AuthAction::Insert { table_name } | AuthAction::Delete { table_name }, _) => {
+                self.seen.schema |= table_name.starts_with("sqlite_");
+            }
+            (AuthAction::Analyze { .. }, _) => self.seen.schema = true,
+            _ => {}
+        }
+    }
+}
+
+fn refusal(policy: Policy, context: &AuthContext<'_>) -> Option<&'static str> {
+    let is_in = |names: &[&str], name: &str| names.iter().any(|known| known.eq_ignore_ascii_case(name));
+    Some(match (policy, context.action) {
+        (Policy::Free, _) => return None,
+        (_, AuthAction::Transaction { .. }) => {
+            "BEGIN, COMMIT and ROLLBACK are not allowed here: livelite runs the transaction (savepoints work)"
+        }
+        (Policy::Closure, AuthAction::Pragma { pragma_name, pragma_value: Some(_) })
+            if is_in(&["foreign_keys"], pragma_name) =>
+        {
+            "PRAGMA foreign_keys does nothing inside a transaction: use Database::migrate"
+        }
+        (Policy::Closure, _) => return None,
+        (_, AuthAction::Attach { .. } | AuthAction::Detach { .. }) => {
+            "ATTACH and DETACH are not allowed here"
+        }
+        // An ATTACH of a computed name has no file name to report.
+        (_, AuthAction::Unknown { .. }) => "this statement is not allowed here",
+        (_, AuthAction::Pragma { pragma_name: name, pragma_value: value })
+            if !(is_in(&DESCRIBING, name) || value.is_none() && is_in(&REPORTING, name)) =>
+        {
+            "PRAGMA is not allowed here"
+        }
+        (_, AuthAction::Function { function_name })
+            if is_in(&["load_extension", "fts3_tokenizer"], function_name) =>
+        {
+            "loading code is not allowed here"
+        }
+        (
+            _,
+            AuthAction::Insert { table_name }
+            | AuthAction::Update { table_name, .. }
+            | AuthAction::Delete { table_name },
+        ) if table_name.starts_with(PREFIX) && !context.accessor.is_some_and(|by| by.starts_with(PREFIX)) => {
+            "the _livelite tables belong to livelite: use track and untrack"
+        }
+        _ => return None,
+    })
+}

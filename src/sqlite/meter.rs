@@ -1,0 +1,78 @@
+//! Counts SQLite's work, and interrupts a statement that has used up its allowance.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+/// The virtual-machine steps between two looks at the allowance.
+pub(super) const STEPS_PER_TICK: u64 = 128;
+
+/// How much a piece of work may take. The default is no limit.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Allowance {
+    pub(crate) steps: Option<u64>,
+    pub(crate) time: Option<Duration>,
+    pub(crate) cancel: Option<Arc<AtomicBool>>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Meter {
+    steps: AtomicU64,
+    limits: Mutex<Limits>,
+}
+
+#[derive(Clone, Debug, Default)]
+struct Limits {
+    steps: Option<u64>,
+    deadline: Option<Instant>,
+    cancel: Option<Arc<AtomicBool>>,
+}
+
+impl Meter {
+    /// The steps taken so far on this connection.
+    pub(crate) fn steps(&self) -> u64 {
+        self.steps.load(Relaxed)
+    }
+
+    /// Runs `work` within `allowance`, and within any allowance that is already in force.
+    pub(crate) fn within<T>(&self, allowance: &Allowance, work: impl FnOnce() -> T) -> T {
+        let outer = {
+            let mut limits = self.limits.lock();
+            let inner = Limits {
+                steps: sooner(limits.steps, allowance.steps.map(|steps| self.steps().saturating_add(steps))),
+                deadline: sooner(
+                    limits.deadline,
+                    allowance.time.and_then(|time| Instant::now().checked_add(time)),
+                ),
+                cancel: allowance.cancel.clone().or_else(|| limits.cancel.clone()),
+            };
+            std::mem::replace(&mut *limits, inner)
+        };
+        let _restore = Restore(self, outer);
+        work()
+    }
+
+    /// Whether to interrupt the running statement.
+    pub(super) fn tick(&self) -> bool {
+        let steps = self.steps() + STEPS_PER_TICK;
+        self.steps.store(steps, Relaxed);
+        let limits = self.limits.lock();
+        limits.steps.is_some_and(|limit| steps > limit)
+            || limits.cancel.as_ref().is_some_and(|cancel| cancel.load(Relaxed))
+            || limits.deadline.is_some_and(|deadline| Instant::now() > deadline)
+    }
+}
+
+fn sooner<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
+    a.into_iter().chain(b).min()
+}
+
+struct Restore<'a>(&'a Meter, Limits);
+
+impl Drop for Restore<'_> {
+    fn drop(&mut self) {
+        *self.0.limits.lock() = std::mem::take(&mut self.1);
+    }
+}

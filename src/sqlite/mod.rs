@@ -1,0 +1,42 @@
+//! What every stage needs from SQLite: a guarded connection, the schema, and SQL as tokens.
+
+mod catalog;
+mod conflicts;
+mod guard;
+mod meter;
+mod session;
+mod table;
+pub(crate) mod tokens;
+
+pub(crate) use catalog::{Catalog, Trigger};
+pub(crate) use conflicts::Conflicts;
+pub(crate) use guard::{Accesses, Policy, Seen};
+pub(crate) use meter::Allowance;
+pub(crate) use session::{Session, bind, read_row};
+pub(crate) use table::{Affinity, ColumnSet, Table, TableKind};
+
+/// What starts the name of everything that livelite adds to a database or a connection.
+pub(crate) const PREFIX: &str = "_livelite";
+
+/// A name as an SQL identifier.
+pub(crate) fn quote(name: &str) -> String {
+    // Unlike a double-quoted name, this never turns into a string when nothing has that name.
+    format!("`{}`", name.replace('`', "``"))
+}
+
+/// Whether a name belongs to SQLite or to livelite, and not to the user.
+pub(crate) fn is_internal(name: &str) -> bool {
+    let starts_with =
+        |prefix: &str| name.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
+    starts_with("sqlite_") || starts_with(PREFIX)
+}
+
+/// Joins SQL fragments.
+pub(crate) fn join(parts: impl IntoIterator<Item = impl AsRef<str>>, separator: &str) -> String {
+    let mut joined = String::new();
+    for (index, part) in parts.into_iter().enumerate() {
+        joined.push_str(if index == 0 { "" } else { separator });
+        joined.push_str(part.as_ref());
+    }
+    joined
+}

@@ -1,0 +1,248 @@
+//! A connection with its authorizer and its meter.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+
+use rusqlite::hooks::AuthContext;
+use rusqlite::{Connection, Statement};
+
+use super::guard::{Accesses, Guard, Policy, Seen};
+use super::meter::{Meter, STEPS_PER_TICK};
+use super::tokens;
+use crate::error::{Error, ErrorCode, Result};
+use crate::value::Value;
+
+const CACHED_STATEMENTS: usize = 512;
+
+#[derive(Debug)]
+pub(crate) struct Session {
+    connection: Connection,
+    guard: Arc<Guard>,
+    pub(crate) meter: Arc<Meter>,
+}
+
+impl Session {
+    pub(crate) fn new(connection: Connection) -> Result<Self> {
+        let mut session = Self { connection, guard: Arc::default(), meter: Arc::default() };
+        session.install_hooks()?;
+        Ok(session)
+    }
+
+    /// Also puts the hooks back after code that had the connection to itself.
+    pub(crate) fn install_hooks(&mut self) -> Result<()> {
+        let (guard, meter) = (self.guard.clone(), self.meter.clone());
+        self.connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        self.connection.authorizer(Some(move |context: AuthContext<'_>| guard.judge(&context)))?;
+        self.connection.progress_handler(STEPS_PER_TICK as i32, Some(move || meter.tick()))?;
+        Ok(())
+    }
+
+    /// Puts a policy in force until the guard is dropped.
+    pub(crate) fn enforce(&self, policy: Policy) -> impl Drop {
+        struct Restore<'a>(&'a Guard, Policy);
+        impl Drop for Restore<'_> {
+            fn drop(&mut self) {
+                let mut state = self.0.0.lock();
+                (state.policy, state.refusal) = (self.1, None);
+            }
+        }
+        Restore(&self.guard, std::mem::replace(&mut self.guard.0.lock().policy, policy))
+    }
+
+    /// Runs `work` under a policy, and gives a refusal its reason.
+    pub(crate) fn under<T>(&self, policy: Policy, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let _policy = self.enforce(policy);
+        work().map_err(|error| self.with_refusal(error))
+    }
+
+    /// Runs statements of our own in the midst of somebody else's.
+    pub(crate) fn as_ourselves<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.under(Policy::Free, work)
+    }
+
+    /// Runs `work` with a bound on the length of any one value, so that no huge one is ever built.
+    pub(crate) fn with_values_up_to<T>(&self, bytes: usize, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let length = rusqlite::limits::Limit::SQLITE_LIMIT_LENGTH;
+        let before = self.limit(length)?;
+        self.set_limit(length, i32::try_from(bytes.max(256 << 20)).unwrap_or(i32::MAX).min(before))?;
+        let outcome = work();
+        self.set_limit(length, before)?;
+        outcome.map_err(|error| match error.code() {
+            ErrorCode::TooLarge => {
+                Error::new(ErrorCode::ResultTooLarge, "the query makes a value that is too large")
+            }
+            _ => error,
+        })
+    }
+
+    pub(crate) fn with_refusal(&self, error: Error) -> Error {
+        match self.guard.0.lock().refusal.take() {
+            Some(reason) if error.message().contains("authoriz") => Error::new(ErrorCode::Forbidden, reason),
+            _ => error,
+        }
+    }
+
+    pub(crate) fn take_seen(&self) -> Seen {
+        std::mem::take(&mut self.guard.0.lock().seen)
+    }
+
+    /// Runs `work`, and reports what the statements that it prepared read and call.
+    pub(crate) fn accesses<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Accesses)> {
+        self.guard.0.lock().accesses = Some(Accesses::default());
+        let outcome = work();
+        let accesses = self.guard.0.lock().accesses.take().unwrap_or_default();
+        Ok((outcome?, accesses))
+    }
+
+    /// Prepares `sql`, provided that it is exactly one read-only query.
+    pub(crate) fn prepare_query(&self, sql: &str) -> Result<Statement<'_>> {
+        let not_a_query =
+            |why: &str| Error::new(ErrorCode::NotAQuery, format!("expected one read-only query, but {why}"));
+        let sql = tokens::skip_blanks(sql);
+        if sql.is_empty() {
+            return Err(not_a_query("the text is empty"));
+        } else if sql.contains('\0') {
+            return Err(Error::new(ErrorCode::Syntax, "the SQL contains a NUL character"));
+        } else if tokens::starts_with(sql, &OTHER_STATEMENTS) {
+            return Err(not_a_query("this is another kind of statement"));
+        }
+        let prepared = self.under(Policy::Restricted, || match self.prepare(sql) {
+            Err(rusqlite::Error::MultipleStatement) => Err(not_a_query("there are several statements")),
+            prepared => Ok(prepared?),
+        });
+        match prepared {
+            Ok(statement) if statement.readonly() => Ok(statement),
+            Ok(_) => Err(not_a_query("this statement writes")),
+            Err(error) if error.code() != ErrorCode::NotAQuery && has_second_statement(sql) => {
+                Err(not_a_query("there are several statements"))
+            }
+            Err(error) => Err(self.with_suggestion(error)),
+        }
+    }
+
+    /// Adds the nearest table's name to a complaint about an unknown one.
+    pub(crate) fn with_suggestion(&self, error: Error) -> Error {
+        let Some(typed) = error.message().strip_prefix("no such table: ").filter(|typed| typed.len() < 200)
+        else {
+            return error;
+        };
+        let typed = typed.strip_prefix("main.").unwrap_or(typed).to_lowercase();
+        let names = self
+            .rows("SELECT name FROM sqlite_master WHERE type IN ('table', 'view')", &[])
+            .unwrap_or_default();
+        let names = names.iter().map(|row| row[0].to_string()).filter(|name| !super::is_internal(name));
+        match names.map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name)).min() {
+            Some((distance, name)) if distance <= 1 + typed.len() / 3 => {
+                error.reworded(format!("{error} (did you mean {name}?)"))
+            }
+            _ => error,
+        }
+    }
+
+    /// Runs a cached statement that returns nothing.
+    pub(crate) fn run(&self, sql: &str) -> Result<()> {
+        self.prepare_cached(sql)?.raw_execute()?;
+        Ok(())
+    }
+
+    /// Runs a cached statement that returns one integer.
+    pub(crate) fn integer(&self, sql: &str) -> Result<i64> {
+        Ok(self.prepare_cached(sql)?.query_row((), |row| row.get(0))?)
+    }
+
+    /// Runs a cached statement and hands each row to `take`. Parameters beyond its last are left out.
+    pub(crate) fn each_row<'v>(
+        &self,
+        sql: &str,
+        params: impl IntoIterator<Item = &'v Value>,
+        mut take: impl FnMut(Vec<Value>) -> Result<()>,
+    ) -> Result<()> {
+        let mut statement = self.prepare_cached(sql)?;
+        bind(&mut statement, params)?;
+        let mut rows = statement.raw_query();
+        while let Some(row) = rows.next()? {
+            take(read_row(row)?)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn rows<'v>(
+        &self,
+        sql: &str,
+        params: impl IntoIterator<Item = &'v Value>,
+    ) -> Result<Vec<Vec<Value>>> {
+        let mut rows = Vec::new();
+        self.each_row(sql, params, |row| Ok(rows.push(row)))?;
+        Ok(rows)
+    }
+
+    /// Ends the open transaction, if SQLite has not done so itself.
+    pub(crate) fn roll_back(&self) {
+        if !self.is_autocommit()
+            && let Err(error) = self.execute_batch("ROLLBACK")
+        {
+            tracing::error!(%error, "rollback failed");
+        }
+    }
+}
+
+const OTHER_STATEMENTS: [&str; 20] = [
+    "ALTER",
+    "ANALYZE",
+    "ATTACH",
+    "BEGIN",
+    "COMMIT",
+    "CREATE",
+    "DELETE",
+    "DETACH",
+    "DROP",
+    "END",
+    "EXPLAIN",
+    "INSERT",
+    "PRAGMA",
+    "REINDEX",
+    "RELEASE",
+    "REPLACE",
+    "ROLLBACK",
+    "SAVEPOINT",
+    "UPDATE",
+    "VACUUM",
+];
+
+fn has_second_statement(sql: &str) -> bool {
+    let tokens = if sql.contains(';') { tokens::tokenize(sql).unwrap_or_default() } else { Vec::new() };
+    tokens.iter().skip_while(|token| !token.is(";")).any(|token| !token.is(";"))
+}
+
+pub(crate) fn bind<'v>(
+    statement: &mut Statement<'_>,
+    params: impl IntoIterator<Item = &'v Value>,
+) -> Result<()> {
+    for (slot, value) in (1..=statement.parameter_count()).zip(params) {
+        statement.raw_bind_parameter(slot, value.as_param())?;
+    }
+    Ok(())
+}
+
+pub(crate) fn read_row(row: &rusqlite::Row<'_>) -> Result<Vec<Value>> {
+    let width = row.as_ref().column_count();
+    let mut values = Vec::with_capacity(width);
+    for column in 0..width {
+        values.push(row.get_ref(column)?.into());
+    }
+    Ok(values)
+}
+
+impl Deref for Session {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.connection
+    }
+}
+
+impl DerefMut for Session {
+    fn deref_mut(&mut self) -> &mut Connection {
+        &mut self.connection
+    }
+}
