@@ -102,7 +102,7 @@ async fn print_lines(mut updates: Updates, json: bool) -> Outcome {
 fn print_update(out: &mut impl Write, replica: &mut Replica, update: &Update) -> Outcome {
     let cells =
         |row: &Row| row.values().iter().map(|value| safe(&value.to_string())).collect::<Vec<_>>().join("\t");
-    let Update::Delta { version, hash, operations } = update else {
+    let Update::Delta { operations, .. } = update else {
         let rows = replica.apply(update)?;
         if let Update::Stalled { error, .. } = update {
             note(&format!("stalled: {error}"));
@@ -112,19 +112,13 @@ fn print_update(out: &mut impl Write, replica: &mut Replica, update: &Update) ->
         return Ok(rows.iter().try_for_each(|row| writeln!(out, "+\t{}", cells(row)))?);
     };
     for operation in operations.iter() {
-        let before = replica.rows().clone();
-        let after = replica.apply(&Update::Delta {
-            version: *version,
-            hash: hash.clone(),
-            operations: [operation.clone()].into(),
-        })?;
-        let (mark, row) = match operation {
-            Operation::Insert { at, .. } => ('+', &after[*at]),
-            Operation::Delete { at, .. } => ('-', &before[*at]),
-            Operation::Update { at, .. } | Operation::Set { at, .. } => ('~', &after[*at]),
-            Operation::Move { to, .. } => ('>', &after[*to]),
+        let mark = match operation {
+            Operation::Insert { .. } => '+',
+            Operation::Delete { .. } => '-',
+            Operation::Update { .. } | Operation::Set { .. } => '~',
+            Operation::Move { .. } => '>',
         };
-        writeln!(out, "{mark}\t{}", cells(row))?;
+        writeln!(out, "{mark}\t{}", cells(&replica.step(operation)?))?;
     }
     Ok(())
 }

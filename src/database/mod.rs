@@ -143,6 +143,19 @@ impl Database {
         Ok(Executed { version, ..executed })
     }
 
+    #[cfg(feature = "postgres")]
+    pub(crate) fn execute_each(&self, statements: &[String], allowance: &Allowance) -> Result<Vec<Executed>> {
+        let (params, limits) = (Params::default(), &self.shared().limits);
+        let run = |tx: &Transaction<'_>| {
+            statements
+                .iter()
+                .map(|sql| tx.run_untrusted(sql, &params, &Allowance::default(), limits))
+                .collect()
+        };
+        let all = |tx: &Transaction<'_>| -> Result<_> { tx.session.meter.within(allowance, || run(tx)) };
+        Ok(self.engine().write(all)?.0)
+    }
+
     /// Runs a script, and returns the version after it. As with rusqlite, each statement commits by
     /// itself unless the script has its own `BEGIN` and `COMMIT`.
     ///

@@ -36,8 +36,6 @@ impl Replica {
     /// # Errors
     /// If a delta does not fit the rows held, because an update was skipped. The replica is then unchanged.
     pub fn apply(&mut self, update: &Update) -> Result<&Rows> {
-        let misfit =
-            || Error::bad_request("the update does not fit the rows held: an earlier one was skipped");
         match update {
             Update::Snapshot { rows, .. } => self.rows = rows.clone(),
             Update::Delta { .. } | Update::Current { .. } if self.rows.columns().is_empty() => {
@@ -47,7 +45,7 @@ impl Replica {
                 let mut rows = self.rows.clone();
                 operations
                     .iter()
-                    .try_for_each(|operation| operate(&mut rows, operation))
+                    .try_for_each(|operation| operate(&mut rows, operation).map(drop))
                     .ok_or_else(misfit)?;
                 self.rows = rows;
             }
@@ -56,6 +54,12 @@ impl Replica {
         self.error = if let Update::Stalled { error, .. } = update { Some(error.clone()) } else { None };
         (self.version, self.hash) = (update.version(), update.hash().cloned());
         Ok(&self.rows)
+    }
+
+    /// Applies one operation, and returns the whole row that it was about.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn step(&mut self, operation: &Operation) -> Result<Row> {
+        operate(&mut self.rows, operation).ok_or_else(misfit)
     }
 
     /// The current rows.
@@ -79,12 +83,13 @@ impl Replica {
     }
 }
 
-/// A row that is put back is a new allocation: rows that two versions share keep their order.
-fn operate(rows: &mut Rows, operation: &Operation) -> Option<()> {
+/// Returns the row that was put in, or else taken out. A row that is put back is a new allocation,
+/// because rows that two versions share must keep their order.
+fn operate(rows: &mut Rows, operation: &Operation) -> Option<Row> {
     let mut take = |at, key: &Option<_>| rows.remove(at).filter(|row| row.key_values() == *key);
     let (at, row) = match operation {
         Operation::Insert { at, row } => (*at, row.clone()),
-        Operation::Delete { at, key } => return take(*at, key).map(drop),
+        Operation::Delete { at, key } => return take(*at, key),
         Operation::Update { at, key, row } => take(*at, key).map(|_| (*at, row.clone()))?,
         Operation::Move { from, to, key } => {
             let values = take(*from, key)?.values().to_vec();
@@ -98,5 +103,9 @@ fn operate(rows: &mut Rows, operation: &Operation) -> Option<()> {
             (*at, Row::new(rows.header(), values))
         }
     };
-    (at <= rows.len()).then(|| rows.insert(at, row))
+    (at <= rows.len()).then(|| rows.insert(at, row.clone())).map(|()| row)
+}
+
+fn misfit() -> Error {
+    Error::bad_request("the update does not fit the rows held: an earlier one was skipped")
 }

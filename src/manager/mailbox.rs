@@ -23,7 +23,7 @@ pub(crate) struct Packet {
     /// The result after it.
     pub(super) rows: Option<Rows>,
     /// The memory that it keeps alive, roughly.
-    pub(super) weight: usize,
+    pub(crate) weight: usize,
     /// The bytes that selective updates left out.
     pub(super) saved: usize,
     /// Its form on the wire, made by the first transport to send it.

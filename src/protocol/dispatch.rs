@@ -239,6 +239,13 @@ impl Dispatcher {
         self.service.db.execute_within(sql, params, &self.allowance())
     }
 
+    /// Runs statements as one transaction, and reports on each.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn execute_each(&self, statements: &[String]) -> Result<Vec<Executed>> {
+        self.service.check_writes()?;
+        self.service.db.execute_each(statements, &self.allowance())
+    }
+
     pub(crate) fn query(&self, sql: &str, params: &Params) -> Result<Committed<Rows>> {
         self.service.db.query_within(sql, params, &self.allowance())
     }

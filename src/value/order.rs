@@ -102,7 +102,10 @@ mod tests {
             let collation = Collation::named(name).unwrap();
             let sql = format!("SELECT (?1 > ?2 COLLATE {name}) - (?1 < ?2 COLLATE {name})");
             for (a, b) in values[1..].iter().flat_map(|a| values[1..].iter().map(move |b| (a, b))) {
-                let expected = db.query_row(&sql, (a, b), |row| row.get::<_, i32>(0)).unwrap().cmp(&0);
+                let expected = db
+                    .query_row(&sql, (a.as_param(), b.as_param()), |row| row.get::<_, i32>(0))
+                    .unwrap()
+                    .cmp(&0);
                 assert_eq!(collation.compare(a, b), expected, "{a:?} {b:?} {name}");
                 assert_eq!(
                     collation.canonical(a) == collation.canonical(b),

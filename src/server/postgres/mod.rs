@@ -1,1 +1,39 @@
-pub(super) async fn serve(_: &super::Server, _: tokio::net::TcpListener) {}
+//! The PostgreSQL wire protocol. pgwire supplies the messages and SCRAM.
+//!
+//! `startup` lets a client in, `session` answers its messages, `command` reads what a statement
+//! is, `run` carries it out, and `cursor` turns updates into rows. `describe` and `types` put
+//! PostgreSQL's types on SQLite's values.
+
+mod command;
+mod cursor;
+mod describe;
+mod fault;
+mod run;
+mod session;
+mod startup;
+mod types;
+mod wire;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+
+use super::Server;
+
+pub(super) async fn serve(server: &Server, listener: TcpListener) {
+    let door = Arc::new(startup::Door::new(server));
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            () = server.0.tickets.closing() => return,
+        };
+        match accepted {
+            Ok((stream, _)) => drop(tokio::spawn(door.clone().admit(stream))),
+            Err(error) => {
+                tracing::warn!(%error, "cannot accept a PostgreSQL client");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}

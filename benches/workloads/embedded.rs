@@ -1,0 +1,192 @@
+//! The workloads that run in one process.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use livelite::Database;
+
+use crate::fixture::*;
+use crate::report::{at_most, cheaper, interleave, line, memory, micros};
+
+/// The latency of an insert with `count` subscriptions, and that of a bare one.
+fn insert_latency(sql: &'static str, count: i64) -> [f64; 2] {
+    let fixture = Fixture::new();
+    let (db, bare) = (fixture.live("live.db"), fixture.bare("bare.db"));
+    let (mut rooms, mut next) = (Rooms::new(&db, sql, count), messages(0..count.min(1000)));
+    let times =
+        interleave(20, [(200, &mut || rooms.insert()), (200, &mut || bare_write(&bare, INSERT, next()))]);
+    rooms.check();
+    assert_eq!(db.manager().metrics().reruns, 0);
+    times
+}
+
+pub fn rooms() {
+    for count in [1, 1000, 100_000] {
+        at_most(&format!("rooms, N = {count}"), insert_latency(ROOM, count), "bare", 2.5);
+    }
+}
+
+/// The data for the chart in the manual.
+pub fn curve() {
+    for count in [1, 10, 100, 1000, 10_000, 100_000] {
+        let ([live, bare], fixture) = (insert_latency(ROOM, count), Fixture::new());
+        let connection = fixture.bare("bare.db");
+        let all = || (0..count).map(|room| rerun(&connection, ROOM, [room])).sum();
+        let [reruns] = interleave(3, [(1, &mut { all })]);
+        println!("{count} {live:.1} {bare:.1} {:.1}", bare + reruns);
+    }
+}
+
+pub fn wide() {
+    let fixture = Fixture::new();
+    let (db, bare) = (fixture.live("live.db"), fixture.bare("bare.db"));
+    let mut watcher = Watcher::new(&db, WIDE, ());
+    let times = interleave(
+        10,
+        [(200, &mut wide_updates(&db, &mut watcher, 50_000)), (2, &mut || rerun(&bare, WIDE, ()))],
+    );
+    watcher.check(&db, WIDE, ());
+    cheaper("wide", times, "rerun", 200.0);
+}
+
+pub fn unwatched() {
+    let fixture = Fixture::new();
+    let (db, mut bare) = (fixture.live("live.db"), fixture.bare("bare.db"));
+    let mut rooms = Rooms::new(&db, ROOM, 1000);
+    let thousand = |connection: &livelite::rusqlite::Connection,
+                    next: &mut dyn FnMut() -> (i64, i64, i64)| {
+        let mut statement = connection.prepare_cached(INSERT)?;
+        (0..1000).try_for_each(|_| statement.execute(next()).map(drop)).map_err(livelite::Error::from)
+    };
+    let (mut for_live, mut for_bare) = (messages(1000..2000), messages(1000..2000));
+    let mut live = || micros(|| _ = db.write(|tx| thousand(tx, &mut for_live)).unwrap());
+    let mut bare = || {
+        micros(|| {
+            let tx = bare.transaction().unwrap();
+            thousand(&tx, &mut for_bare).unwrap();
+            tx.commit().unwrap();
+        })
+    };
+    at_most("unwatched", interleave(40, [(1, &mut live), (1, &mut bare)]), "bare", 1.5);
+    rooms.check();
+    assert_eq!(db.manager().metrics().patches, 0);
+}
+
+pub fn subscribe() {
+    let fixture = Fixture::new();
+    let (db, bare) = (fixture.live("live.db"), fixture.bare("bare.db"));
+    let _others = Rooms::new(&db, ROOM, 500);
+    let (mut for_live, mut for_bare) = (messages(500..1000), messages(500..1000));
+    let mut live = || {
+        let mut kept = None;
+        micros(|| {
+            let mut subscription = db.subscribe(ROOM, [for_live().0]).unwrap();
+            kept = Some((subscription.blocking_recv().unwrap().unwrap(), subscription));
+        })
+    };
+    at_most(
+        "subscribe",
+        interleave(20, [(100, &mut live), (100, &mut || rerun(&bare, ROOM, [for_bare().0]))]),
+        "rerun",
+        3.0,
+    );
+}
+
+pub fn fan_out() {
+    const SUBSCRIBERS: usize = 10_000;
+    let fixture = Fixture::new();
+    let (db, mut next) = (fixture.live("live.db"), messages(0..1));
+    let mut watchers: Vec<_> = (0..SUBSCRIBERS).map(|_| Watcher::new(&db, ROOM, [0])).collect();
+    let mut channels: Vec<_> = (0..SUBSCRIBERS).map(|_| tokio::sync::mpsc::channel(16)).collect();
+    let mut live = || {
+        let time = micros(|| _ = db.execute(INSERT, next()).unwrap());
+        watchers.iter_mut().for_each(Watcher::drain);
+        time / SUBSCRIBERS as f64
+    };
+    let mut tokio = || {
+        let message = Arc::new([0u8; 64]);
+        let time =
+            micros(|| channels.iter().for_each(|(sender, _)| sender.try_send(message.clone()).unwrap()));
+        channels.iter_mut().for_each(|(_, receiver)| drop(receiver.try_recv().unwrap()));
+        time / SUBSCRIBERS as f64
+    };
+    at_most("fan-out", interleave(10, [(5, &mut live), (5, &mut tokio)]), "channel send", 3.0);
+    watchers[SUBSCRIBERS - 1].check(&db, ROOM, [0]);
+    assert_eq!(db.manager().metrics().patches, 55, "one evaluation for each insert");
+}
+
+pub fn idle() {
+    let fixture = Fixture::new();
+    let db = Database::open(fixture.path("live.db")).unwrap();
+    db.execute_batch(&schema(1000)).unwrap();
+    let resident = || memory(std::process::id(), "VmRSS");
+    let before = resident();
+    let _held: Vec<_> =
+        (0..100_000).map(|room| Watcher::new(&db, ROOM, [1000 + room]).subscription).collect();
+    let each = (resident() - before) / 100_000.0;
+    let cpu = || {
+        let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+        let times =
+            threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok());
+        times.filter_map(|time| time.split(' ').next()?.parse::<f64>().ok()).sum::<f64>()
+    };
+    let started = cpu();
+    std::thread::sleep(Duration::from_secs(2));
+    line(
+        "idle",
+        &format!("{each:.2} KiB each"),
+        "≤ 2",
+        each <= 2.0,
+        &format!("{:.2}% of a core", (cpu() - started) / 2e7),
+    );
+}
+
+pub fn group() {
+    let fixture = Fixture::new();
+    let (db, bare, mut next) = (fixture.live("live.db"), fixture.bare("bare.db"), messages(0..1000));
+    let mut watcher = Watcher::new(&db, GROUP, ());
+    let mut live = || watcher.after(|| _ = db.execute(INSERT, next()).unwrap());
+    cheaper(
+        "group",
+        interleave(10, [(200, &mut live), (2, &mut || rerun(&bare, GROUP, ()))]),
+        "rerun",
+        500.0,
+    );
+    watcher.check(&db, GROUP, ());
+}
+
+pub fn join() {
+    at_most("join, insert", insert_latency(ROOM_WITH_NAMES, 1000), "bare", 3.5);
+    let fixture = Fixture::new();
+    let (db, bare) = (fixture.live("live.db"), fixture.bare("bare.db"));
+    let (mut rooms, mut step) = (Rooms::new(&db, ROOM_WITH_NAMES, 1000), 0);
+    // Every update is in its mailbox when the write returns.
+    let mut rename = || {
+        step += 1;
+        let time = micros(|| {
+            _ = db
+                .execute("UPDATE users SET name = 'name ' || ? WHERE id = ?", (step, step * 7919 % 9973 + 1))
+                .unwrap()
+        });
+        rooms.watchers.iter_mut().for_each(Watcher::drain);
+        time
+    };
+    let mut all = || (0..1000).map(|room| rerun(&bare, ROOM_WITH_NAMES, [room])).sum();
+    cheaper("join, rename", interleave(10, [(50, &mut rename), (1, &mut all)]), "all reruns", 30.0);
+    rooms.check();
+}
+
+pub fn bulk() {
+    const ALL: &str = "UPDATE messages SET ts = ts + 1";
+    let fixture = Fixture::new();
+    let (db, bare) = (fixture.live("live.db"), fixture.bare("bare.db"));
+    let mut watcher = Watcher::new(&db, WIDE, ());
+    let mut live = || watcher.after(|| _ = db.execute(ALL, ()).unwrap());
+    let [live, write, once] = interleave(
+        9,
+        [(1, &mut live), (1, &mut || bare_write(&bare, ALL, ())), (1, &mut || rerun(&bare, WIDE, ()))],
+    );
+    watcher.check(&db, WIDE, ());
+    let (reruns, detail) = ((live - write) / once, format!("{live:.0} µs; bare {write:.0}, rerun {once:.0}"));
+    line("bulk", &format!("bare + {reruns:.2} × rerun"), "≤ 3", reruns <= 3.0, &detail);
+}

@@ -1,0 +1,57 @@
+//! The workloads of `docs/benchmarks.md`, each as a ratio to a baseline from the same run.
+//!
+//!     cargo bench                  all that have a target, apart from `replica`
+//!     cargo bench -- rooms wide    just these
+
+mod embedded;
+mod fixture;
+mod limits;
+mod peers;
+mod processes;
+mod replica;
+mod report;
+mod server;
+
+use std::process::{Command, ExitCode};
+
+const USUAL: [(&str, fn()); 12] = [
+    ("rooms", embedded::rooms),
+    ("wide", embedded::wide),
+    ("unwatched", embedded::unwatched),
+    ("subscribe", embedded::subscribe),
+    ("fan-out", embedded::fan_out),
+    ("idle", embedded::idle),
+    ("group", embedded::group),
+    ("join", embedded::join),
+    ("bulk", embedded::bulk),
+    ("tracked", processes::tracked),
+    ("server", server::run),
+    ("slow", limits::slow),
+];
+const ON_REQUEST: [(&str, fn()); 6] = [
+    ("scale", limits::scale),
+    ("replica", replica::run),
+    ("curve", embedded::curve),
+    ("peers", peers::run),
+    ("bare-server", server::bare),
+    ("crowd", server::crowd),
+];
+
+fn main() -> ExitCode {
+    let names: Vec<String> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
+    if let [name] = names.as_slice() {
+        let Some((_, workload)) = USUAL.iter().chain(&ON_REQUEST).find(|(known, _)| known == name) else {
+            eprintln!("there is no workload {name}");
+            return ExitCode::from(2);
+        };
+        workload();
+        return ExitCode::SUCCESS;
+    }
+    // A process each, so that none inherits another's heap.
+    let names = if names.is_empty() { USUAL.map(|(name, _)| name.to_owned()).into() } else { names };
+    let run = |name: &&String| {
+        !Command::new(std::env::current_exe().unwrap()).arg(name).status().unwrap().success()
+    };
+    if names.iter().filter(run).count() == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

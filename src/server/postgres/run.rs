@@ -1,0 +1,419 @@
+//! Carrying statements out.
+//!
+//! A write commits at once, so one inside a transaction block is refused: `ROLLBACK` could not take
+//! it back, and waiting for `COMMIT` would let an idle client hold the writer. A whole transaction
+//! in one simple query has neither problem, and runs as one.
+
+use std::future::{pending, poll_fn};
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
+use std::time::Duration;
+
+use pgwire::messages::PgWireBackendMessage as Backend;
+use pgwire::messages::copy::CopyOutResponse;
+use pgwire::messages::extendedquery::PortalSuspended;
+use pgwire::messages::response::{CommandComplete, EmptyQueryResponse, TransactionStatus};
+
+use super::command::Command;
+use super::cursor::{Cursor, live_columns};
+use super::describe::Shape;
+use super::fault::{Fault, Outcome};
+use super::session::{Portal, Session, check_room};
+use super::types::{self, Column, Type};
+use crate::manager::Item;
+use crate::protocol::Dispatcher;
+use crate::sqlite::tokens::{skip_blanks, starts_with};
+use crate::{Query, Value};
+
+fn tag(sql: &str, is_write: bool, rows: u64) -> String {
+    let mut words = skip_blanks(sql)
+        .split(|c: char| !c.is_ascii_alphabetic())
+        .filter(|word| !word.is_empty())
+        .map(str::to_uppercase);
+    let is_verb = |word: &String| ["INSERT", "REPLACE", "UPDATE", "DELETE"].contains(&word.as_str());
+    let verb =
+        if starts_with(sql, &["WITH"]) { words.find(is_verb) } else { words.next() }.unwrap_or_default();
+    match verb.as_str() {
+        _ if !is_write => format!("SELECT {rows}"),
+        "INSERT" | "REPLACE" => format!("INSERT 0 {rows}"),
+        "UPDATE" | "DELETE" => format!("{verb} {rows}"),
+        _ => format!(
+            "{verb} {}",
+            words
+                .find(|word| ["TABLE", "INDEX", "VIEW", "TRIGGER"].contains(&word.as_str()))
+                .unwrap_or_default()
+        ),
+    }
+}
+
+fn writes_in_block() -> Fault {
+    let advice = "use autocommit, or send BEGIN, the statements and COMMIT together in one simple query";
+    Fault::new("0A000", format!("a write inside an open transaction block is not supported: {advice}"))
+}
+
+fn no_cursor(name: &str) -> Fault {
+    Fault::new("34000", format!("cursor {name} does not exist"))
+}
+
+impl Session<'_> {
+    /// Runs work on a blocking thread, and interrupts it if the client cancels or leaves.
+    pub(super) async fn blocking<T: Send + 'static>(
+        &mut self,
+        work: impl FnOnce(&Dispatcher) -> crate::Result<T> + Send + 'static,
+    ) -> Outcome<T> {
+        let dispatcher = self.ticket.dispatcher.clone();
+        dispatcher.cancel.store(false, Relaxed);
+        let mut work = std::pin::pin!(crate::server::blocking(move || work(&dispatcher)));
+        let reason = tokio::select! {
+            outcome = &mut work => return Ok(outcome?),
+            _ = self.cancelled.changed() => Fault::cancelled(),
+            fault = self.wire.left() => fault,
+        };
+        self.ticket.dispatcher.interrupt();
+        // A write that has committed all the same must be reported as done.
+        work.await.map_err(|_| reason).inspect(|_| self.cancelled.mark_changed())
+    }
+
+    pub(super) fn check_usable(&self, command: &Command) -> Outcome {
+        match command {
+            Command::Commit | Command::Rollback | Command::RollbackToSavepoint | Command::Empty => Ok(()),
+            _ if self.status != TransactionStatus::Error => Ok(()),
+            _ => Err(Fault::new(
+                "25P02",
+                "current transaction is aborted, commands ignored until end of transaction block",
+            )),
+        }
+    }
+
+    async fn complete(&mut self, tag: &str) -> Outcome {
+        self.wire.send(Backend::CommandComplete(CommandComplete::new(tag.trim_end().into()))).await
+    }
+
+    /// Runs the several statements of a simple query as one transaction, if any of them may write.
+    pub(super) async fn run_as_one(&mut self, commands: &[Command]) -> Outcome<bool> {
+        let is_read = |sql: &str| starts_with(sql, &["SELECT", "VALUES"]);
+        if commands.len() < 2
+            || commands.iter().all(|command| !matches!(command, Command::Sql(sql) if !is_read(sql)))
+        {
+            return Ok(false);
+        }
+        let (inner, is_block) = match commands {
+            [Command::Begin, inner @ .., Command::Commit] => (inner, true),
+            _ => (commands, false),
+        };
+        let statements = inner
+            .iter()
+            .map(|command| if let Command::Sql(sql) = command { Some(sql.clone()) } else { None });
+        let statements: Vec<String> = statements
+            .collect::<Option<_>>()
+            .filter(|_| self.status == TransactionStatus::Idle)
+            .ok_or_else(writes_in_block)?;
+        let run = |dispatcher: &Dispatcher| {
+            let results = dispatcher.execute_each(&statements)?.into_iter().zip(statements);
+            Ok(results
+                .map(|(done, sql)| {
+                    (
+                        Shape::undeclared(&done.rows).columns(dispatcher, &sql, &[], Some(&done.rows)),
+                        done,
+                        sql,
+                    )
+                })
+                .collect::<Vec<_>>())
+        };
+        let results = self.blocking(run).await?;
+        if is_block {
+            self.complete("BEGIN").await?;
+        }
+        for (columns, done, sql) in results {
+            if !columns.is_empty() {
+                self.wire.send(types::description(&columns, &[])).await?;
+            }
+            let sent = self.send_ready(&mut Cursor::over(columns, &done.rows), usize::MAX, Some(&[])).await?;
+            self.complete(&tag(&sql, !is_read(&sql), if is_read(&sql) { sent as u64 } else { done.changes }))
+                .await?;
+        }
+        if is_block {
+            self.complete("COMMIT").await?;
+        }
+        Ok(true)
+    }
+
+    /// The columns that a portal returns. If it `is_bound`, a read is run, and typed by its own rows.
+    pub(super) async fn columns(
+        &mut self,
+        portal: &mut Portal,
+        is_bound: bool,
+    ) -> Outcome<Option<Vec<Column>>> {
+        let columns = match &portal.statement.command {
+            Command::Show(name) => vec![Column { name: name.clone(), kind: Type::Text }],
+            Command::Fetch { name, .. } => {
+                self.cursors.get(name).ok_or_else(|| no_cursor(name))?.columns.clone()
+            }
+            Command::Sql(_) if is_bound && !portal.statement.shape.is_write => {
+                self.result(portal).await?.0.columns.clone()
+            }
+            Command::Sql(_) | Command::Subscribe(_) => self.sampled_columns(portal).await?,
+            _ => Vec::new(),
+        };
+        Ok(Some(columns).filter(|columns| !columns.is_empty()))
+    }
+
+    async fn sampled_columns(&mut self, portal: &mut Portal) -> Outcome<Vec<Column>> {
+        if let Some(columns) = portal.statement.columns.clone().filter(|columns| !columns.is_empty()) {
+            return Ok(columns);
+        }
+        let (statement, values) = (portal.statement.clone(), portal.values.clone());
+        let own = move |dispatcher: &Dispatcher| {
+            Ok(statement.shape.columns(
+                dispatcher,
+                statement.command.sql().unwrap_or_default(),
+                &values,
+                None,
+            ))
+        };
+        let own = self.blocking(own).await?;
+        Ok(portal
+            .statement
+            .columns
+            .insert(if is_live(&portal.statement.command) { live_columns(own) } else { own })
+            .clone())
+    }
+
+    /// Runs the portal's statement, unless it has run.
+    async fn result<'p>(&mut self, portal: &'p mut Portal) -> Outcome<&'p mut (Cursor, u64)> {
+        let result = match portal.result.take() {
+            Some(result) => result,
+            None if is_live(&portal.statement.command) => (self.subscribe(portal).await?, 0),
+            None if portal.statement.shape.is_write && self.status != TransactionStatus::Idle => {
+                return Err(self
+                    .ticket
+                    .dispatcher
+                    .service
+                    .check_writes()
+                    .map_or_else(Into::into, |()| writes_in_block()));
+            }
+            None => {
+                let (statement, values) = (portal.statement.clone(), portal.values.clone());
+                let run = move |dispatcher: &Dispatcher| {
+                    let (sql, params) =
+                        (statement.command.sql().unwrap_or_default(), statement.shape.bind(&values));
+                    let is_write = statement.shape.is_write && matches!(statement.command, Command::Sql(_));
+                    let (rows, changes) = if is_write {
+                        dispatcher.execute(sql, &params).map(|done| (done.rows, done.changes))?
+                    } else {
+                        (dispatcher.query(sql, &params)?.value, 0)
+                    };
+                    let told = statement.columns.filter(|columns| !columns.is_empty());
+                    Ok((
+                        told.unwrap_or_else(|| {
+                            statement.shape.columns(dispatcher, sql, &values, Some(&rows))
+                        }),
+                        rows,
+                        changes,
+                    ))
+                };
+                let (columns, rows, changes) = self.blocking(run).await?;
+                if !rows.columns().iter().eq(columns.iter().map(|column| &column.name)) {
+                    return Err(Fault::new("0A000", "cached plan must not change result type"));
+                }
+                (Cursor::over(columns, &rows), changes)
+            }
+        };
+        Ok(portal.result.insert(result))
+    }
+
+    async fn subscribe(&mut self, portal: &mut Portal) -> Outcome<Cursor> {
+        let (columns, statement) = (self.sampled_columns(portal).await?, &portal.statement);
+        let mut query = Query::new(statement.command.sql().unwrap_or_default())
+            .params(statement.shape.bind(&portal.values));
+        query.label =
+            if let Command::Declare { name, .. } = &statement.command { Some(name.clone()) } else { None };
+        self.subscriptions += 1;
+        let id = self.subscriptions.to_string();
+        Ok(Cursor::live(columns, self.blocking(move |dispatcher| dispatcher.subscribe(&id, query)).await?))
+    }
+
+    pub(super) async fn execute(&mut self, portal: &mut Portal, most: usize) -> Outcome {
+        let (command, formats) = (portal.statement.command.clone(), portal.formats.clone());
+        self.check_usable(&command)?;
+        let tag = match command {
+            Command::Empty => {
+                return self.wire.send(Backend::EmptyQueryResponse(EmptyQueryResponse::new())).await;
+            }
+            Command::Begin => self.enter(TransactionStatus::Transaction, "BEGIN"),
+            Command::Commit if self.status != TransactionStatus::Error => {
+                self.enter(TransactionStatus::Idle, "COMMIT")
+            }
+            Command::Commit | Command::Rollback => self.enter(TransactionStatus::Idle, "ROLLBACK"),
+            Command::RollbackToSavepoint | Command::Ignored("SAVEPOINT")
+                if self.status == TransactionStatus::Idle =>
+            {
+                return Err(Fault::new("25P01", "savepoints can only be used in transaction blocks"));
+            }
+            Command::RollbackToSavepoint => self.enter(TransactionStatus::Transaction, "ROLLBACK"),
+            Command::Ignored(tag) => tag.into(),
+            Command::Set(name, value) => {
+                check_room(self.settings.len(), "settings")?;
+                self.settings.insert(name.chars().take(64).collect(), value.chars().take(1024).collect());
+                "SET".into()
+            }
+            Command::Show(name) => {
+                let value = self.settings.get(&name).ok_or_else(|| {
+                    Fault::new("42704", format!("unrecognized configuration parameter {name}"))
+                })?;
+                self.wire
+                    .send(types::data_row(
+                        &[Column { name, kind: Type::Text }],
+                        &[Value::from(value)],
+                        &formats,
+                    )?)
+                    .await?;
+                "SHOW".into()
+            }
+            Command::Close(Some(name)) => {
+                self.cursors.remove(&name).map(|_| "CLOSE CURSOR".into()).ok_or_else(|| no_cursor(&name))?
+            }
+            Command::Close(None) => {
+                self.cursors.clear();
+                "CLOSE CURSOR ALL".into()
+            }
+            Command::Declare { name, .. } if self.cursors.contains_key(&name) => {
+                return Err(Fault::new("42P03", format!("cursor {name} already exists")));
+            }
+            Command::Declare { name, .. } => {
+                check_room(self.cursors.len(), "cursors")?;
+                self.result(portal).await?;
+                self.cursors.extend(portal.result.take().map(|(cursor, _)| (name, cursor)));
+                "DECLARE CURSOR".into()
+            }
+            Command::Fetch { name, count, timeout } => {
+                // After an error, a cancel among them, the cursor is not put back, which ends its subscription.
+                let mut cursor = self.cursors.remove(&name).ok_or_else(|| no_cursor(&name))?;
+                let sent = self.fetch(&mut cursor, count.min(most), timeout, Some(&formats)).await?;
+                self.cursors.insert(name, cursor);
+                format!("FETCH {sent}")
+            }
+            Command::Sql(sql) => {
+                let is_write = portal.statement.shape.is_write;
+                let (cursor, changes) = self.result(portal).await?;
+                match self.send_ready(cursor, most, Some(&formats)).await? {
+                    sent if sent == most => {
+                        return self.wire.send(Backend::PortalSuspended(PortalSuspended::new())).await;
+                    }
+                    sent => tag(&sql, is_write, if is_write { *changes } else { sent as u64 }),
+                }
+            }
+            Command::Subscribe(_) if most < usize::MAX => {
+                let (cursor, _) = self.result(portal).await?;
+                self.fetch(cursor, most, None, Some(&formats)).await?;
+                return self.wire.send(Backend::PortalSuspended(PortalSuspended::new())).await;
+            }
+            Command::Subscribe(_) | Command::CopySubscribe(_) => {
+                let ((cursor, _), is_copy) =
+                    (self.result(portal).await?, matches!(command, Command::CopySubscribe(_)));
+                if is_copy {
+                    self.wire
+                        .send(Backend::CopyOutResponse(CopyOutResponse::new(
+                            0,
+                            cursor.columns.len() as i16,
+                            vec![0; cursor.columns.len()],
+                        )))
+                        .await?;
+                }
+                loop {
+                    self.fetch(cursor, usize::MAX, None, (!is_copy).then_some(&formats)).await?;
+                }
+            }
+        };
+        self.complete(&tag).await
+    }
+
+    fn enter(&mut self, status: TransactionStatus, tag: &str) -> String {
+        self.status = status;
+        tag.into()
+    }
+
+    /// Sends up to `most` of the rows that are ready: as data rows in `formats`, or else as `COPY` lines.
+    async fn send_ready(
+        &mut self,
+        cursor: &mut Cursor,
+        most: usize,
+        formats: Option<&[i16]>,
+    ) -> Outcome<usize> {
+        let mut sent = 0;
+        while sent < most
+            && let Some(values) = cursor.next()?
+        {
+            let row = formats.map_or_else(
+                || types::copy_row(&cursor.columns, &values),
+                |formats| types::data_row(&cursor.columns, &values, formats),
+            )?;
+            tokio::select! {
+                biased;
+                sent = self.wire.send(row) => sent?,
+                reason = &mut self.ended => return Err(Fault::from(reason).fatal()),
+            }
+            sent += 1;
+        }
+        Ok(sent)
+    }
+
+    /// Waits for the first update, then sends what is ready.
+    async fn fetch(
+        &mut self,
+        cursor: &mut Cursor,
+        most: usize,
+        timeout: Option<Duration>,
+        formats: Option<&[i16]>,
+    ) -> Outcome<usize> {
+        let mailbox = &self.ticket.dispatcher.subscriber.mailbox;
+        let mut expired = std::pin::pin!(async {
+            if let Some(timeout) = timeout { tokio::time::sleep(timeout).await } else { pending().await }
+        });
+        loop {
+            if self.cancelled.has_changed().unwrap_or(true) {
+                return Err(Fault::cancelled());
+            }
+            std::iter::from_fn(|| if let Poll::Ready(item) = mailbox.poll(None) { item } else { None })
+                .take(4096)
+                .for_each(|item| self.file(item, cursor));
+            let sent = self.send_ready(cursor, most, formats).await?;
+            if sent > 0 || most == 0 || cursor.live.is_none() {
+                return Ok(sent);
+            }
+            self.wire.flush().await?;
+            tokio::select! {
+                biased;
+                reason = &mut self.ended => return Err(Fault::from(reason).fatal()),
+                _ = self.cancelled.changed() => return Err(Fault::cancelled()),
+                fault = self.wire.left() => return Err(fault),
+                () = &mut expired => return Ok(0),
+                item = poll_fn(|context| mailbox.poll(Some(context))) => self.file(item.ok_or_else(|| Fault::broken("the connection was ended"))?, cursor),
+            }
+        }
+    }
+
+    /// Hands an item of the mailbox to its cursor, which may be the one in hand.
+    fn file(&mut self, item: Item, in_hand: &mut Cursor) {
+        let (id, update, weight) = match item {
+            Item::Update(letter) => {
+                (letter.subscription, Ok(letter.packet.update.clone()), letter.packet.weight)
+            }
+            Item::Ended(Some(id), _, error) => (id, Err(*error), 0),
+            _ => return,
+        };
+        let of_portals = self.portals.values_mut().filter_map(|portal| Some(&mut portal.result.as_mut()?.0));
+        let mut lives = [in_hand]
+            .into_iter()
+            .chain(self.cursors.values_mut())
+            .chain(of_portals)
+            .filter_map(|cursor| cursor.live.as_mut());
+        if let Some(live) = lives.find(|live| live.handle.id() == id) {
+            live.receive(update, weight);
+        }
+    }
+}
+
+fn is_live(command: &Command) -> bool {
+    matches!(command, Command::Subscribe(_) | Command::CopySubscribe(_) | Command::Declare { live: true, .. })
+}

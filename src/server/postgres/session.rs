@@ -1,0 +1,301 @@
+//! One client's messages, in the simple and the extended protocol.
+
+use std::collections::{BTreeMap, HashMap};
+
+use pgwire::messages::data::{NoData, ParameterDescription};
+use pgwire::messages::extendedquery::{Bind, BindComplete, CloseComplete, Describe, Parse, ParseComplete};
+use pgwire::messages::response::{ReadyForQuery, TransactionStatus};
+use pgwire::messages::startup::ParameterStatus;
+use pgwire::messages::{PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend};
+use tokio::sync::watch;
+
+use super::command::{Command, split};
+use super::cursor::Cursor;
+use super::describe::{Shape, parameter_types};
+use super::fault::{Fault, Outcome};
+use super::types::{self, Column, Type};
+use super::wire::Wire;
+use crate::Value;
+use crate::server::tickets::Ticket;
+
+/// Of prepared statements, of portals and of settings.
+pub(super) const MAX_NAMED: usize = 10_000;
+const SETTINGS: [(&str, &str); 8] = [
+    ("server_version", "15.0 (livelite)"),
+    ("server_encoding", "UTF8"),
+    ("client_encoding", "UTF8"),
+    ("DateStyle", "ISO, MDY"),
+    ("TimeZone", "UTC"),
+    ("integer_datetimes", "on"),
+    ("standard_conforming_strings", "on"),
+    ("transaction_isolation", "read committed"),
+];
+
+#[derive(Clone)]
+pub(super) struct Statement {
+    pub(super) command: Command,
+    pub(super) shape: Shape,
+    /// Each parameter's type, and whether that is our guess.
+    parameters: Vec<(u32, bool)>,
+    /// Fixed once the client has been told them.
+    pub(super) columns: Option<Vec<Column>>,
+}
+
+/// A statement with its parameters.
+pub(super) struct Portal {
+    pub(super) statement: Statement,
+    pub(super) values: Vec<Value>,
+    pub(super) formats: Vec<i16>,
+    /// Its rows, once it has run, and the rows that it has changed.
+    pub(super) result: Option<(Cursor, u64)>,
+}
+
+pub(super) struct Session<'a> {
+    pub(super) wire: &'a mut Wire,
+    pub(super) ticket: &'a Ticket,
+    pub(super) ended: std::pin::Pin<Box<dyn Future<Output = crate::Error> + Send>>,
+    pub(super) cancelled: watch::Receiver<()>,
+    pub(super) status: TransactionStatus,
+    pub(super) settings: BTreeMap<String, String>,
+    pub(super) cursors: HashMap<String, Cursor>,
+    pub(super) portals: HashMap<String, Portal>,
+    pub(super) subscriptions: u64,
+    statements: HashMap<String, Statement>,
+}
+
+pub(super) fn check_room(count: usize, what: &str) -> Outcome {
+    if count < MAX_NAMED {
+        Ok(())
+    } else {
+        Err(Fault::new("53400", format!("this connection has {MAX_NAMED} {what} already")))
+    }
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(wire: &'a mut Wire, ticket: &'a Ticket, cancelled: watch::Receiver<()>) -> Self {
+        let settings =
+            SETTINGS.into_iter().map(|(name, value)| (name.to_lowercase(), value.into())).collect();
+        let (ended, (cursors, portals, statements)) = (Box::pin(ticket.ended()), Default::default());
+        Self {
+            wire,
+            ticket,
+            ended,
+            cancelled,
+            status: TransactionStatus::Idle,
+            settings,
+            cursors,
+            portals,
+            subscriptions: 0,
+            statements,
+        }
+    }
+
+    pub(super) async fn serve(mut self) -> Outcome {
+        for (name, value) in SETTINGS {
+            self.wire.send(Backend::ParameterStatus(ParameterStatus::new(name.into(), value.into()))).await?;
+        }
+        self.ready().await?;
+        // After an error in the extended protocol, all is skipped up to the next Sync.
+        let mut is_skipping = false;
+        loop {
+            let message = tokio::select! {
+                biased;
+                reason = &mut self.ended => return Err(reason.into()),
+                message = self.wire.receive() => message?,
+            };
+            let ends_round = matches!(message, Frontend::Query(_) | Frontend::Sync(_));
+            self.cancelled.mark_unchanged();
+            let outcome = match message {
+                Frontend::Terminate(_) => return Ok(()),
+                _ if is_skipping => Ok(()),
+                message => self.handle(message).await,
+            };
+            if let Err(fault) = outcome {
+                if fault.is_fatal {
+                    return Err(fault);
+                } else if self.status == TransactionStatus::Transaction {
+                    self.status = TransactionStatus::Error;
+                }
+                self.wire.send(fault.message()).await?;
+                self.wire.flush().await?;
+                is_skipping = true;
+            }
+            if ends_round {
+                is_skipping = false;
+                self.ready().await?;
+            }
+        }
+    }
+
+    async fn ready(&mut self) -> Outcome {
+        self.wire.send(Backend::ReadyForQuery(ReadyForQuery::new(self.status))).await?;
+        self.wire.flush().await
+    }
+
+    async fn handle(&mut self, message: Frontend) -> Outcome {
+        let reply = match message {
+            Frontend::Query(query) => return self.simple_query(&query.query).await,
+            Frontend::Parse(parse) => {
+                self.parse(parse).await.map(|()| Backend::ParseComplete(ParseComplete::new()))?
+            }
+            Frontend::Bind(bind) => self.bind(bind).map(|()| Backend::BindComplete(BindComplete::new()))?,
+            Frontend::Describe(describe) => self.describe(describe).await?,
+            Frontend::Execute(execute) => {
+                let (name, mut portal) = self.take_portal(execute.name)?;
+                let most =
+                    usize::try_from(execute.max_rows).ok().filter(|&most| most > 0).unwrap_or(usize::MAX);
+                self.execute(&mut portal, most).await?;
+                self.portals.insert(name, portal);
+                return Ok(());
+            }
+            Frontend::Close(close) => {
+                let name = close.name.unwrap_or_default();
+                if close.target_type == b'S' {
+                    drop(self.statements.remove(&name))
+                } else {
+                    drop((self.portals.remove(&name), self.cursors.remove(&name)))
+                }
+                Backend::CloseComplete(CloseComplete::new())
+            }
+            Frontend::Flush(_) => return self.wire.flush().await,
+            Frontend::Sync(_) if self.status == TransactionStatus::Idle => return Ok(self.portals.clear()),
+            Frontend::Sync(_) | Frontend::CopyData(_) | Frontend::CopyDone(_) | Frontend::CopyFail(_) => {
+                return Ok(());
+            }
+            _ => return Err(Fault::broken("unexpected message")),
+        };
+        self.wire.send(reply).await
+    }
+
+    async fn simple_query(&mut self, text: &str) -> Outcome {
+        let mut commands = split(text).into_iter().map(Command::parse).collect::<Outcome<Vec<_>>>()?;
+        if self.run_as_one(&commands).await? {
+            return Ok(());
+        } else if commands.is_empty() {
+            commands.push(Command::Empty);
+        }
+        for command in commands {
+            let statement = self.prepare(command, Vec::new()).await?;
+            if statement.shape.parameter_count() > 0 {
+                return Err(Fault::new("42P02", "the statement has parameters, and no values for them"));
+            }
+            let mut portal = Portal { statement, values: Vec::new(), formats: Vec::new(), result: None };
+            if let Some(columns) = self.columns(&mut portal, true).await? {
+                self.wire.send(types::description(&columns, &[])).await?;
+            }
+            self.execute(&mut portal, usize::MAX).await?;
+        }
+        Ok(())
+    }
+
+    async fn prepare(&mut self, command: Command, oids: Vec<u32>) -> Outcome<Statement> {
+        self.check_usable(&command)?;
+        let sql = command.sql().map(ToOwned::to_owned);
+        let inspect = move |dispatcher: &crate::protocol::Dispatcher| {
+            let Some(sql) = sql else { return Ok(Default::default()) };
+            let shape = Shape::of(&dispatcher.service.db, &sql)?;
+            Ok((parameter_types(&dispatcher.service.db, &sql, shape.parameter_count()), shape))
+        };
+        let (guesses, shape) = self.blocking(inspect).await?;
+        let parameter = |at: usize| match oids.get(at) {
+            None | Some(0 | 705) => (guesses.get(at).copied().flatten().unwrap_or(Type::Text) as u32, true),
+            Some(&oid) => (oid, false),
+        };
+        Ok(Statement {
+            command,
+            shape,
+            parameters: (0..oids.len().max(guesses.len())).map(parameter).collect(),
+            columns: None,
+        })
+    }
+
+    async fn parse(&mut self, parse: Parse) -> Outcome {
+        check_room(self.statements.len(), "prepared statements")?;
+        if split(&parse.query).len() > 1 {
+            return Err(Fault::new("42601", "a prepared statement cannot hold several statements"));
+        }
+        let statement = self.prepare(Command::parse(&parse.query)?, parse.type_oids).await?;
+        self.statements.insert(parse.name.unwrap_or_default(), statement);
+        Ok(())
+    }
+
+    fn statement(&self, name: &str) -> Outcome<&Statement> {
+        self.statements.get(name).ok_or_else(|| Fault::new("26000", "there is no such prepared statement"))
+    }
+
+    fn take_portal(&mut self, name: Option<String>) -> Outcome<(String, Portal)> {
+        self.portals
+            .remove_entry(&name.unwrap_or_default())
+            .ok_or_else(|| Fault::new("34000", "there is no such portal"))
+    }
+
+    fn bind(&mut self, bind: Bind) -> Outcome {
+        check_room(self.portals.len(), "portals")?;
+        let statement = self.statement(&bind.statement_name.unwrap_or_default())?.clone();
+        if bind.parameters.len() != statement.parameters.len() {
+            return Err(Fault::new(
+                "08P01",
+                format!(
+                    "the statement takes {} parameters, and got {}",
+                    statement.parameters.len(),
+                    bind.parameters.len()
+                ),
+            ));
+        }
+        let values = bind.parameters.iter().zip(&statement.parameters).enumerate().map(
+            |(at, (bytes, &(oid, guessed)))| {
+                let (Some(bytes), binary) = (bytes, types::is_binary(&bind.parameter_format_codes, at))
+                else {
+                    return Ok(Value::Null);
+                };
+                // A client that never asked for our guess cannot have followed it: its binary data is bytes.
+                let oid =
+                    if binary && guessed && statement.columns.is_none() { Type::Bytea as u32 } else { oid };
+                let unreadable = || {
+                    Fault::new(
+                        if binary { "22P03" } else { "22P02" },
+                        format!("parameter ${} cannot be read as type {oid}; send it as text", at + 1),
+                    )
+                };
+                types::parameter(oid, bytes, binary, guessed).ok_or_else(unreadable)
+            },
+        );
+        let portal = Portal {
+            values: values.collect::<Outcome<_>>()?,
+            statement,
+            formats: bind.result_column_format_codes,
+            result: None,
+        };
+        self.portals.insert(bind.portal_name.unwrap_or_default(), portal);
+        Ok(())
+    }
+
+    async fn describe(&mut self, describe: Describe) -> Outcome<Backend> {
+        let name = describe.name.unwrap_or_default();
+        let (columns, formats) = if describe.target_type == b'S' {
+            let mut portal = Portal {
+                statement: self.statement(&name)?.clone(),
+                values: Vec::new(),
+                formats: Vec::new(),
+                result: None,
+            };
+            let columns = self.columns(&mut portal, false).await?;
+            let oids = portal.statement.parameters.iter().map(|(oid, _)| *oid).collect();
+            self.wire.send(Backend::ParameterDescription(ParameterDescription::new(oids))).await?;
+            self.statements.insert(
+                name,
+                Statement { columns: Some(columns.clone().unwrap_or_default()), ..portal.statement },
+            );
+            (columns, Vec::new())
+        } else if let Some(cursor) = self.cursors.get(&name) {
+            (Some(cursor.columns.clone()), Vec::new())
+        } else {
+            let (name, mut portal) = self.take_portal(Some(name))?;
+            let described = (self.columns(&mut portal, true).await?, portal.formats.clone());
+            self.portals.insert(name, portal);
+            described
+        };
+        Ok(columns
+            .map_or_else(|| Backend::NoData(NoData::new()), |columns| types::description(&columns, &formats)))
+    }
+}

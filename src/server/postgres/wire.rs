@@ -1,0 +1,68 @@
+//! Messages in and out of a socket, with a bound on what is buffered either way.
+
+use bytes::BytesMut;
+use pgwire::messages::{DecodeContext, PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use super::fault::{Fault, Outcome};
+
+const FLUSH_AT: usize = 32 << 10;
+/// The most that a client may send in one message before it is let in.
+const BEFORE_LOGIN: usize = 16 << 10;
+
+pub(super) struct Wire {
+    stream: TcpStream,
+    pub(super) context: DecodeContext,
+    pub(super) most: usize,
+    input: BytesMut,
+    output: BytesMut,
+}
+
+impl Wire {
+    pub(super) fn new(stream: TcpStream) -> Self {
+        _ = stream.set_nodelay(true);
+        let context = DecodeContext::new(pgwire::messages::ProtocolVersion::PROTOCOL3_0);
+        Self { stream, context, most: BEFORE_LOGIN, input: BytesMut::new(), output: BytesMut::new() }
+    }
+
+    pub(super) async fn receive(&mut self) -> Outcome<Frontend> {
+        loop {
+            if let Some(message) = Frontend::decode(&mut self.input, &self.context).map_err(Fault::broken)? {
+                return Ok(message);
+            } else if self.input.len() > self.most {
+                return Err(
+                    Fault::new("54000", format!("the message is larger than {} bytes", self.most)).fatal()
+                );
+            }
+            self.read().await?;
+        }
+    }
+
+    async fn read(&mut self) -> Outcome {
+        self.input.reserve(2048);
+        match self.stream.read_buf(&mut self.input).await {
+            Ok(1..) => Ok(()),
+            _ => Err(Fault::broken("the client has left")),
+        }
+    }
+
+    /// Resolves when the client leaves. What it sends meanwhile is kept for later.
+    pub(super) async fn left(&mut self) -> Fault {
+        while self.input.len() <= self.most {
+            if let Err(fault) = self.read().await {
+                return fault;
+            }
+        }
+        std::future::pending().await
+    }
+
+    pub(super) async fn send(&mut self, message: Backend) -> Outcome {
+        message.encode(&mut self.output).map_err(Fault::broken)?;
+        if self.output.len() > FLUSH_AT { self.flush().await } else { Ok(()) }
+    }
+
+    pub(super) async fn flush(&mut self) -> Outcome {
+        self.stream.write_all_buf(&mut self.output).await.map_err(Fault::broken)
+    }
+}
