@@ -49,7 +49,7 @@ impl<'a> Diff<'a> {
         let values = |side: &[Placed<'a>]| side.iter().map(|(_, row)| row.values()).collect::<Vec<_>>();
         let partners = match after.key() {
             _ if old.is_empty() || new.is_empty() => vec![None; new.len()],
-            None => pair_by_content(&values(&old), &values(&new)),
+            None => pair_by_content(&with_gaps(&old), &with_gaps(&new)),
             key => pair_up(&values(&old), &values(&new), key),
         };
         let in_same_gap =
@@ -205,6 +205,10 @@ impl<'a> Diff<'a> {
 
 fn gap(side: &[Placed<'_>], index: usize) -> usize {
     side[index].0 - index
+}
+
+fn with_gaps<'a>(side: &[Placed<'a>]) -> Vec<(usize, &'a [Value])> {
+    (0..side.len()).map(|index| (gap(side, index), side[index].1.values())).collect()
 }
 
 fn changed<'a>(was: &'a Row, row: &'a Row) -> impl Iterator<Item = (usize, &'a Value)> {

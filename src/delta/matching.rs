@@ -60,14 +60,15 @@ pub(crate) fn pair_up(old: &[&[Value]], new: &[&[Value]], key: Option<&[usize]>)
 
 /// Pairs rows without a key so that as many as possible stay where they are. Pairing in order is
 /// poor at that when values repeat: `a b a b` to `b a b` is one delete, not a delete and a move.
-pub(super) fn pair_by_content(old: &[&[Value]], new: &[&[Value]]) -> Vec<Option<usize>> {
-    let Some(mut partners) = common_subsequence(old, new) else { return pair_up(old, new, None) };
+/// Each row comes with the gap that it is in, and can stay only in the same.
+pub(super) fn pair_by_content(old: &[(usize, &[Value])], new: &[(usize, &[Value])]) -> Vec<Option<usize>> {
+    let mut partners = common_subsequence(old, new).unwrap_or_else(|| vec![None; new.len()]);
     let mut taken = vec![false; old.len()];
     partners.iter().flatten().for_each(|&at| taken[at] = true);
     let old_left: Vec<usize> = (0..old.len()).filter(|&at| !taken[at]).collect();
     let new_left: Vec<usize> = (0..new.len()).filter(|&at| partners[at].is_none()).collect();
-    let old_rows: Vec<_> = old_left.iter().map(|&at| old[at]).collect();
-    let new_rows: Vec<_> = new_left.iter().map(|&at| new[at]).collect();
+    let old_rows: Vec<_> = old_left.iter().map(|&at| old[at].1).collect();
+    let new_rows: Vec<_> = new_left.iter().map(|&at| new[at].1).collect();
     for (at, partner) in new_left.into_iter().zip(pair_up(&old_rows, &new_rows, None)) {
         partners[at] = partner.map(|partner| old_left[partner]);
     }
@@ -75,7 +76,7 @@ pub(super) fn pair_by_content(old: &[&[Value]], new: &[&[Value]]) -> Vec<Option<
 }
 
 /// Myers' greedy algorithm. `reach[d][i]` is how far into `old` a path of `d` edits gets, `i` of them deletes.
-fn common_subsequence(old: &[&[Value]], new: &[&[Value]]) -> Option<Vec<Option<usize>>> {
+fn common_subsequence<T: Eq>(old: &[T], new: &[T]) -> Option<Vec<Option<usize>>> {
     let start = |before: &[usize], deletes: usize| match (before.get(deletes), deletes.checked_sub(1)) {
         (Some(&inserted), Some(fewer)) if inserted > before[fewer] => (inserted, deletes),
         (_, Some(fewer)) => (before[fewer] + 1, fewer),

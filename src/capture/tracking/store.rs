@@ -74,7 +74,7 @@ impl Tracking {
                 .any(|(known, logged)| !logged && known.eq_ignore_ascii_case(column))
             {
                 registered.columns.insert(0, (column.clone(), false));
-                registered.health = Health::Stale("", true);
+                registered.health = Health::Stale("", registered.layout != 0);
             }
         }
         if what.log_rows.is_some_and(|rows| rows < MIN_LOG_ROWS || rows > 1 << 40) {

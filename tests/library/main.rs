@@ -1,0 +1,16 @@
+//! The embedded API, through its public names alone.
+
+mod delivery;
+mod faults;
+mod feed;
+mod fixtures;
+mod input;
+mod manager;
+mod options;
+mod routing;
+mod slow;
+mod soak;
+#[path = "../support/mod.rs"]
+mod support;
+mod tracking;
+mod writes;

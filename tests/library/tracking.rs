@@ -1,0 +1,170 @@
+//! Tracked tables, written to by connections that livelite knows nothing of.
+
+use std::time::Duration;
+
+use livelite::{Changes, Database, Track, TrackingState};
+
+use crate::support::*;
+
+/// It looks only when asked, so that commits can be counted.
+fn follower(file: &File, read_only: bool) -> Database {
+    Database::builder().read_only(read_only).poll_interval(Duration::MAX).open(&file.path).unwrap()
+}
+
+fn schema(db: &Database) -> String {
+    text(&db.query("SELECT sql FROM sqlite_master", ()).unwrap())
+}
+
+#[test]
+fn outside_commits_are_patched_on_tracked_tables_and_rerun_on_others() {
+    let file = File::with(CHAT);
+    file.open().track(&Track::tables(["Messages"])).unwrap();
+    let followers = [follower(&file, false), follower(&file, true)];
+    let mut lives = followers.each_ref().map(|db| {
+        [
+            Recorder::new(db, ROOM, [1]),
+            Recorder::new(db, ROOM, [2]),
+            Recorder::new(db, "SELECT name FROM users", ()),
+        ]
+    });
+    file.outside("BEGIN; REPLACE INTO messages VALUES (1, 5, 1, 'x'); UPDATE users SET name = 'x' WHERE id = 1; COMMIT");
+    for (db, lives) in followers.iter().zip(&mut lives) {
+        db.sync().unwrap();
+        assert_eq!((db.manager().metrics().patches, db.manager().metrics().reruns), (1, 1));
+        assert_eq!(lives.each_mut().map(Recorder::rows), ["2,b", "3,c", "x bo"]);
+    }
+    assert_eq!(followers[0].explain("SELECT * FROM users, messages", ()).unwrap().untracked[0].0, "users");
+}
+
+#[test]
+fn tracking_is_idempotent_and_atomic_and_leaves_no_trace() {
+    let db = chat();
+    let before = schema(&db);
+    assert!(
+        db.track(&Track::tables(["users", "nothing"])).is_err()
+            && db.track(&Track::all().exclude("users", "id")).is_err()
+    );
+    assert_eq!(schema(&db), before);
+    db.track(&Track::all()).unwrap();
+    let tracked = schema(&db);
+    db.track(&Track::all()).unwrap();
+    assert_eq!(schema(&db), tracked);
+    assert!(db.execute("DELETE FROM _livelite_log", ()).is_err());
+    db.untrack(&["users"]).unwrap();
+    assert_eq!(
+        db.tracking().unwrap().iter().map(|table| table.state).collect::<Vec<_>>(),
+        [TrackingState::Tracked, TrackingState::Untracked]
+    );
+    (0..2).for_each(|_| db.untrack(&[]).unwrap());
+    assert_eq!(schema(&db), before);
+}
+
+#[test]
+fn an_excluded_column_stays_out_of_the_log_even_when_renamed() {
+    let file = File::with(CHAT);
+    let db = follower(&file, false);
+    db.track(&Track::all().exclude("messages", "BODY")).unwrap();
+    let mut found = Recorder::new(&db, "SELECT id FROM messages WHERE body = 'secret'", ());
+    assert_eq!(work_of(&db, || file.outside("UPDATE messages SET body = 'secret' WHERE id = 2")), (1, 0));
+    assert_eq!(found.rows(), "2");
+    db.execute("ALTER TABLE messages RENAME body TO words; DELETE FROM messages", ()).unwrap();
+    let log = text(&db.query("SELECT * FROM _livelite_log", ()).unwrap());
+    assert!(!log.contains("secret") && log.split(' ').count() == 7, "{log}");
+}
+
+#[test]
+fn the_log_is_bounded_and_a_follower_that_falls_off_reruns() {
+    let file = File::with(CHAT);
+    file.open().track(&Track::all().log_rows(100)).unwrap();
+    let db = follower(&file, false);
+    let mut room = Recorder::new(&db, ROOM, [1]);
+    let many = "BEGIN; DELETE FROM messages WHERE id = 1; WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 999)
+                INSERT INTO users (name) SELECT i FROM n; COMMIT";
+    assert_eq!((work_of(&db, || file.outside(many)), room.rows()), ((0, 1), "2,b".into()));
+    assert!((90..=100).contains(&db.query("SELECT * FROM _livelite_log", ()).unwrap().len()));
+}
+
+#[test]
+fn stale_tracking_is_not_trusted_and_is_renewed() {
+    let rebuild = "CREATE TABLE new_messages (id INTEGER PRIMARY KEY, room, author, body); INSERT INTO new_messages SELECT * FROM messages;";
+    for change in [
+        "ALTER TABLE messages ADD extra",
+        "CREATE UNIQUE INDEX one_body ON messages (body)",
+        "CREATE TRIGGER stop AFTER INSERT ON messages BEGIN SELECT RAISE(IGNORE); END",
+        "DROP TRIGGER _livelite_1_insert",
+        &format!("{rebuild} DROP TABLE messages; ALTER TABLE new_messages RENAME TO messages"),
+        &format!(
+            "{rebuild} ALTER TABLE messages RENAME TO old_messages; ALTER TABLE new_messages RENAME TO messages"
+        ),
+    ] {
+        let file = File::with(CHAT);
+        file.open().track(&Track::tables(["messages"])).unwrap();
+        let db = follower(&file, true);
+        let mut room = Recorder::new(&db, ROOM, [1]);
+        let mut write = |id: i64| {
+            let work = work_of(&db, || {
+                file.outside(&format!("REPLACE INTO messages (id, room, body) VALUES ({id}, 1, 'a')"))
+            });
+            assert_eq!(room.rows(), text(&db.query(ROOM, [1]).unwrap()), "{change}");
+            work
+        };
+        file.outside(change);
+        assert_eq!(db.tracking().unwrap()[0].state, TrackingState::Stale, "{change}");
+        assert_eq!(write(10).0, 0, "{change}");
+        let writer = file.open();
+        eventually("it is renewed", || db.tracking().unwrap()[0].state == TrackingState::Tracked);
+        drop(writer);
+        assert_eq!(write(11), (1, 0), "{change}");
+    }
+}
+
+#[test]
+fn a_log_that_was_set_back_is_not_trusted() {
+    let file = File::with(CHAT);
+    let db = follower(&file, false);
+    db.track(&Track::all()).unwrap();
+    let mut room = Recorder::new(&db, ROOM, [1]);
+    work_of(&db, || file.outside("DELETE FROM messages WHERE id = 1"));
+    // As after a restore: the row is back, and its entry's number has gone to another change.
+    file.outside("BEGIN; INSERT INTO messages VALUES (1, 1, 1, 'a'); DELETE FROM _livelite_log WHERE op > 0; UPDATE users SET name = 'x';
+                  UPDATE _livelite_log SET time = time + 1; COMMIT");
+    db.sync().unwrap();
+    assert_eq!(room.rows(), "1,a 2,b");
+}
+
+#[test]
+fn format_1_opens_whole_and_a_newer_one_is_left_alone() {
+    let file = File::with("");
+    std::fs::write(&file.path, include_bytes!("../formats/format-1.db")).unwrap();
+    let db = follower(&file, true);
+    let tables = db.tracking().unwrap();
+    assert!(
+        tables.len() == 3 && tables.iter().all(|table| table.state == TrackingState::Tracked),
+        "{tables:?}"
+    );
+    let mut feed = db.changes_with(Changes::all().after(0)).unwrap();
+    let past: Vec<_> = std::iter::from_fn(|| feed.try_recv().unwrap())
+        .map(|change| format!("{} {}", change.kind.as_str(), change.table))
+        .collect();
+    assert_eq!(
+        past,
+        [
+            "insert users",
+            "update users",
+            "delete users",
+            "insert users",
+            "insert settings",
+            "insert notes",
+            "delete notes"
+        ]
+    );
+
+    file.outside("UPDATE _livelite_meta SET format = 2");
+    let db = file.open();
+    let (before, mut names) = (schema(&db), Recorder::new(&db, "SELECT name FROM users", ()));
+    for error in [db.track(&Track::all()), db.untrack(&[]), db.tracking().map(drop), db.changes().map(drop)] {
+        assert!(error.unwrap_err().message().contains("format 2"));
+    }
+    file.outside("UPDATE users SET name = 'x'");
+    assert_eq!((names.next(), schema(&db)), ("update 0 (x)".into(), before));
+}
