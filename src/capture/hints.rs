@@ -67,7 +67,7 @@ impl TableChanges {
         }
     }
 
-    fn give_up(&mut self) {
+    pub(super) fn give_up(&mut self) {
         (self.whole, self.values, self.written) = (true, Vec::new(), Vec::new());
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use super::{Change, ChangeKind};
 use crate::error::Result;
-use crate::sqlite::{Catalog, Conflicts, Session, Table, join, quote};
+use crate::sqlite::{Catalog, ColumnSet, Conflicts, Session, Table, join, quote};
 use crate::value::{Header, Row, Value};
 
 /// The values of the column `op`. An update is two entries in a row.
@@ -196,7 +196,7 @@ impl Generator<'_> {
         );
         let update = confirm(&format!("NOT {own_row} AND {gone}")) + if self.nested { &follow } else { "" };
         let unique = table.assignable_names(conflicts.columns);
-        vec![
+        let mut triggers = vec![
             ("before_insert", format!("BEFORE INSERT {}", probe(conflicts.conditions.clone()))),
             (
                 "before_update",
@@ -225,7 +225,15 @@ impl Generator<'_> {
                     entry(op::DELETE, "old")
                 ),
             ),
-        ]
+        ];
+        if self.nested {
+            // Cascades run before the AFTER trigger, and must not take a row that is leaving by itself for a victim.
+            let forget = format!("ON {target} BEGIN DELETE {ours} AND {own_row}; END");
+            let id = table.assignable_names(ColumnSet::of(table.id.iter().copied()));
+            triggers.push(("before_delete", format!("BEFORE DELETE {forget}")));
+            triggers.push(("before_rekey", format!("BEFORE UPDATE OF {id} {forget}")));
+        }
+        triggers
     }
 
     /// Each id column with the side table's column for it.

@@ -17,6 +17,9 @@ const FUNCTION: &str = "_livelite_hint";
 const NAME_PREFIX: &str = "_livelite_watch_";
 /// Before SQLite 3.48, a function takes at most 127 arguments.
 const MAX_COLUMNS: usize = 60;
+/// What a rowid that SQLite is yet to choose reads as. No victim is looked for under it, which
+/// spares most inserts a search. The rare row that really has it makes its whole table dirty.
+const UNCHOSEN_ROWID: i64 = -1;
 
 /// What one occurrence of a table in a query needs to hear of.
 pub(crate) struct Need<'a> {
@@ -49,10 +52,18 @@ struct Installed {
     names: Vec<String>,
 }
 
+/// What the calls of one table's triggers are about.
+#[derive(Debug)]
+struct Slot {
+    table: Arc<str>,
+    columns: Arc<[usize]>,
+    /// Where the rowid is among them.
+    rowid: Option<usize>,
+}
+
 #[derive(Debug, Default)]
 struct Inbox {
-    /// The table and the columns that each trigger's calls are about.
-    slots: Slab<(Arc<str>, Arc<[usize]>)>,
+    slots: Slab<Slot>,
     changes: Changes,
 }
 
@@ -149,7 +160,12 @@ impl Triggers {
     fn install(&mut self, session: &Session, table: &Table, watch: Watch) -> Result<()> {
         let is_precise = table.conflicts.is_ok() && watch.values.len() <= MAX_COLUMNS;
         let columns: Arc<[usize]> = watch.values.iter().copied().filter(|_| is_precise).collect();
-        let slot = self.inbox.lock().slots.insert((table.name.clone(), columns.clone()));
+        let rowid = columns.iter().position(|&column| Some(column) == table.rowid);
+        let slot = self.inbox.lock().slots.insert(Slot {
+            table: table.name.clone(),
+            columns: columns.clone(),
+            rowid,
+        });
         let mut names = Vec::new();
         for (event, body) in definitions(table, slot, &columns, &watch.classes) {
             self.created += 1;
@@ -176,9 +192,12 @@ impl Inbox {
     /// A call has a slot, the columns written, and one or two images. Any other is not ours.
     fn receive(&mut self, call: &Context<'_>) -> Option<()> {
         let integer = |at: usize| (at < call.len()).then(|| call.get_raw(at).as_i64().ok())?;
-        let (table, columns) = self.slots.get(usize::try_from(integer(0)?).ok()?)?;
+        let Slot { table, columns, rowid } = self.slots.get(usize::try_from(integer(0)?).ok()?)?;
         let (written, changed) = (ColumnSet(integer(1)?.cast_unsigned()), self.changes.table(table, columns));
         let images = (call.len() - 2).checked_div(columns.len()).unwrap_or(1);
+        if rowid.is_some_and(|at| integer(2 + at) == Some(UNCHOSEN_ROWID)) {
+            changed.give_up();
+        }
         for start in (0..images).map(|image| 2 + image * columns.len()) {
             changed.push(written, (start..start + columns.len()).map(|at| call.get_raw(at).into()));
         }
@@ -207,8 +226,13 @@ fn definitions(
         |condition: String| format!("{} FROM main.{name} WHERE {condition};", hint(ColumnSet::ALL, &[&name]));
     let update_of = |columns| format!("UPDATE OF {}", table.assignable_names(columns));
     let id = ColumnSet::of(table.id.iter().copied());
+    let is_chosen =
+        table.rowid.map(|rowid| format!("{} != {UNCHOSEN_ROWID} AND ", table.qualified("new", rowid)));
+    let before_insert =
+        conflicts.conditions.iter().zip(is_chosen.into_iter().chain(std::iter::repeat(String::new())));
+    let before_insert = before_insert.map(|(condition, guard)| guard + condition);
     let mut triggers = vec![
-        ("BEFORE INSERT".into(), conflicts.conditions.iter().cloned().map(probe).collect()),
+        ("BEFORE INSERT".into(), before_insert.map(probe).collect()),
         (format!("BEFORE {}", update_of(conflicts.columns)), conflicts.others(table).map(probe).collect()),
         ("AFTER INSERT".into(), hint(ColumnSet::ALL, &["new"]) + ";"),
         ("AFTER DELETE".into(), hint(ColumnSet::ALL, &["old"]) + ";"),

@@ -8,8 +8,8 @@ use super::matching::{longest_increasing, pair_by_content, pair_up};
 use super::{Operation, Rows, Selective};
 use crate::value::{Row, Value};
 
-/// The bytes that an operation's name and position take on the wire, roughly.
-const OPERATION_SIZE: usize = 32;
+/// The bytes that an operation's name, position and key take on the wire, roughly.
+const OPERATION_SIZE: usize = 44;
 /// A delta of at most this many operations is never replaced by a snapshot.
 const FEW_OPERATIONS: usize = 32;
 

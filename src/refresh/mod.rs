@@ -174,10 +174,11 @@ impl Evaluator {
                 return Some(Refreshed { result: self.checked(context, rows), patched: true, time });
             }
         }
-        (*dirty, self.state) = (Dirty::All, State::None);
+        *dirty = Dirty::All;
         if inline && self.slow_run {
             return None;
         }
+        self.state = State::None;
         let (before, run_started) = (meter.steps(), Instant::now());
         let rows = meter.within(&allowed, || {
             context.session.with_values_up_to(context.limits.bytes, || self.run(context))

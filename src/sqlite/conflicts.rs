@@ -10,6 +10,7 @@ const COMPLEX_INDEX: &str = "one of its unique indexes is too complex to look ah
 #[derive(Debug)]
 pub(crate) struct Conflicts {
     /// Conditions on the table, in terms of a trigger's `new`. They may match more than the victims.
+    /// That on the rowid comes first.
     pub(crate) conditions: Vec<String>,
     /// An update of any other column replaces nothing.
     pub(crate) columns: ColumnSet,

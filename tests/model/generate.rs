@@ -253,7 +253,7 @@ impl<'a> Dice<'a> {
             1 => format!("upper({})", self.column(sources)),
             2 => format!("{} COLLATE NOCASE", self.column(sources)),
             3 => self.subquery("count(*)", sources, true),
-            4 => self.subquery("json_array_length(json_group_array(@.n)) || total(@.r)", sources, true),
+            4 => self.subquery("json_array_length(json_group_array(hex(@.n))) || total(@.r)", sources, true),
             5..=7 => format!("{}.id", sources[self.below(sources.len())]),
             _ => self.column(sources),
         }

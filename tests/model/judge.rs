@@ -77,8 +77,8 @@ impl Judged {
         }
         match (fresh, self.replica.error()) {
             (Err(_), Some(_)) => Ok(()),
-            // Whether a sum overflows on the way depends on the order of its rows, and on the groups that a LIMIT spares.
-            (Err(error), None) if error.message().contains("overflow") && self.query.order.is_some() => {
+            // Whether a row beyond the LIMIT is evaluated, and so can fail, depends on SQLite's plan.
+            (Err(_), None) if self.query.sql != self.query.without_limit => Ok(()),
                 Ok(())
             }
             (Err(error), None) => Err(format!("no error, though a rerun fails with {error}")),

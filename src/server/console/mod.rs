@@ -1,7 +1,10 @@
-//! The console's files. `clients/js` has their source, and `npm run build` there writes them here.
+//! The console's files. `console.js` is built from `clients/js/console` by `npm run build`, and is
+//! kept here so that the crate builds without Node.
 
 use axum::Router;
+use axum::extract::{OriginalUri, State};
 use axum::http::header;
+use axum::response::IntoResponse;
 use axum::routing::get;
 
 use super::Server;
@@ -11,17 +14,36 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 pub(super) fn router() -> Router<Server> {
-    let file = |kind: &'static str, text: &'static str| {
-        get(async move || ([(header::CONTENT_TYPE, kind), (header::CONTENT_SECURITY_POLICY, POLICY)], text))
-    };
     Router::new()
-        .route("/", file("text/html; charset=utf-8", include_str!("index.html")))
+        .route("/", get(page))
+        .route("/console.css", get(async || file("text/css; charset=utf-8", include_str!("console.css"))))
         .route(
-            "/console.json",
-            get(async |server: axum::extract::State<Server>| {
-                serde_json::json!(server.0.0.console_queries).to_string()
-            }),
+            "/console.js",
+            get(async || file("text/javascript; charset=utf-8", include_str!("console.js"))),
         )
-        .route("/console.css", file("text/css; charset=utf-8", include_str!("console.css")))
-        .route("/console.js", file("text/javascript; charset=utf-8", include_str!("console.js")))
+        .route("/console.json", get(settings))
+}
+
+fn file(kind: &'static str, text: impl IntoResponse) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, kind), (header::CONTENT_SECURITY_POLICY, POLICY)], text)
+}
+
+/// Nested at `/live`, the page's files are at `./live/…` as the browser sees it.
+async fn page(OriginalUri(uri): OriginalUri) -> impl IntoResponse {
+    let last = uri
+        .path()
+        .rsplit('/')
+        .next()
+        .unwrap_or_default()
+        .replace(|c: char| !c.is_ascii_alphanumeric() && !"-_.~%".contains(c), "");
+    file(
+        "text/html; charset=utf-8",
+        include_str!("index.html").replace("BASE", format!("./{last}").trim_end_matches('/')),
+    )
+}
+
+async fn settings(State(server): State<Server>) -> impl IntoResponse {
+    let settings =
+        serde_json::json!({ "queries": server.0.console_queries, "writes": server.0.service.allow_writes });
+    file("application/json", settings.to_string())
 }
