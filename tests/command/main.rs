@@ -1,1 +1,13 @@
-fn main() {}
+//! The built command, on real files and sockets.
+
+mod access;
+mod cli;
+mod http;
+mod postgres;
+#[path = "../support/process.rs"]
+mod process;
+mod remote;
+mod socket;
+mod stdio;
+#[path = "../support/mod.rs"]
+mod support;

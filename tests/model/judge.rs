@@ -79,8 +79,6 @@ impl Judged {
             (Err(_), Some(_)) => Ok(()),
             // Whether a row beyond the LIMIT is evaluated, and so can fail, depends on SQLite's plan.
             (Err(_), None) if self.query.sql != self.query.without_limit => Ok(()),
-                Ok(())
-            }
             (Err(error), None) => Err(format!("no error, though a rerun fails with {error}")),
             (Ok(_), Some(error)) => Err(format!("stalled with {error}")),
             (Ok(fresh), None) => self.compare(db, &fresh),

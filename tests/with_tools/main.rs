@@ -1,1 +1,10 @@
-fn main() {}
+//! Tests that need other programs, which `.ci/run` installs: `psql`, Python with psycopg, Node with
+//! the packages of `clients/js`, `openssl` and `litestream`.
+
+mod drivers;
+mod keys;
+mod litestream;
+#[path = "../support/process.rs"]
+mod process;
+#[path = "../support/mod.rs"]
+mod support;

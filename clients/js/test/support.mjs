@@ -1,0 +1,60 @@
+// The real server and a real browser. LIVELITE and CHROMIUM name the programs, where they are elsewhere.
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+
+import { chromium } from "playwright-core";
+
+export const binary = process.env.LIVELITE ?? fileURLToPath(new URL("../../../target/debug/livelite", import.meta.url));
+export const TASKS = "CREATE TABLE tasks (id INTEGER PRIMARY KEY, list INTEGER, title TEXT); INSERT INTO tasks VALUES (1, 1, 'a'), (2, 1, 'b'), (3, 2, 'c')";
+
+export function folder(t) {
+  const path = mkdtempSync(join(tmpdir(), "livelite-"));
+  t.after(() => rmSync(path, { recursive: true, force: true }));
+  return path;
+}
+
+export function write(db, sql) {
+  execFileSync(binary, ["serve", db, "--stdio"], { input: JSON.stringify({ type: "execute", id: "w", sql }) });
+}
+
+export function database(t, schema = TASKS) {
+  const db = join(folder(t), "test.db");
+  writeFileSync(db, "");
+  write(db, schema);
+  return db;
+}
+
+export async function start(t, program, args, env = {}) {
+  const child = spawn(program, args, { stdio: ["ignore", "ignore", "pipe"], env: { ...process.env, ...env } });
+  const exited = once(child, "exit");
+  const kill = (signal = "SIGKILL") => (child.kill(signal), exited);
+  t.after(() => kill("SIGTERM"));
+  for await (const line of createInterface(child.stderr)) {
+    if (line.startsWith("listening on ")) return { url: line.slice(13), kill };
+  }
+  throw new Error("the server did not start");
+}
+
+export function serve(t, db, { at = "127.0.0.1:0", flags = ["--allow-writes"], env } = {}) {
+  return start(t, binary, ["serve", db, "--listen", at.replace("http://", ""), ...flags], env);
+}
+
+export async function eventually(holds) {
+  for (let tries = 0; !(await holds()); tries++) {
+    if (tries > 3000) throw new Error(`it never came true: ${holds}`);
+    await sleep(10);
+  }
+}
+
+export async function browse(t, options = {}) {
+  const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
+  const browser = await chromium.launch({ executablePath, args: ["--disable-background-networking", "--disable-component-update"] });
+  t.after(() => browser.close());
+  return browser.newPage(options);
+}

@@ -1,0 +1,194 @@
+//! Tokens, JWTs, named queries, and an application's own hook.
+
+use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use livelite::server::{Principal, Server};
+use livelite::{Error, ErrorCode};
+use serde_json::{Value as Json, json};
+
+use crate::process::*;
+use crate::socket::Socket;
+use crate::support::*;
+
+const SECRET: &str = "a secret of at least thirty-two bytes";
+const NAMED: &str = "[queries]\nmine = 'SELECT id, body FROM messages WHERE author = :jwt_sub AND room = :room'\n\
+                     odd = 'SELECT json(body) AS hidden_sql FROM messages'\n\
+                     [writes.remove]\nsql = 'DELETE FROM messages WHERE author = :jwt_sub'\n";
+
+fn token(header: Algorithm, key: &EncodingKey, changes: Json) -> String {
+    let mut claims =
+        json!({ "sub": "1", "aud": "chat", "iss": "us", "exp": jsonwebtoken::get_current_timestamp() + 600 });
+    claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    claims.as_object_mut().unwrap().retain(|_, claim| !claim.is_null());
+    jsonwebtoken::encode(&Header::new(header), &claims, key).unwrap()
+}
+
+fn signed(changes: Json) -> String {
+    token(Algorithm::HS256, &EncodingKey::from_secret(SECRET.as_bytes()).unwrap(), changes)
+}
+
+fn start(file: &File, key: &str) -> (Process, String) {
+    let config = file.beside(
+        "config.toml",
+        format!("\u{feff}[jwt]\r\naudience = 'chat'\r\nissuer = 'us'\r\n{key}\n{NAMED}"),
+    );
+    let token = file.beside("token", "\u{feff}sesame\r\n");
+    serve(
+        &file.path,
+        &["--allow-writes", "--config", config.to_str().unwrap(), "--token-file", token.to_str().unwrap()],
+    )
+}
+
+fn status(address: &str, token: &str) -> u16 {
+    http(
+        address,
+        &format!("POST /v1/query\nAuthorization: Bearer {token}"),
+        r#"{"name":"mine","params":{"room":1}}"#,
+    )
+    .0
+}
+
+#[test]
+fn two_users_see_nothing_of_each_other_and_nothing_is_logged() {
+    let file = File::with(CHAT);
+    let (mut server, address) = start(&file, &format!("algorithm = 'HS256'\nsecret = '{SECRET}'"));
+    let [mut ann, mut bo] = ["1", "2"].map(|sub| {
+        Socket::open(&address, &format!("/v1/ws?token={}", signed(json!({ "sub": sub })))).unwrap()
+    });
+    let mine = json!({ "type": "subscribe", "id": "a", "name": "mine", "params": { "room": 1 } });
+    assert_eq!(
+        [ann.ask(mine.clone())["rows"].clone(), bo.ask(mine)["rows"].clone()],
+        [json!([[1, "a"]]), json!([[2, "b"]])]
+    );
+    assert_eq!(
+        (
+            bo.ask(json!({ "type": "execute", "id": "w", "name": "remove" }))["type"].clone(),
+            bo.next()["changes"].clone()
+        ),
+        (json!("delta"), json!(1))
+    );
+    assert_eq!(ann.ask(json!({ "type": "sync", "id": "s" }))["type"], "synced");
+
+    for request in [
+        json!({ "type": "query", "sql": "SELECT 1" }),
+        json!({ "type": "explain", "name": "mine" }),
+        json!({ "type": "subscribe", "name": "mine", "params": { "room": 1 }, "filter": "1" }),
+        json!({ "type": "query", "name": "mine", "params": { "room": 1, ":jwt_sub": 1 } }),
+        json!({ "type": "changes" }),
+        json!({ "type": "stats" }),
+    ] {
+        assert_eq!(
+            bo.ask(
+                json!({ "id": "x" })
+                    .as_object()
+                    .unwrap()
+                    .clone()
+                    .into_iter()
+                    .chain(request.as_object().unwrap().clone())
+                    .collect()
+            )["code"],
+            "forbidden"
+        );
+    }
+    assert_eq!(
+        bo.ask(json!({ "type": "query", "id": "x", "name": "odd" }))["message"],
+        "the statement failed"
+    );
+    assert_eq!(
+        bo.ask(json!({ "type": "rebind", "id": "a", "params": { "room": 1, "jwt_sub": 1 } }))["code"],
+        "forbidden"
+    );
+    assert_eq!(bo.next()["rows"], json!([]));
+    let metrics = |token: &str| http(&address, &format!("GET /metrics?token={token}"), "").0;
+    assert_eq!(
+        [
+            metrics(""),
+            metrics("wrong"),
+            metrics(&signed(json!({}))),
+            metrics("sesame"),
+            http(&address, "GET /healthz", "").0
+        ],
+        [401, 401, 403, 200, 200]
+    );
+    drop((ann, bo));
+    server.terminate();
+    assert!(server.log.iter().all(|line| !line.contains("sesame") && !line.contains("eyJ")));
+}
+
+#[test]
+fn a_jwt_is_checked_and_its_connection_ends_with_it() {
+    let file = File::with(CHAT);
+    let (_server, address) = start(&file, &format!("algorithm = 'HS256'\nsecret = '{SECRET}'"));
+    for wrong in [
+        json!({ "exp": 1 }),
+        json!({ "exp": null }),
+        json!({ "aud": "x" }),
+        json!({ "aud": null }),
+        json!({ "iss": "x" }),
+        json!({ "iss": null }),
+    ] {
+        assert_eq!(status(&address, &signed(wrong.clone())), 401, "{wrong}");
+    }
+    assert_eq!(
+        status(&address, &token(Algorithm::HS256, &EncodingKey::from_secret(&[7; 32]).unwrap(), json!({}))),
+        401
+    );
+    let brief = signed(json!({ "exp": jsonwebtoken::get_current_timestamp() + 3 }));
+    let mut socket = Socket::open(&address, &format!("/v1/ws?token={brief}")).unwrap();
+    assert_eq!(
+        (socket.next()["code"].clone(), socket.next()["closed"].clone()),
+        (json!("unauthorized"), json!(1008))
+    );
+}
+
+#[test]
+fn a_mistake_in_the_config_is_reported_with_its_line() {
+    let file = File::with(CHAT);
+    for (text, said) in [
+        ("[queries]\n\nbad = 'SELECT * FROM usrs'", "line 3: bad: no such table"),
+        ("[queries]\nbad = 'DELETE FROM users'", "line 2"),
+        ("[writes]\nbad = 'UPDATE users SET nothing = 1'", "line 2"),
+        ("\n[querys]", "line 2"),
+        ("\n[jwt]\nalgorithm = 'HS256'\nsecret = 'short'", "32 bytes"),
+    ] {
+        let (status, output) =
+            finish(livelite("serve", &file.path).arg("--config").arg(file.beside("config.toml", text)));
+        assert!(status == 1 && output.contains(said), "{output}");
+    }
+}
+
+#[test]
+fn mounted_routes_deny_by_default_and_take_a_hook() {
+    let (db, runtime) = (chat(), tokio::runtime::Runtime::new().unwrap());
+    let hook = async |request: axum::http::request::Parts| {
+        let user = request.uri.query().and_then(|query| query.strip_prefix("user="));
+        user.map(Principal::user).ok_or_else(|| Error::new(ErrorCode::Unauthorized, "who?"))
+    };
+    let server = Server::builder(db.clone())
+        .query("me", "SELECT name FROM users WHERE id = :jwt_sub")
+        .unwrap()
+        .authenticate(hook)
+        .build();
+    let app = axum::Router::new()
+        .nest("/live", server.router())
+        .nest("/shut", Server::builder(db).build().router());
+    let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let address = listener.local_addr().unwrap().to_string();
+    runtime.spawn(axum::serve(listener, app).into_future());
+
+    assert_eq!(
+        ["/shut/metrics", "/shut/healthz", "/live/healthz"].map(|path| http(
+            &address,
+            &format!("GET {path}"),
+            ""
+        )
+        .0),
+        [401; 3]
+    );
+    assert!(http(&address, "GET /live?user=1", "").1.contains("./live/console.js"));
+    let mut socket = Socket::open(&address, "/live/v1/ws?user=2").unwrap();
+    assert_eq!(socket.ask(json!({ "type": "subscribe", "id": "a", "name": "me" }))["rows"], json!([["bo"]]));
+    assert_eq!(
+        (server.disconnect("1"), server.disconnect("2"), socket.next()["code"].clone()),
+        (0, 1, json!("unauthorized"))
+    );
+}

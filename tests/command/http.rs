@@ -1,0 +1,142 @@
+//! The HTTP routes and their guards.
+
+use std::sync::mpsc::Receiver;
+
+use serde_json::{Value as Json, json};
+
+use crate::process::*;
+use crate::support::*;
+
+/// The next event's id and message.
+fn event(stream: &Receiver<String>) -> (String, Json) {
+    let mut id = String::new();
+    loop {
+        match stream.recv_timeout(PATIENCE).unwrap().split_once(": ") {
+            Some(("id", text)) => id = text.into(),
+            Some(("data", text)) => return (id, serde_json::from_str(text).unwrap()),
+            _ => {}
+        }
+    }
+}
+
+fn post(address: &str, route: &str, sql: &str) -> (u16, String) {
+    http(address, &format!("POST /v1/{route}"), &json!({ "sql": sql }).to_string())
+}
+
+#[test]
+fn events_stream_and_resume_after_a_restart() {
+    let file = File::with(CHAT);
+    let (mut server, address) = serve(&file.path, &["--allow-writes"]);
+    let route = "GET /v1/subscribe?sql=SELECT+name+FROM+users+WHERE+id=?&params=%5B1%5D";
+    let (rows, changes) =
+        (lines(request(&address, route, "")), lines(request(&address, "GET /v1/changes?table=users", "")));
+    assert_eq!(event(&rows).1["rows"], json!([["ann"]]));
+    changes.recv_timeout(PATIENCE).unwrap();
+    assert_eq!(
+        body(&post(&address, "execute", "UPDATE users SET name = 'x' WHERE id = 1 RETURNING id"))["rows"],
+        json!([[1]])
+    );
+    let (hash, delta) = event(&rows);
+    assert_eq!((&delta["hash"], &event(&changes).1["after"]["name"]), (&json!(hash), &json!("x")));
+    assert!(server.terminate());
+
+    let (_server, address) = serve(&file.path, &[]);
+    assert_eq!(
+        event(&lines(request(&address, &format!("{route}\nLast-Event-ID: {hash}"), ""))).1["type"],
+        "current"
+    );
+}
+
+#[test]
+fn each_failure_has_its_status() {
+    let file = File::with(CHAT);
+    let (_server, address) = serve(
+        &file.path,
+        &["--max-request-bytes", "500", "--statement-timeout", "100ms", "--max-connections", "1"],
+    );
+    assert_eq!(body(&post(&address, "explain", ROOM))["strategy"], "rows");
+    for (route, sql, status, code) in [
+        ("execute", "DELETE FROM users", 403, "forbidden"),
+        ("query", "DELETE FROM users", 400, "not_a_query"),
+        ("subscribe", "SELECT * FROM nothing", 400, "unknown_table"),
+        ("subscribe", "SELECT json(name) FROM users", 400, "sql"),
+        ("query", &" ".repeat(600), 413, "too_large"),
+        ("query", ENDLESS, 503, "timeout"),
+        ("nothing", "", 404, "not_found"),
+    ] {
+        let response = post(&address, route, sql);
+        assert_eq!((response.0, &body(&response)["code"]), (status, &json!(code)), "{route} {sql}");
+    }
+    let only = lines(request(&address, "GET /v1/subscribe?sql=SELECT+1", ""));
+    event(&only);
+    assert_eq!(body(&post(&address, "subscribe", "SELECT 1"))["code"], "global_limit");
+}
+
+#[test]
+fn web_pages_and_other_machines_are_kept_out_unless_allowed() {
+    let file = File::with(CHAT);
+    let (_server, address) =
+        serve(&file.path, &["--allow-origin", "https://app.example", "--allow-host", "db.example"]);
+    let own = format!("Origin: http://{address}");
+    for (header, status) in [
+        ("Origin: https://other.example", 403),
+        ("Origin: null", 403),
+        ("Host: other.example", 403),
+        (&own, 200),
+        ("Host: db.example:80", 200),
+    ] {
+        ["/healthz", "/metrics", "/"].iter().for_each(|path| {
+            assert_eq!(http(&address, &format!("GET {path}\n{header}"), "").0, status, "{header}")
+        });
+    }
+    let preflight = http(&address, "OPTIONS /v1/query\nOrigin: https://app.example", "");
+    assert!(preflight.0 == 204 && preflight.1.contains("access-control-allow-origin: https://app.example"));
+    let (status, said) = finish(livelite("serve", &file.path).args(["--listen", "0.0.0.0:0"]));
+    assert!(status == 2 && said.contains("--allow-unauthenticated"));
+}
+
+#[test]
+fn subscriptions_are_listed_paged_ended_and_freed() {
+    let file = File::with(CHAT);
+    let (_server, address) = serve(&file.path, &[]);
+    let open = |table: &str| {
+        let socket =
+            request(&address, &format!("GET /v1/subscribe?sql=SELECT+*+FROM+{table}&label={table}"), "");
+        let stream = lines(socket.try_clone().unwrap());
+        (event(&stream), socket, stream)
+    };
+    let (users, messages) = (open("users"), open("messages"));
+    let list = |query: &str| body(&http(&address, &format!("GET /v1/subscriptions{query}"), ""));
+    let first = list("?limit=1");
+    assert_eq!(
+        (&first["subscriptions"][0]["label"], &first["subscriptions"][0]["rows"]),
+        (&json!("users"), &json!(2))
+    );
+    let second = list(&format!("?detail=full&start_after={}", first["next"].as_str().unwrap()));
+    assert_eq!((&second["subscriptions"][0]["key"], &second["next"]), (&json!(["id"]), &json!(null)));
+    assert_eq!(
+        (list("?status=paused")["subscriptions"].clone(), list("/2")["label"].clone()),
+        (json!([]), json!("messages"))
+    );
+    assert_eq!(
+        [http(&address, "DELETE /v1/subscriptions/1", "").0, http(&address, "GET /v1/subscriptions/1", "").0],
+        [204, 404]
+    );
+    assert_eq!(event(&users.2).1["final"], true);
+    messages.1.shutdown(std::net::Shutdown::Both).unwrap();
+    eventually("all is freed", || {
+        http(&address, "GET /metrics", "").1.contains("\nlivelite_connections 0\n")
+    });
+    assert!(http(&address, "GET /metrics", "").1.contains("\nlivelite_queries 0\n"));
+}
+
+#[test]
+fn a_client_that_leaves_interrupts_its_statement() {
+    let file = File::with(CHAT);
+    let (_server, address) = serve(&file.path, &["--allow-writes", "--statement-timeout", "0s"]);
+    let is_locked = || file.connect().execute_batch("PRAGMA busy_timeout = 0; BEGIN IMMEDIATE").is_err();
+    let socket = request(&address, "POST /v1/execute", &json!({ "sql": ENDLESS }).to_string());
+    eventually("it runs", is_locked);
+    drop(socket);
+    eventually("it has stopped", || !is_locked());
+}

@@ -1,0 +1,68 @@
+//! The WebSocket, without a client library in between.
+
+use std::net::TcpStream;
+
+use serde_json::{Value as Json, json};
+use tokio_tungstenite::tungstenite::{self, Message, WebSocket};
+
+use crate::process::*;
+use crate::support::*;
+
+pub struct Socket(pub WebSocket<TcpStream>);
+
+impl Socket {
+    pub fn open(address: &str, path: &str) -> Option<Self> {
+        let stream = TcpStream::connect(address).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        tungstenite::client(format!("ws://{address}{path}"), stream).ok().map(|(socket, _)| Self(socket))
+    }
+
+    pub fn next(&mut self) -> Json {
+        loop {
+            match self.0.read().unwrap() {
+                Message::Text(text) => return serde_json::from_str(&text).unwrap(),
+                Message::Close(frame) => return json!({ "closed": frame.map(|frame| u16::from(frame.code)) }),
+                _ => {}
+            }
+        }
+    }
+
+    pub fn ask(&mut self, request: Json) -> Json {
+        self.0.send(request.to_string().into()).unwrap();
+        self.next()
+    }
+}
+
+#[test]
+fn a_stalled_reader_gets_one_catch_up() {
+    let file = File::with(CHAT);
+    let (_server, address) = serve(&file.path, &["--allow-writes"]);
+    let (mut stalled, mut writer) =
+        (Socket::open(&address, "/v1/ws").unwrap(), Socket::open(&address, "/v1/ws").unwrap());
+    stalled.ask(json!({ "type": "subscribe", "id": "a", "sql": "SELECT author, hex(zeroblob(100000)) FROM messages WHERE id = 1" }));
+    let write = json!({ "type": "execute", "id": "w", "sql": "UPDATE messages SET author = author + 1" });
+    (0..500).for_each(|_| assert_eq!(writer.ask(write.clone())["type"], "done"));
+    assert_eq!(body(&http(&address, "GET /v1/subscriptions", ""))["subscriptions"][0]["status"], "lagging");
+    let deltas =
+        std::iter::repeat_with(|| stalled.next()).position(|update| update["rows"][0][0] == 501).unwrap();
+    assert!(deltas < 300, "{deltas}");
+}
+
+#[test]
+fn floods_are_limited_dead_peers_noticed_and_shutdown_is_clean() {
+    let file = File::with(CHAT);
+    let (mut server, address) =
+        serve(&file.path, &["--subscribe-rate", "0", "--subscribe-burst", "2", "--heartbeat", "300ms"]);
+    let mut silent = Socket::open(&address, "/v1/ws").unwrap();
+    let codes = ["a", "b", "c"]
+        .map(|id| silent.ask(json!({ "type": "subscribe", "id": id, "sql": "SELECT 1" }))["code"].clone());
+    assert_eq!(codes, [json!(null), json!(null), json!("rate_limited")]);
+    eventually("it is given up", || {
+        http(&address, "GET /metrics", "").1.contains("\nlivelite_subscriptions 0\n")
+    });
+
+    let mut last = Socket::open(&address, "/v1/ws").unwrap();
+    assert_eq!(last.ask(json!({ "type": "hello", "id": "h" }))["protocol"], 1);
+    assert!(server.terminate());
+    assert_eq!(last.next()["closed"], 1001);
+}

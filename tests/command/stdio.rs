@@ -1,0 +1,94 @@
+//! The messages, over standard streams.
+
+use serde_json::json;
+
+use crate::process::*;
+use crate::support::*;
+
+fn start(file: &File) -> Process {
+    Process::start(livelite("serve", &file.path).args(["--stdio", "--max-request-bytes", "5000"]))
+}
+
+#[test]
+fn every_value_survives_the_trip() {
+    let file = File::with("");
+    let mut server = start(&file);
+    let values = json!([null, 7, 7.0, 1e300, "é\n\"", {"$int": "-9007199254740993"}, {"$real": "-inf"}, {"$blob": "AP8="}, {"$text": "/w=="}]);
+    server.send(
+        json!({ "type": "query", "id": "q", "sql": "SELECT ?, ?, ?, ?, ?, ?, ?, ?, ?", "params": values })
+            .to_string(),
+    );
+    assert_eq!(server.json()["rows"][0], values);
+}
+
+#[test]
+fn a_broken_message_gets_its_error_and_the_rest_goes_on() {
+    let file = File::with(CHAT);
+    let mut server = start(&file);
+    server.send(format!(
+        "\u{feff}{}\r\n\r",
+        json!({ "type": "subscribe", "id": "a", "sql": ROOM, "params": [2], "unknown": 1 })
+    ));
+    assert_eq!(server.json()["key"], json!([0]));
+    for (message, id, code) in [
+        (b"{".to_vec(), json!(null), "bad_request"),
+        (b"\xff\xfe".into(), json!(null), "bad_request"),
+        ("[".repeat(4000).into(), json!(null), "bad_request"),
+        (" x".repeat(9000).into(), json!(null), "too_large"),
+        (br#"{"type":"sync","id":7}"#.into(), json!(null), "bad_request"),
+        (br#"{"type":"dance","id":"b"}"#.into(), json!("b"), "bad_request"),
+        (br#"{"type":"subscribe","id":"b","sql":"SELECT ?","params":[[1]]}"#.into(), json!("b"), "params"),
+        (
+            br#"{"type":"subscribe","id":"b","sql":"SELECT 1","window_ms":-1}"#.into(),
+            json!("b"),
+            "bad_request",
+        ),
+        (br#"{"type":"pause","id":"b"}"#.into(), json!("b"), "not_found"),
+    ] {
+        server.send(message);
+        let error = server.json();
+        assert_eq!((&error["id"], &error["code"], &error["final"]), (&id, &json!(code), &json!(true)));
+    }
+    server.send(r#"{"type":"rebind","id":"a","params":[]}"#);
+    assert_eq!(
+        (server.json()["final"].clone(), server.json()["type"].clone()),
+        (json!(false), json!("snapshot"))
+    );
+    server.send(r#"{"type":"execute","id":"w","sql":"DELETE FROM messages WHERE id = 3"}"#);
+    drop(server.child.stdin.take());
+    assert_eq!(
+        (server.json()["ops"].clone(), server.json()["changes"].clone()),
+        (json!([{ "op": "delete", "at": 0, "key": [3] }]), json!(1))
+    );
+    assert!(server.child.wait().unwrap().success());
+}
+
+#[test]
+fn sync_takes_up_outside_commits_cuts_windows_short_and_waits_for_slow_queries() {
+    let file = File::with(CHAT);
+    let mut server = start(&file);
+    let slow = ENDLESS.replace("FROM n)", "FROM n WHERE i < 100000 * (SELECT count(*) FROM users))");
+    server.send(
+        json!({ "type": "subscribe", "id": "late", "sql": "SELECT name FROM users", "window_ms": 1e9 })
+            .to_string(),
+    );
+    server.send(json!({ "type": "subscribe", "id": "slow", "sql": slow }).to_string());
+    assert_eq!([server.json()["id"].clone(), server.json()["id"].clone()], ["late", "slow"]);
+    file.outside("DELETE FROM users WHERE id = 1");
+    server.send(r#"{"type":"sync","id":"s"}"#);
+    assert_eq!([(); 3].map(|()| server.json()["type"].clone()), ["delta", "delta", "synced"]);
+}
+
+#[test]
+fn no_acknowledged_write_is_lost_to_a_kill() {
+    let file = File::with(CHAT);
+    let mut server = start(&file);
+    (0..400).for_each(|_| {
+        server.send(r#"{"type":"execute","id":"w","sql":"INSERT INTO users (name) VALUES ('x'), ('x')"}"#)
+    });
+    (0..100).for_each(|_| assert_eq!(server.json()["type"], "done"));
+    server.child.kill().unwrap();
+    let acknowledged = 100 + server.output.iter().count();
+    let stored = file.open().query("SELECT * FROM users WHERE name = 'x'", ()).unwrap().len();
+    assert!(stored >= 2 * acknowledged && stored.is_multiple_of(2));
+}
