@@ -26,6 +26,8 @@ mod auth;
 mod builder;
 pub(crate) mod config;
 mod console;
+#[cfg(fuzzing)]
+pub mod fuzzing;
 mod http;
 #[cfg(feature = "postgres")]
 mod postgres;

@@ -58,7 +58,7 @@ fn each_failure_has_its_status() {
     for (route, sql, status, code) in [
         ("execute", "DELETE FROM users", 403, "forbidden"),
         ("query", "DELETE FROM users", 400, "not_a_query"),
-        ("subscribe", "SELECT * FROM nothing", 400, "unknown_table"),
+        ("subscribe", "SELECT * FROM absent", 400, "unknown_table"),
         ("subscribe", "SELECT json(name) FROM users", 400, "sql"),
         ("query", &" ".repeat(600), 413, "too_large"),
         ("query", ENDLESS, 503, "timeout"),

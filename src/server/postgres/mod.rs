@@ -37,3 +37,14 @@ pub(super) async fn serve(server: &Server, listener: TcpListener) {
         }
     }
 }
+
+#[cfg(fuzzing)]
+pub(super) fn read_statements(dispatcher: &crate::protocol::Dispatcher, text: &str) {
+    let db = &dispatcher.service.db;
+    for command in command::split(text).into_iter().flat_map(command::Command::parse) {
+        if let Some((sql, Ok(shape))) = command.sql().map(|sql| (sql, describe::Shape::of(db, sql))) {
+            describe::parameter_types(db, sql, shape.parameter_count());
+            shape.columns(dispatcher, sql, &[], None);
+        }
+    }
+}

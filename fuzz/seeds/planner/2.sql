@@ -1,0 +1,1 @@
+WITH w(k) AS (SELECT n FROM v) SELECT k, count(*) FILTER (WHERE k > 1), max(k) + 1 AS m FROM w GROUP BY 1 HAVING m > 0
