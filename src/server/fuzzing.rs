@@ -10,9 +10,14 @@ use crate::{Database, Limits};
 /// # Panics
 /// If an answer is not JSON.
 pub fn take(bytes: &[u8]) {
-    let limits = Limits { result_rows: 1000, statement_time: Some(std::time::Duration::from_millis(200)), ..Limits::default() };
+    let limits = Limits {
+        result_rows: 1000,
+        statement_time: Some(std::time::Duration::from_millis(200)),
+        ..Limits::default()
+    };
     let db = Database::builder().limits(limits).open_in_memory().expect("a database");
-    db.execute_batch("CREATE TABLE t (id INTEGER PRIMARY KEY, x); INSERT INTO t VALUES (1, 'a')").expect("a table");
+    db.execute_batch("CREATE TABLE t (id INTEGER PRIMARY KEY, x); INSERT INTO t VALUES (1, 'a')")
+        .expect("a table");
     let mut service = Service::new(db);
     service.allow_writes = true;
     let dispatcher = Dispatcher::new(&service.into(), Principal::admin());

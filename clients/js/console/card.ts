@@ -6,14 +6,26 @@ import { count, find, onSubmit } from "./dom.js";
 import { Grid } from "./grid.js";
 
 export function readParams(text: string): Params {
-  const parsed: WireValue[] | Record<string, WireValue> = JSON.parse(/^\s*[[{]/.test(text) ? text : `[${text}]`);
-  return Array.isArray(parsed) ? parsed.map(decode) : Object.fromEntries(Object.entries(parsed).map(([name, value]) => [name, decode(value)]));
+  const parsed: WireValue[] | Record<string, WireValue> = JSON.parse(
+    /^\s*[[{]/.test(text) ? text : `[${text}]`,
+  );
+  return Array.isArray(parsed)
+    ? parsed.map(decode)
+    : Object.fromEntries(Object.entries(parsed).map(([name, value]) => [name, decode(value)]));
 }
 
 export function addCard(client: Client, title: string, sql: string): HTMLElement {
   const card = find<HTMLTemplateElement>("#card").content.firstElementChild?.cloneNode(true) as HTMLElement;
-  const [input, params] = [find<HTMLTextAreaElement>("textarea", card), find<HTMLInputElement>("input", card)];
-  const [strategy, reason, problem, tally] = [find(".strategy", card), find(".reason", card), find(".problem", card), find(".tally", card)];
+  const [input, params] = [
+    find<HTMLTextAreaElement>("textarea", card),
+    find<HTMLInputElement>("input", card),
+  ];
+  const [strategy, reason, problem, tally] = [
+    find(".strategy", card),
+    find(".reason", card),
+    find(".problem", card),
+    find(".tally", card),
+  ];
   const grid = new Grid();
   let query: LiveQuery<Value[]> | undefined;
 
@@ -31,7 +43,9 @@ export function addCard(client: Client, title: string, sql: string): HTMLElement
       const mine = (query = client.store<Value[]>({ ...statement, label: title, arrays: true }));
       mine.subscribe(show);
       client.explain(statement).then(
-        (plan) => query === mine && ([strategy.textContent, reason.textContent] = [plan.strategy, (reason.title = plan.reason)]),
+        (plan) =>
+          query === mine &&
+          ([strategy.textContent, reason.textContent] = [plan.strategy, (reason.title = plan.reason)]),
         () => {}, // The subscription shows the same error.
       );
     } catch {

@@ -13,7 +13,8 @@ interface Line {
 }
 
 function text(value: Value): string {
-  if (value instanceof Uint8Array) return `x'${Array.from(value.subarray(0, MAX_TEXT), (byte) => byte.toString(16).padStart(2, "0")).join("")}'`;
+  if (value instanceof Uint8Array)
+    return `x'${Array.from(value.subarray(0, MAX_TEXT), (byte) => byte.toString(16).padStart(2, "0")).join("")}'`;
   return value === null ? "NULL" : String(value).slice(0, MAX_TEXT);
 }
 
@@ -22,13 +23,21 @@ function kind(value: Value | undefined): string {
 }
 
 function flash(element: Element, colour: string): void {
-  element.animate([{ backgroundColor: `var(${colour})` }, { backgroundColor: "transparent" }], { duration: 1400, easing: "ease-in" });
+  element.animate([{ backgroundColor: `var(${colour})` }, { backgroundColor: "transparent" }], {
+    duration: 1400,
+    easing: "ease-in",
+  });
 }
 
 export class Grid {
   private readonly head = h("div", { className: "line head", role: "row" });
   private readonly body = h("div", { className: "body", role: "rowgroup" });
-  readonly element = h("div", { className: "grid", role: "table", tabIndex: 0, ariaLabel: "Result" }, this.head, this.body);
+  readonly element = h(
+    "div",
+    { className: "grid", role: "table", tabIndex: 0, ariaLabel: "Result" },
+    this.head,
+    this.body,
+  );
   private lines = new Map<unknown, Line>();
   private state: LiveState<Value[]> | undefined;
 
@@ -51,22 +60,43 @@ export class Grid {
   }
 
   private drawHead({ columns, rows }: LiveState<Value[]>): void {
-    const widths = columns.map((name, at) => Math.min(40, 3 + Math.max(name.length, ...rows.slice(0, 50).map((row) => text(row[at] ?? null).length))));
-    this.element.style.setProperty("--columns", widths.map((width) => `minmax(${width}ch, ${width}fr)`).join(" "));
+    const widths = columns.map((name, at) =>
+      Math.min(
+        40,
+        3 + Math.max(name.length, ...rows.slice(0, 50).map((row) => text(row[at] ?? null).length)),
+      ),
+    );
+    this.element.style.setProperty(
+      "--columns",
+      widths.map((width) => `minmax(${width}ch, ${width}fr)`).join(" "),
+    );
     this.element.style.setProperty("--width", `${widths.reduce((a, b) => a + b, 0)}ch`);
-    this.head.replaceChildren(...columns.map((name, at) => h("div", { role: "columnheader", title: name, className: kind(rows[0]?.[at] ?? "") }, name)));
+    this.head.replaceChildren(
+      ...columns.map((name, at) =>
+        h("div", { role: "columnheader", title: name, className: kind(rows[0]?.[at] ?? "") }, name),
+      ),
+    );
   }
 
   private draw(isNews: boolean, isSameLength = false): void {
     const { rows = [], key = null } = this.state ?? {};
-    const first = Math.max(0, Math.min(Math.floor(this.element.scrollTop / ROW_HEIGHT) - 5, rows.length - ROWS_IN_VIEW));
+    const first = Math.max(
+      0,
+      Math.min(Math.floor(this.element.scrollTop / ROW_HEIGHT) - 5, rows.length - ROWS_IN_VIEW),
+    );
     const shown = rows.slice(first, first + ROWS_IN_VIEW);
-    const identities = shown.map((row) => (key ? JSON.stringify(key.map((at) => [typeof row[at], String(row[at])])) : row));
-    const gone = [...this.lines].filter(([identity]) => !identities.includes(identity as string)).map(([, line]) => line);
+    const identities = shown.map((row) =>
+      key ? JSON.stringify(key.map((at) => [typeof row[at], String(row[at])])) : row,
+    );
+    const gone = [...this.lines]
+      .filter(([identity]) => !identities.includes(identity as string))
+      .map(([, line]) => line);
     const lines = shown.map((values, at): [unknown, Line] => {
       // Without a key, a row that takes another's place is taken to be that row, changed.
       const known = this.lines.get(identities[at]) ?? (!key && isSameLength ? gone.shift() : undefined);
-      const element = known?.element ?? h("div", { className: "line", role: "row" }, ...values.map(() => h("div", { role: "cell" })));
+      const element =
+        known?.element ??
+        h("div", { className: "line", role: "row" }, ...values.map(() => h("div", { role: "cell" })));
       values.forEach((value, column) => {
         const cell = element.children[column] as HTMLElement;
         if (known && text(known.values[column] ?? null) === text(value)) return;

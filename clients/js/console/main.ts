@@ -43,7 +43,9 @@ function offerWrites(client: Client): void {
 await signIn();
 const settings: { queries: [string, string][]; writes: boolean } = await (await call("console.json")).json();
 const client = connect(base, { token });
-client.onState((state) => Object.assign(find("#state"), { textContent: state === "open" ? "connected" : state, className: state }));
+client.onState((state) =>
+  Object.assign(find("#state"), { textContent: state === "open" ? "connected" : state, className: state }),
+);
 
 let made = 0;
 const open = (title: string, sql: string): void => find("textarea", addCard(client, title, sql)).focus();

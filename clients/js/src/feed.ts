@@ -23,7 +23,12 @@ function row(fields: unknown): Row | null {
   return pairs ? Object.fromEntries(pairs.map(([name, value]) => [name, decode(value)])) : null;
 }
 
-export function listen(link: Link, spec: ChangesSpec, onChange: (change: Change) => void, onError: (error: LiveliteError) => void): () => void {
+export function listen(
+  link: Link,
+  spec: ChangesSpec,
+  onChange: (change: Change) => void,
+  onError: (error: LiveliteError) => void,
+): () => void {
   // Once the server has confirmed the feed, this is set only if it can be resumed.
   let [after, hasBegun] = [spec.after, false];
   const leave = link.board({
@@ -38,9 +43,15 @@ export function listen(link: Link, spec: ChangesSpec, onChange: (change: Change)
     interrupted() {
       if (!hasBegun || after !== undefined || link.isClosing) return;
       leave();
-      safely(onError, new LiveliteError("history_lost", "the connection broke, and not all of the feed's tables are tracked"));
+      safely(
+        onError,
+        new LiveliteError(
+          "history_lost",
+          "the connection broke, and not all of the feed's tables are tracked",
+        ),
+      );
     },
-    fail: (error) => link.isClosing && hasBegun ? undefined : safely(onError, error),
+    fail: (error) => (link.isClosing && hasBegun ? undefined : safely(onError, error)),
   });
   return () => leave(true);
 }

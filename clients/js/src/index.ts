@@ -85,7 +85,11 @@ class Client {
   }
 
   /** Calls `onRows` with all the rows whenever they change, and `onError` when the query stalls or ends. */
-  subscribe<R = Row>(spec: QuerySpec, onRows?: (rows: readonly R[]) => void, onError: OnError = report): LiveQuery<R> {
+  subscribe<R = Row>(
+    spec: QuerySpec,
+    onRows?: (rows: readonly R[]) => void,
+    onError: OnError = report,
+  ): LiveQuery<R> {
     const query = this.store<R>(spec);
     let [shown, told]: [unknown, unknown] = [undefined, undefined];
     const tell = (): void => {
@@ -118,7 +122,10 @@ class Client {
    * Runs statements as one transaction. With `sync`, it resolves only once the subscriptions show it.
    * If the connection breaks first, it rejects with `outcome_unknown`, and is never sent again.
    */
-  async execute<R = Row>(statement: Statement & { sync?: boolean }, { sync = statement.sync } = {}): Promise<Executed<R>> {
+  async execute<R = Row>(
+    statement: Statement & { sync?: boolean },
+    { sync = statement.sync } = {},
+  ): Promise<Executed<R>> {
     const done = await this.writer().ask({ type: "execute", ...fields(statement) });
     if (sync) await this.sync();
     const lastInsertRowid = decode(done.last_insert_rowid as WireValue) as number | bigint;
@@ -135,7 +142,11 @@ class Client {
   }
 
   /** Across a reconnection the feed resumes if all its tables are tracked, and otherwise ends with `history_lost`. */
-  changes(spec: ChangesSpec, onChange: (change: Change) => void, onError: OnError = report): { close(): void } {
+  changes(
+    spec: ChangesSpec,
+    onChange: (change: Change) => void,
+    onError: OnError = report,
+  ): { close(): void } {
     return { close: listen(this.reads, spec, onChange, onError) };
   }
 

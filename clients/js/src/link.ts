@@ -77,7 +77,8 @@ export class Link {
     if (this.ending) queueMicrotask(() => this.close());
     else if (this.state === "open") this.send(id, rider.request());
     return (tellServer = false) => {
-      if (this.riders.delete(id) && tellServer && this.state === "open") this.send(id, { type: "unsubscribe" });
+      if (this.riders.delete(id) && tellServer && this.state === "open")
+        this.send(id, { type: "unsubscribe" });
     };
   }
 
@@ -92,7 +93,12 @@ export class Link {
         interrupted() {
           if (request.type !== "execute") return;
           leave();
-          reject(new LiveliteError("outcome_unknown", "the connection broke before the write was answered: it may have happened"));
+          reject(
+            new LiveliteError(
+              "outcome_unknown",
+              "the connection broke before the write was answered: it may have happened",
+            ),
+          );
         },
         fail: reject,
       });
@@ -133,7 +139,10 @@ export class Link {
       try {
         return await this.open(new URL(this.urls[this.nextUrl++ % this.urls.length] as URL));
       } catch (error) {
-        failure = error instanceof LiveliteError ? error : new LiveliteError("closed", `cannot connect: ${String(error)}`);
+        failure =
+          error instanceof LiveliteError
+            ? error
+            : new LiveliteError("closed", `cannot connect: ${String(error)}`);
       }
     }
     throw this.ending ?? failure;
@@ -168,7 +177,8 @@ export class Link {
   private reconnect(delay = FIRST_DELAY_MS): void {
     if (this.ending) return;
     this.hangUp();
-    const retry = (): void => void this.dial().catch(() => this.reconnect(Math.min(2 * delay, LAST_DELAY_MS)));
+    const retry = (): void =>
+      void this.dial().catch(() => this.reconnect(Math.min(2 * delay, LAST_DELAY_MS)));
     this.timer = setTimeout(retry, delay * (0.5 + Math.random() / 2));
     this.enter("reconnecting");
   }
@@ -202,6 +212,7 @@ export class Link {
 async function refusal(url: URL, shouldAsk: boolean): Promise<LiveliteError> {
   const asked = shouldAsk ? fetch(url, { signal: AbortSignal.timeout(2000) }) : Promise.reject();
   const answer: Partial<Message> = await asked.then((response) => response.json()).catch(() => ({}));
-  if (answer.code && answer.code !== "bad_request") return new LiveliteError(answer.code, answer.message ?? answer.code);
+  if (answer.code && answer.code !== "bad_request")
+    return new LiveliteError(answer.code, answer.message ?? answer.code);
   return new LiveliteError("closed", `cannot connect to ${url.origin}`);
 }

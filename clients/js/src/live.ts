@@ -29,11 +29,26 @@ export interface LiveState<R = Row> {
   readonly key: readonly number[] | null;
 }
 
-export const LOADING: LiveState<never> = { rows: [], status: "loading", error: undefined, columns: [], key: null };
+export const LOADING: LiveState<never> = {
+  rows: [],
+  status: "loading",
+  error: undefined,
+  columns: [],
+  key: null,
+};
 
 /** The same for equal queries. */
 export function textOf({ sql, name, params, filter, key, windowMs, label, arrays }: QuerySpec): string {
-  return JSON.stringify({ sql, name, params: encodeParams(params), filter, key, window_ms: windowMs, label, arrays });
+  return JSON.stringify({
+    sql,
+    name,
+    params: encodeParams(params),
+    filter,
+    key,
+    window_ms: windowMs,
+    label,
+    arrays,
+  });
 }
 
 /** A query that is live for as long as it has a subscriber. It is a store as Svelte and React know them. */
@@ -104,13 +119,19 @@ export class LiveQuery<R = Row> {
     let status: LiveState["status"] = error ? "stalled" : "live";
     if (hasEnded) status = error?.code === "closed" && table ? "closed" : "error";
     else if (!isCurrent) status = table ? "reconnecting" : "loading";
-    return this.show({ ...LOADING, ...(this.table as Pick<LiveState<R>, "rows"> | undefined), status, error });
+    return this.show({
+      ...LOADING,
+      ...(this.table as Pick<LiveState<R>, "rows"> | undefined),
+      status,
+      error,
+    });
   }
 
   private show(state: LiveState<R>): () => void {
     const old = this.current;
     if (state.rows === old.rows && state.status === old.status && state.error === old.error) return () => {};
     this.current = state;
-    return () => [...this.subscribers].forEach((one) => this.subscribers.has(one) && safely(one.run, this.current));
+    return () =>
+      [...this.subscribers].forEach((one) => this.subscribers.has(one) && safely(one.run, this.current));
   }
 }

@@ -1,6 +1,14 @@
 /** Live queries as React state. */
 
-import { type ReactElement, type ReactNode, createContext, createElement, useContext, useMemo, useSyncExternalStore } from "react";
+import {
+  type ReactElement,
+  type ReactNode,
+  createContext,
+  createElement,
+  useContext,
+  useMemo,
+  useSyncExternalStore,
+} from "react";
 
 import type { Client } from "./index.js";
 import { LOADING, type LiveState, type QuerySpec, textOf } from "./live.js";
@@ -10,7 +18,13 @@ const ClientContext = createContext<Client | undefined>(undefined);
 const NOTHING = { state: LOADING, subscribe: () => () => {} };
 
 /** Gives its client to every `useLiveQuery` below it. */
-export function LiveliteProvider({ client, children }: { client: Client; children?: ReactNode }): ReactElement {
+export function LiveliteProvider({
+  client,
+  children,
+}: {
+  client: Client;
+  children?: ReactNode;
+}): ReactElement {
   return createElement(ClientContext.Provider, { value: client }, children);
 }
 
@@ -23,5 +37,9 @@ export function useLiveQuery<R>(...given: [QuerySpec | null] | [Client, QuerySpe
   if (!client) throw new Error("useLiveQuery needs a client: pass one, or render inside a LiveliteProvider");
   // A store does nothing until it is subscribed to, so making one twice is harmless.
   const store = useMemo(() => (spec ? client.store<R>(spec) : NOTHING), [client, spec && textOf(spec)]);
-  return useSyncExternalStore(store.subscribe, (): LiveState<R> => store.state, () => LOADING);
+  return useSyncExternalStore(
+    store.subscribe,
+    (): LiveState<R> => store.state,
+    () => LOADING,
+  );
 }

@@ -16,7 +16,8 @@ const wireRows = new WeakMap<AnyRow, readonly WireValue[]>();
 
 /** `next`, with `before`'s objects for the rows that are the same, or `before` itself if all are. */
 export function reuse(before: Table | undefined, next: Table): Table {
-  if (!before || JSON.stringify([before.columns, before.key]) !== JSON.stringify([next.columns, next.key])) return next;
+  if (!before || JSON.stringify([before.columns, before.key]) !== JSON.stringify([next.columns, next.key]))
+    return next;
   const print = (row: AnyRow): string => JSON.stringify(wireRows.get(row));
   const spare = new Map<string, AnyRow[]>();
   for (const row of before.rows.toReversed()) {
@@ -24,7 +25,9 @@ export function reuse(before: Table | undefined, next: Table): Table {
     if (!spare.get(text)?.push(row)) spare.set(text, [row]);
   }
   const rows = next.rows.map((row) => spare.get(print(row))?.pop() ?? row);
-  return rows.length === before.rows.length && rows.every((row, at) => row === before.rows[at]) ? before : { ...next, rows };
+  return rows.length === before.rows.length && rows.every((row, at) => row === before.rows[at])
+    ? before
+    : { ...next, rows };
 }
 
 export interface Watcher {
@@ -78,7 +81,8 @@ export class Result implements Rider {
     this.isCurrent = true;
     this.hash = message.hash;
     this.error = message.type === "error" ? new LiveliteError(message.code, message.message) : undefined;
-    if (message.type === "delta" && this.table) this.table = { ...this.table, rows: this.patched(this.table.rows, message) };
+    if (message.type === "delta" && this.table)
+      this.table = { ...this.table, rows: this.patched(this.table.rows, message) };
     if (message.type !== "snapshot") return;
     const columns = message.columns ?? [];
     try {

@@ -28,12 +28,18 @@ async function openInNode(url: URL, events: SocketEvents): Promise<Socket> {
   const http: typeof import("node:http") = await import(/* @vite-ignore */ /* webpackIgnore: true */ name);
   const random = (length: number): Buffer => Buffer.from(crypto.getRandomValues(new Uint8Array(length)));
   const key = random(16).toString("base64");
-  const headers = { Connection: "Upgrade", Upgrade: "websocket", "Sec-WebSocket-Version": 13, "Sec-WebSocket-Key": key };
+  const headers = {
+    Connection: "Upgrade",
+    Upgrade: "websocket",
+    "Sec-WebSocket-Version": 13,
+    "Sec-WebSocket-Key": key,
+  };
   let stream: import("node:net").Socket | undefined;
 
   const write = (opcode: number, payload: Buffer): void => {
     const size = Buffer.alloc(payload.length < 126 ? 0 : payload.length < 65536 ? 2 : 8);
-    if (size.length > 0) size.writeUIntBE(payload.length, Math.max(size.length - 6, 0), Math.min(size.length, 6));
+    if (size.length > 0)
+      size.writeUIntBE(payload.length, Math.max(size.length - 6, 0), Math.min(size.length, 6));
     const [mask, short] = [random(4), size.length === 0 ? payload.length : size.length === 2 ? 126 : 127];
     const masked = payload.map((byte, at) => byte ^ mask.readUInt8(at % 4));
     stream?.write(Buffer.concat([Buffer.of(0x80 | opcode, 0x80 | short), size, mask, masked]));

@@ -28,9 +28,13 @@ export function decode(value: WireValue): Value {
 function encode(value: Value | boolean): WireValue {
   if (value === null || typeof value === "string" || typeof value === "boolean") return value;
   if (typeof value === "bigint") return { $int: String(value) };
-  if (value instanceof Uint8Array) return { $blob: btoa(Array.from(value, (byte) => String.fromCharCode(byte)).join("")) };
+  if (value instanceof Uint8Array)
+    return { $blob: btoa(Array.from(value, (byte) => String.fromCharCode(byte)).join("")) };
   if (typeof value !== "number" || Number.isNaN(value)) {
-    throw new LiveliteError("params", "a parameter must be null, a number, a bigint, a string, a boolean or a Uint8Array");
+    throw new LiveliteError(
+      "params",
+      "a parameter must be null, a number, a bigint, a string, a boolean or a Uint8Array",
+    );
   }
   return Math.abs(value) <= Number.MAX_SAFE_INTEGER ? value : { $real: String(value) };
 }
@@ -44,7 +48,8 @@ export function encodeParams(params: Params = []): WireValue[] | Record<string, 
 /** Returns what makes a row into an object by column name. */
 export function rowMaker(columns: readonly string[]): (values: readonly WireValue[]) => Row {
   const repeated = columns.find((name, at) => columns.indexOf(name) !== at);
-  if (repeated !== undefined) throw new LiveliteError("bad_request", `two columns are named ${repeated}: use AS`);
+  if (repeated !== undefined)
+    throw new LiveliteError("bad_request", `two columns are named ${repeated}: use AS`);
   return (values) => Object.fromEntries(columns.map((name, at) => [name, decode(values[at] ?? null)]));
 }
 

@@ -6,7 +6,8 @@ import { build } from "esbuild";
 import { TASKS, binary, browse, database, eventually, serve, start, write } from "./support.mjs";
 
 test("the console asks for the token, works by keyboard, copes with 50,000 rows, and shows markup as text", async (t) => {
-  const many = "WITH RECURSIVE n(i) AS (SELECT 4 UNION ALL SELECT i + 1 FROM n WHERE i < 50000) INSERT INTO tasks SELECT i, 3, 't' || i FROM n";
+  const many =
+    "WITH RECURSIVE n(i) AS (SELECT 4 UNION ALL SELECT i + 1 FROM n WHERE i < 50000) INSERT INTO tasks SELECT i, 3, 't' || i FROM n";
   const { url } = await serve(t, database(t, `${TASKS}; ${many}`), { env: { LIVELITE_TOKEN: "sesame" } });
   const page = await browse(t);
   const problems = [];
@@ -25,7 +26,10 @@ test("the console asks for the token, works by keyboard, copes with 50,000 rows,
   await page.getByRole("cell", { name: "<img src=x>" }).waitFor();
   await page.locator(".grid").press("End");
   await page.getByRole("cell", { name: "t50000" }).waitFor();
-  assert.deepEqual([await page.locator("img").count(), await page.locator(".strategy").textContent(), problems], [0, "rows", []]);
+  assert.deepEqual(
+    [await page.locator("img").count(), await page.locator(".strategy").textContent(), problems],
+    [0, "rows", []],
+  );
 });
 
 test("the demo opens with live queries", async (t) => {
@@ -55,7 +59,8 @@ test("useLiveQuery holds one subscription under StrictMode, and EventSource work
   const page = await browse(t);
   await page.goto(`${url}/healthz`);
   await page.evaluate(bundle.outputFiles[0].text);
-  const subscriptions = async () => (await (await fetch(`${url}/v1/subscriptions`)).json()).subscriptions.map((one) => one.id).join();
+  const subscriptions = async () =>
+    (await (await fetch(`${url}/v1/subscriptions`)).json()).subscriptions.map((one) => one.id).join();
   await page.evaluate("show(1)");
   await page.getByText("live ab").waitFor();
   write(db, "DELETE FROM tasks WHERE id = 1");
@@ -66,6 +71,11 @@ test("useLiveQuery holds one subscription under StrictMode, and EventSource work
   await page.evaluate("show(0)");
   await eventually(async () => (await subscriptions()) === "");
 
-  const first = () => new Promise((resolve) => new EventSource("/v1/subscribe?sql=SELECT 7").addEventListener("snapshot", (event) => resolve(event.data)));
+  const first = () =>
+    new Promise((resolve) =>
+      new EventSource("/v1/subscribe?sql=SELECT 7").addEventListener("snapshot", (event) =>
+        resolve(event.data),
+      ),
+    );
   assert.deepEqual(JSON.parse(await page.evaluate(first)).rows, [[7]]);
 });

@@ -26,8 +26,14 @@ test("rows keep their identity, groups come at once, and a listener that throws 
   const total = live.subscribe({ sql: "SELECT count(*) AS n FROM tasks WHERE list = 1" });
   await live.sync();
   const [a, b] = list.rows;
-  await live.execute({ sql: "UPDATE tasks SET title = 'z' WHERE id = 1; INSERT INTO tasks VALUES (4, 1, 'm')" }, { sync: true });
-  assert.deepEqual([titles(list.rows), list.rows[0] === b, a.title, counts.at(-1)], ["bmz", true, "a", [3, 3]]);
+  await live.execute(
+    { sql: "UPDATE tasks SET title = 'z' WHERE id = 1; INSERT INTO tasks VALUES (4, 1, 'm')" },
+    { sync: true },
+  );
+  assert.deepEqual(
+    [titles(list.rows), list.rows[0] === b, a.title, counts.at(-1)],
+    ["bmz", true, "a", [3, 3]],
+  );
   assert.match(await (await fetch(`${url}/metrics`)).text(), /livelite_subscriptions 2\n/);
   list.rebind([2]);
   await live.sync();
@@ -40,7 +46,9 @@ test("values and errors arrive as documented", async (t) => {
   const [row] = await live.query({ sql: "SELECT ? a, ? b, ? c, ? d, ? e", params });
   assert.deepEqual(Object.values(row), params);
   await assert.rejects(live.query({ sql: "SELECT 1 a, 2 a" }), /two columns/);
-  const error = await new Promise((resolve) => live.subscribe({ sql: "SELECT * FROM tsks" }, assert.fail, resolve));
+  const error = await new Promise((resolve) =>
+    live.subscribe({ sql: "SELECT * FROM tsks" }, assert.fail, resolve),
+  );
   assert.equal(error.code, "unknown_table");
 });
 
@@ -72,7 +80,11 @@ test("it comes back from a kill with the net change, a fresh token, and no repea
 
 test("it moves to another address, writes to its own, and is a store", async (t) => {
   const db = database(t);
-  const [one, two, primary] = [await serve(t, db, { flags: [] }), await serve(t, db, { flags: [] }), await serve(t, db)];
+  const [one, two, primary] = [
+    await serve(t, db, { flags: [] }),
+    await serve(t, db, { flags: [] }),
+    await serve(t, db),
+  ];
   const live = client(t, [one.url, two.url], { writeUrl: primary.url });
   const states = [];
   const stop = live.store(LIST).subscribe((state) => states.push(`${state.status} ${titles(state.rows)}`));
@@ -92,5 +104,8 @@ test("the packed package installs and runs elsewhere", async (t) => {
   execFileSync("npm", ["install", "--silent", "--offline", "./livelite-0.1.0.tgz"], { cwd });
   const program = `import { connect } from "livelite"; const live = connect("${url}");
     live.subscribe({ sql: "SELECT 7 AS n" }, (rows) => { console.log(rows[0].n); live.close(); });`;
-  assert.equal(execFileSync("node", ["--input-type=module", "-e", program], { cwd, encoding: "utf8" }), "7\n");
+  assert.equal(
+    execFileSync("node", ["--input-type=module", "-e", program], { cwd, encoding: "utf8" }),
+    "7\n",
+  );
 });

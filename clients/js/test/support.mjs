@@ -10,8 +10,10 @@ import { fileURLToPath } from "node:url";
 
 import { chromium } from "playwright-core";
 
-export const binary = process.env.LIVELITE ?? fileURLToPath(new URL("../../../target/debug/livelite", import.meta.url));
-export const TASKS = "CREATE TABLE tasks (id INTEGER PRIMARY KEY, list INTEGER, title TEXT); INSERT INTO tasks VALUES (1, 1, 'a'), (2, 1, 'b'), (3, 2, 'c')";
+export const binary =
+  process.env.LIVELITE ?? fileURLToPath(new URL("../../../target/debug/livelite", import.meta.url));
+export const TASKS =
+  "CREATE TABLE tasks (id INTEGER PRIMARY KEY, list INTEGER, title TEXT); INSERT INTO tasks VALUES (1, 1, 'a'), (2, 1, 'b'), (3, 2, 'c')";
 
 export function folder(t) {
   const path = mkdtempSync(join(tmpdir(), "livelite-"));
@@ -20,7 +22,9 @@ export function folder(t) {
 }
 
 export function write(db, sql) {
-  execFileSync(binary, ["serve", db, "--stdio"], { input: JSON.stringify({ type: "execute", id: "w", sql }) });
+  execFileSync(binary, ["serve", db, "--stdio"], {
+    input: JSON.stringify({ type: "execute", id: "w", sql }),
+  });
 }
 
 export function database(t, schema = TASKS) {
@@ -31,7 +35,10 @@ export function database(t, schema = TASKS) {
 }
 
 export async function start(t, program, args, env = {}) {
-  const child = spawn(program, args, { stdio: ["ignore", "ignore", "pipe"], env: { ...process.env, ...env } });
+  const child = spawn(program, args, {
+    stdio: ["ignore", "ignore", "pipe"],
+    env: { ...process.env, ...env },
+  });
   const exited = once(child, "exit");
   const kill = (signal = "SIGKILL") => (child.kill(signal), exited);
   t.after(() => kill("SIGTERM"));
@@ -53,8 +60,12 @@ export async function eventually(holds) {
 }
 
 export async function browse(t, options = {}) {
-  const executablePath = process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
-  const browser = await chromium.launch({ executablePath, args: ["--disable-background-networking", "--disable-component-update"] });
+  const executablePath =
+    process.env.CHROMIUM ?? execFileSync("which", ["chromium"], { encoding: "utf8" }).trim();
+  const browser = await chromium.launch({
+    executablePath,
+    args: ["--disable-background-networking", "--disable-component-update"],
+  });
   t.after(() => browser.close());
   return browser.newPage(options);
 }
