@@ -66,3 +66,8 @@ pub use manager::{
 pub use plan::{Explanation, Strategy};
 pub use rusqlite;
 pub use value::{Column, IntoParams, Params, Row, Value};
+
+/// Runs the examples in the manual.
+#[cfg(doctest)]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/embedding.md"))]
+struct Manual;

@@ -243,8 +243,12 @@ impl Database {
         use rusqlite::fallible_iterator::FallibleIterator;
         let text = statements::terminated(sql)?;
         self.engine().read(|session| {
-            let each =
-                || Ok(rusqlite::Batch::new(session, &text).for_each(|statement| Ok(inspect(&statement)))?);
+            let each = || {
+                Ok(rusqlite::Batch::new(session, &text).for_each(|statement| {
+                    inspect(&statement);
+                    Ok(())
+                })?)
+            };
             session
                 .under(crate::sqlite::Policy::Restricted, each)
                 .map_err(|error| session.with_suggestion(error))

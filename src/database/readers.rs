@@ -130,7 +130,10 @@ impl Engine {
         let Some(round) = self.shared.lock().begin_round() else { return Ok(true) };
         self.readers.rounds.lock().0 += 1;
         drop(writer);
-        lease.with(|session| Ok(self.finish(round, session)))?;
+        lease.with(|session| {
+            self.finish(round, session);
+            Ok(())
+        })?;
         drop(lease);
         self.readers.rounds.lock().0 -= 1;
         Ok(true)

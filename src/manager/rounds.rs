@@ -76,8 +76,8 @@ impl Round {
 
 impl Registry {
     pub(super) fn fall_behind(&mut self, id: QueryId, version: u64) {
-        if !self.behind.contains_key(&id) {
-            self.behind.insert(id, version);
+        if let std::collections::btree_map::Entry::Vacant(entry) = self.behind.entry(id) {
+            entry.insert(version);
             (self.wants_round, self.ring) = (true, true);
             self.regate_members(id);
         }
@@ -123,6 +123,7 @@ impl Registry {
 
     /// The caller holds the writer, and has a connection that sees exactly the present version.
     pub(crate) fn begin_round(&mut self) -> Option<Round> {
+        self.wants_round = false;
         let queries = self.next_round()?;
         let (mut jobs, mut shares) = (Vec::new(), HashMap::<_, Share>::default());
         for id in queries {

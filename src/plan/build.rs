@@ -22,10 +22,8 @@ impl Plan {
         always_rerun: bool,
     ) -> Result<Self> {
         let statement = session.prepare_query(&template.sql)?;
-        let (slots, columns) = (
-            Slots::of(&statement),
-            statement.column_names().into_iter().map(Into::into).collect::<Arc<[String]>>(),
-        );
+        let (slots, columns) =
+            (Slots::of(&statement), Header::unkeyed(statement.column_names()).columns.clone());
         let own =
             template.tokens.as_deref().filter(|tokens| has_same_params(tokens, &slots, template.lifted));
         let filtered = match (&template.key.filter, own) {

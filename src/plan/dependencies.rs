@@ -142,8 +142,11 @@ fn elsewhere() -> Error {
     Error::new(ErrorCode::Forbidden, "TEMP and attached tables cannot be subscribed to")
 }
 
+/// A database's number, and a page in it.
+type Root = (i64, i64);
+
 /// Whether the statement opens a virtual table, what the authorizer saw, and the b-trees that it opens.
-pub(super) fn trace(session: &Session, sql: &str) -> Result<(bool, Accesses, Vec<(i64, i64)>)> {
+pub(super) fn trace(session: &Session, sql: &str) -> Result<(bool, Accesses, Vec<Root>)> {
     let (mut statement, accesses) = session.accesses(|| Ok(session.prepare(&format!("EXPLAIN {sql}"))?))?;
     let (mut opens_virtual, mut roots) = (false, Vec::new());
     let mut program = statement.raw_query();

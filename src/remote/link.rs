@@ -37,6 +37,9 @@ pub enum ConnectionState {
 /// A subscription's present rows, or what ended it. There is nothing before its first update.
 pub(super) type Held = Option<Result<Replica>>;
 
+/// A subscription's id and rows, and how many share it.
+type Sharing = (u64, watch::Receiver<Held>, usize);
+
 pub(super) enum Command {
     Ask(u64, &'static str, String, oneshot::Sender<Result<Message>>),
     Subscribe(u64, String, watch::Sender<Held>),
@@ -50,8 +53,8 @@ pub(super) struct Link {
     commands: mpsc::UnboundedSender<Command>,
     last_id: AtomicU64,
     pub(super) state: watch::Receiver<ConnectionState>,
-    /// By their fields: each distinct subscription's id and rows, and how many share it.
-    pub(super) shared: parking_lot::Mutex<ahash::HashMap<String, (u64, watch::Receiver<Held>, usize)>>,
+    /// The distinct subscriptions, by their fields.
+    pub(super) shared: parking_lot::Mutex<ahash::HashMap<String, Sharing>>,
 }
 
 impl Link {

@@ -172,7 +172,10 @@ impl Session {
         params: impl IntoIterator<Item = &'v Value>,
     ) -> Result<Vec<Vec<Value>>> {
         let mut rows = Vec::new();
-        self.each_row(sql, params, |row| Ok(rows.push(row)))?;
+        self.each_row(sql, params, |row| {
+            rows.push(row);
+            Ok(())
+        })?;
         Ok(rows)
     }
 

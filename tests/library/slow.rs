@@ -45,7 +45,7 @@ fn a_query_that_turns_slow_holds_up_only_its_own_connection_and_skips_ahead() {
     let insert = || db.execute("INSERT INTO messages (author) VALUES (9000)", ()).unwrap().version;
     let first = insert();
     eventually("a reader has it", || gate.arrivals.load(SeqCst) == 2);
-    let last = (0..20).map(|_| insert()).last().unwrap();
+    let last = (0..20).map(|_| insert()).max().unwrap();
     assert_eq!((other.updates().len(), other.rows()), (21, "24".into()));
     assert!(subscriber.try_recv().unwrap().is_none());
 

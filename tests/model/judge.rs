@@ -166,6 +166,18 @@ impl Mirror {
                 std::mem::replace(&mut self.last, change.seq) < change.seq,
                 "out of order: {change:?}\n{story}"
             );
+            // Where a cascade comes back to the row being updated, SQLite's `old` is from before it. The key holds.
+            if let Some(rows) = self.tables.get_mut("b").filter(|_| &*change.table == "b") {
+                if let Some(before) = &change.before {
+                    assert_eq!(
+                        rows.extract_if(|row, _| row[0] == before.values()[0]).count(),
+                        1,
+                        "{change:?}\n{story}"
+                    );
+                }
+                rows.extend(change.after.map(|after| (after.values().to_vec(), 1)));
+                continue;
+            }
             for (row, step) in [(&change.before, -1), (&change.after, 1)] {
                 row.iter().for_each(|row| {
                     *net.entry((change.table.to_string(), row.values().to_vec())).or_default() += step

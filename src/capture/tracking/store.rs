@@ -77,7 +77,7 @@ impl Tracking {
                 registered.health = Health::Stale("", registered.layout != 0);
             }
         }
-        if what.log_rows.is_some_and(|rows| rows < MIN_LOG_ROWS || rows > 1 << 40) {
+        if what.log_rows.is_some_and(|rows| !(MIN_LOG_ROWS..=1 << 40).contains(&rows)) {
             return Err(Error::bad_request(format!("the log holds from {MIN_LOG_ROWS} to 2^40 rows")));
         } else if wanted.is_empty() {
             return Ok(());

@@ -19,6 +19,7 @@ pub(super) struct Shape {
 }
 
 impl Shape {
+    #[allow(clippy::useless_conversion, reason = "older versions of rusqlite list columns in a Vec")]
     pub(super) fn of(db: &Database, sql: &str) -> Result<Self> {
         let mut shapes = Vec::new();
         db.prepare_each(sql, |statement| {

@@ -158,7 +158,10 @@ impl<'a> Session<'a> {
                 Backend::CloseComplete(CloseComplete::new())
             }
             Frontend::Flush(_) => return self.wire.flush().await,
-            Frontend::Sync(_) if self.status == TransactionStatus::Idle => return Ok(self.portals.clear()),
+            Frontend::Sync(_) if self.status == TransactionStatus::Idle => {
+                self.portals.clear();
+                return Ok(());
+            }
             Frontend::Sync(_) | Frontend::CopyData(_) | Frontend::CopyDone(_) | Frontend::CopyFail(_) => {
                 return Ok(());
             }
