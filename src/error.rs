@@ -18,7 +18,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// let error = db.subscribe("SELECT * FROM mesages", ()).unwrap_err();
 /// assert_eq!(error.code(), ErrorCode::UnknownTable);
 /// assert_eq!(error.to_string(), "no such table: mesages (did you mean messages?)");
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]

@@ -15,7 +15,7 @@
 //!     replica.apply(&update)?;
 //! }
 //! assert_eq!(replica.rows()[0].get::<String>("body")?, "hello");
-//! # livelite::Result::Ok(())
+//! # Ok::<(), livelite::Error>(())
 //! ```
 //!
 //! Start at [`Database`]. An [`Update`] is what a [`Subscription`] receives, and a [`Replica`]

@@ -9,7 +9,7 @@ use crate::fixture::*;
 use crate::report::{at_most, cheaper, interleave, line, memory, micros};
 
 /// The latency of an insert with `count` subscriptions, and that of a bare one.
-fn insert_latency(sql: &'static str, count: i64) -> [f64; 2] {
+pub fn insert_latency(sql: &'static str, count: i64) -> [f64; 2] {
     let fixture = Fixture::new();
     let (db, bare) = (fixture.live("live.db"), fixture.bare("bare.db"));
     let (mut rooms, mut next) = (Rooms::new(&db, sql, count), messages(0..count.min(1000)));
@@ -23,17 +23,6 @@ fn insert_latency(sql: &'static str, count: i64) -> [f64; 2] {
 pub fn rooms() {
     for count in [1, 1000, 100_000] {
         at_most(&format!("rooms, N = {count}"), insert_latency(ROOM, count), "bare", 2.5);
-    }
-}
-
-/// The data for the chart in the manual.
-pub fn curve() {
-    for count in [1, 10, 100, 1000, 10_000, 100_000] {
-        let ([live, bare], fixture) = (insert_latency(ROOM, count), Fixture::new());
-        let connection = fixture.bare("bare.db");
-        let all = || (0..count).map(|room| rerun(&connection, ROOM, [room])).sum();
-        let [reruns] = interleave(3, [(1, &mut { all })]);
-        println!("{count} {live:.1} {bare:.1} {:.1}", bare + reruns);
     }
 }
 

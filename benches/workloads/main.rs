@@ -3,6 +3,7 @@
 //!     cargo bench                  all that have a target, apart from `replica`
 //!     cargo bench -- rooms wide    just these
 
+mod curve;
 mod embedded;
 mod fixture;
 mod limits;
@@ -31,7 +32,7 @@ const USUAL: [(&str, fn()); 12] = [
 const ON_REQUEST: [(&str, fn()); 6] = [
     ("scale", limits::scale),
     ("replica", replica::run),
-    ("curve", embedded::curve),
+    ("curve", curve::run),
     ("peers", peers::run),
     ("bare-server", server::bare),
     ("crowd", server::crowd),

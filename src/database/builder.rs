@@ -29,7 +29,7 @@ type Setup = Arc<dyn Fn(&Connection) -> rusqlite::Result<()> + Send + Sync>;
 ///     })
 ///     .open_in_memory()?;
 /// assert_eq!(db.query("SELECT double(21)", ())?[0].get::<i64>(0)?, 42);
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone, Default)]
 #[must_use]

@@ -50,7 +50,7 @@ use crate::value::{IntoParams, Params};
 /// let write = tokio::task::spawn_blocking(move || writer.execute("INSERT INTO messages VALUES ('hi')", ()));
 /// let written = write.await.unwrap()?;
 /// while messages.recv().await.unwrap()?.version() < written.version {}
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// # }).unwrap();
 /// ```
 #[derive(Clone)]
@@ -176,7 +176,7 @@ impl Database {
     ///     Ok(tx.execute("UPDATE accounts SET cents = cents + 5 WHERE id = 2", ())?)
     /// })?;
     /// assert_eq!((moved.value, moved.version), (1, db.version()));
-    /// # livelite::Result::Ok(())
+    /// # Ok::<(), livelite::Error>(())
     /// ```
     ///
     /// # Errors
@@ -198,7 +198,7 @@ impl Database {
     /// db.migrate(|connection| -> livelite::Result<()> {
     ///     Ok(connection.execute_batch("PRAGMA user_version = 2; VACUUM")?)
     /// })?;
-    /// # livelite::Result::Ok(())
+    /// # Ok::<(), livelite::Error>(())
     /// ```
     ///
     /// # Errors
@@ -263,7 +263,7 @@ impl Database {
     ///     Ok(connection.query_row("SELECT 1 + 1", (), |row| row.get(0))?)
     /// })?;
     /// # assert_eq!(two, 2);
-    /// # livelite::Result::Ok(())
+    /// # Ok::<(), livelite::Error>(())
     /// ```
     ///
     /// # Errors
@@ -296,7 +296,7 @@ impl Database {
     /// let plan = db.explain("SELECT * FROM scores ORDER BY points DESC LIMIT 10", ())?;
     /// assert_eq!(plan.strategy, livelite::Strategy::Window);
     /// assert_eq!(plan.indexes, ["CREATE INDEX scores_by_points ON scores (points)"]);
-    /// # livelite::Result::Ok(())
+    /// # Ok::<(), livelite::Error>(())
     /// ```
     ///
     /// # Errors
@@ -334,7 +334,7 @@ impl Database {
     /// db.track(&Track::all().exclude("users", "password"))?;
     /// assert_eq!(db.tracking()?[0].state, TrackingState::Tracked);
     /// db.untrack(&[])?;
-    /// # livelite::Result::Ok(())
+    /// # Ok::<(), livelite::Error>(())
     /// ```
     ///
     /// # Errors

@@ -22,7 +22,7 @@ const MAX_CACHED: usize = 16 << 10;
 /// let done = db.execute("INSERT INTO notes (body) VALUES (?) RETURNING upper(body)", ["hi"])?;
 /// assert_eq!((done.changes, done.last_insert_rowid), (1, 1));
 /// assert_eq!(done.rows[0].get::<String>(0)?, "HI");
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

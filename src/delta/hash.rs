@@ -55,7 +55,7 @@ fn multiply_add(a: u64, b: u64, c: u64) -> u64 {
 /// let first = db.subscribe("SELECT 1", ())?.blocking_recv().unwrap()?;
 /// let mut again = db.subscribe_with(Query::new("SELECT 1").since(first.hash().unwrap().to_string()))?;
 /// assert!(matches!(again.try_recv()?, Some(Update::Current { .. })));
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct ResultHash(Source);

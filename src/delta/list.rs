@@ -21,7 +21,7 @@ const BUILT_ITEMS: usize = 13;
 /// let rows = db.query("VALUES (1), (2)", ())?;
 /// let numbers: Vec<i64> = rows.iter().map(|row| row.get(0)).collect::<Result<_, _>>()?;
 /// assert_eq!((rows.len(), numbers), (2, vec![1, 2]));
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Rows {

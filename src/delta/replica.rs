@@ -15,7 +15,7 @@ use crate::value::Row;
 ///     println!("{:?}", replica.apply(&update?)?);
 /// }
 /// # assert_eq!(replica.rows().len(), 1);
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Replica {

@@ -19,7 +19,7 @@ use crate::value::{Row, Value};
 /// assert!(matches!(tasks.try_recv()?, Some(Update::Snapshot { rows, .. }) if rows.is_empty()));
 /// let Some(Update::Delta { operations, .. }) = tasks.try_recv()? else { panic!() };
 /// assert!(matches!(*operations, [Operation::Insert { at: 0, .. }]));
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -14,7 +14,7 @@ use crate::sqlite::Allowance;
 /// limits.result_rows = 1;
 /// let db = livelite::Database::builder().limits(limits).open_in_memory()?;
 /// assert_eq!(db.query("VALUES (1), (2)", ()).unwrap_err().code().as_str(), "result_too_large");
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -107,12 +107,7 @@ impl Shared {
         what: Changes,
     ) -> Result<Option<u64>> {
         self.work(|bench| {
-            let mailbox = self
-                .mailboxes
-                .get(&connection)
-                .filter(|_| !bench.registry.closed)
-                .ok_or_else(|| Error::closed("connection"))?
-                .clone();
+            let mailbox = self.mailbox(connection, bench.registry)?;
             bench.registry.check_room(connection, name.as_deref())?;
             bench.tracking.check_format()?;
             let cannot = |table: &str, why: &str| {
@@ -194,7 +189,7 @@ impl Registry {
 /// let change = feed.blocking_recv().unwrap()?;
 /// assert_eq!((&*change.table, change.kind), ("notes", livelite::ChangeKind::Insert));
 /// assert_eq!(change.after.unwrap().get::<String>("body")?, "hello");
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct ChangeFeed(Subscriber);

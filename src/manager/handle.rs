@@ -17,7 +17,7 @@ use crate::value::IntoParams;
 /// let page = subscriber.subscribe("page", livelite::Query::new("SELECT ?").params([1]))?;
 /// page.rebind([2])?;
 /// assert_eq!(page.info()?.updates_sent, 2);
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct SubscriptionHandle {

@@ -125,12 +125,7 @@ impl Shared {
             .map_err(|error| self.refused(error))?;
         let text = TemplateKey { text: sql.into(), filter: filter.map(Into::into), key: key.map(Into::into) };
         self.work(|bench| {
-            let mailbox = self
-                .mailboxes
-                .get(&connection)
-                .filter(|_| !bench.registry.closed)
-                .ok_or_else(|| Error::closed("connection"))?
-                .clone();
+            let mailbox = self.mailbox(connection, bench.registry)?;
             let connection = bench.registry.admit(connection, mailbox, name.as_deref())?;
             let sql = text.text.clone();
             let query = bench.evaluation(text, &params)?;

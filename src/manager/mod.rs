@@ -50,7 +50,7 @@ use crate::error::Result;
 /// assert_eq!(manager.affected_by("tasks", None), [tasks.id()]);
 /// assert!(manager.unsubscribe(tasks.id()));
 /// assert_eq!(manager.metrics().subscriptions, 0);
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 pub struct SubscriptionManager(pub(crate) Arc<Shared>);

@@ -22,7 +22,7 @@ use crate::value::{IntoParams, Params};
 ///     .label("ticker");
 /// let prices = db.subscribe_with(query)?;
 /// assert_eq!(prices.key()?, Some(vec!["symbol".into()]));
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]

@@ -137,6 +137,11 @@ impl Shared {
         Locked { shared: self, registry: self.registry.lock(), _hold }
     }
 
+    pub(super) fn mailbox(&self, connection: ConnectionId, registry: &Registry) -> Result<Arc<Mailbox>> {
+        let open = self.mailboxes.get(&connection).filter(|_| !registry.closed);
+        open.map(|mailbox| mailbox.clone()).ok_or_else(|| Error::closed("connection"))
+    }
+
     pub(super) fn host(&self) -> Result<Arc<dyn Host>> {
         self.host.upgrade().ok_or_else(|| Error::closed("database"))
     }

@@ -104,7 +104,7 @@ pub struct SubscriptionInfo {
 /// listing.status = Some(livelite::Status::Live);
 /// let page = db.manager().list(&listing);
 /// assert_eq!((page.subscriptions.len(), page.next), (1, None));
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -38,7 +38,7 @@ pub struct Event {
 ///
 /// let more: Vec<bool> = std::iter::from_fn(|| screen.try_recv().unwrap()).map(|event| event.more).collect();
 /// assert_eq!(more, [false, false, true, false]); // two snapshots, then one group of two deltas
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 pub struct Subscriber {
     pub(super) shared: Arc<Shared>,
@@ -132,7 +132,7 @@ impl Subscriber {
     /// })?;
     /// db.manager().subscribe(connection, "one", "SELECT 1")?;
     /// assert_eq!(&*receiver.recv().unwrap().id, "one");
-    /// # livelite::Result::Ok(())
+    /// # Ok::<(), livelite::Error>(())
     /// ```
     ///
     /// # Errors

@@ -27,7 +27,7 @@ use crate::error::{Error, Result};
 ///     replica.apply(&tasks.blocking_recv().unwrap()?)?;
 /// }
 /// assert_eq!(replica.rows().len(), 1);
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct Subscription {

@@ -16,7 +16,7 @@
 //! while replica.rows().is_empty() {
 //!     replica.apply(&messages.recv().await.unwrap()?)?;
 //! }
-//! # livelite::Result::Ok(())
+//! # Ok::<(), livelite::Error>(())
 //! # }).unwrap();
 //! ```
 

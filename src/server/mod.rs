@@ -19,7 +19,7 @@
 //!     .allow_host("notes.example")
 //!     .build();
 //! let app: axum::Router = axum::Router::new().nest("/live", server.router());
-//! # livelite::Result::Ok(())
+//! # Ok::<(), livelite::Error>(())
 //! ```
 
 mod auth;

@@ -17,7 +17,7 @@ impl Row {
     /// let db = livelite::Database::open_in_memory()?;
     /// let task: Task = db.query("SELECT 'write' AS title, 1 AS done, NULL AS due", ())?[0].deserialize()?;
     /// assert!(task.title == "write" && task.done && task.due.is_none());
-    /// # livelite::Result::Ok(())
+    /// # Ok::<(), livelite::Error>(())
     /// ```
     ///
     /// # Errors

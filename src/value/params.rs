@@ -15,7 +15,7 @@ use crate::error::{Error, ErrorCode, Result};
 /// let db = Database::open_in_memory()?;
 /// let rows = db.query("SELECT :a + :b", Params::named([("a", 1), ("b", 2)]))?;
 /// assert_eq!(rows[0].get::<i64>(0)?, 3);
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -121,7 +121,7 @@ fn mismatch(message: impl AsRef<str>) -> Error {
 /// let by_position = db.query("SELECT ?1, ?2", (7, "hello"))?;
 /// let by_name = db.query("SELECT :room, :body", named_params! { ":room": 7, ":body": "hello" })?;
 /// assert_eq!(by_position[0].values(), by_name[0].values());
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 pub trait IntoParams {
     /// Converts to owned values.

@@ -34,7 +34,7 @@ impl Header {
 /// let rows = db.query("SELECT 7 AS id, NULL AS note", ())?;
 /// assert_eq!(rows[0].get::<i64>("id")?, 7);
 /// assert_eq!(rows[0].get::<Option<String>>(1)?, None);
-/// # livelite::Result::Ok(())
+/// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct Row(Arc<Cells>);
