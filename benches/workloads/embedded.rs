@@ -166,16 +166,23 @@ pub fn join() {
 }
 
 pub fn bulk() {
-    const ALL: &str = "UPDATE messages SET ts = ts + 1";
+    let (reruns, detail) = bulk_cost("UPDATE messages SET ts = ts + 1");
+    line("bulk", &format!("bare + {reruns:.2} × rerun"), "≤ 3", reruns <= 3.0, &detail);
+    // With a WHERE, it is not known in advance to write every row, so it fires the triggers.
+    let (reruns, detail) = bulk_cost("UPDATE messages SET ts = ts + 1 WHERE ts > 0");
+    println!("{:<22} bare + {reruns:.2} × rerun with a WHERE: {detail}", "");
+}
+
+/// What a statement costs beyond the bare one, in reruns.
+fn bulk_cost(sql: &str) -> (f64, String) {
     let fixture = Fixture::new();
     let (db, bare) = (fixture.live("live.db"), fixture.bare("bare.db"));
     let mut watcher = Watcher::new(&db, WIDE, ());
-    let mut live = || watcher.after(|| _ = db.execute(ALL, ()).unwrap());
+    let mut live = || watcher.after(|| _ = db.execute(sql, ()).unwrap());
     let [live, write, once] = interleave(
-        9,
-        [(1, &mut live), (1, &mut || bare_write(&bare, ALL, ())), (1, &mut || rerun(&bare, WIDE, ()))],
+        15,
+        [(1, &mut live), (1, &mut || bare_write(&bare, sql, ())), (1, &mut || rerun(&bare, WIDE, ()))],
     );
     watcher.check(&db, WIDE, ());
-    let (reruns, detail) = ((live - write) / once, format!("{live:.0} µs; bare {write:.0}, rerun {once:.0}"));
-    line("bulk", &format!("bare + {reruns:.2} × rerun"), "≤ 3", reruns <= 3.0, &detail);
+    ((live - write) / once, format!("{live:.0} µs; bare {write:.0}, rerun {once:.0}"))
 }

@@ -7,7 +7,7 @@ use crate::sqlite::{ColumnSet, Table};
 use crate::value::{RowId, Value};
 
 /// Beyond this many rows of one table, all its queries are rerun, and memory stays bounded.
-const MAX_IMAGES: usize = 40_000;
+pub(super) const MAX_IMAGES: usize = 40_000;
 
 /// Some columns of a row, as it was or as it became.
 #[derive(Clone, Copy, Debug)]
@@ -91,7 +91,8 @@ impl Changes {
 
     /// Where to put images of these columns.
     pub(crate) fn table(&mut self, table: &Arc<str>, columns: &Arc<[usize]>) -> &mut TableChanges {
-        let at = self.0.iter().rposition(|changed| changed.table == *table).unwrap_or_else(|| {
+        let is_it = |changed: &TableChanges| Arc::ptr_eq(&changed.table, table) || changed.table == *table;
+        let at = self.0.iter().rposition(is_it).unwrap_or_else(|| {
             let (table, columns) = (table.clone(), columns.clone());
             self.0.push(TableChanges {
                 table,
@@ -102,7 +103,7 @@ impl Changes {
             });
             self.0.len() - 1
         });
-        if self.0[at].columns != *columns {
+        if !Arc::ptr_eq(&self.0[at].columns, columns) && self.0[at].columns != *columns {
             self.0[at].give_up();
         }
         &mut self.0[at]

@@ -9,6 +9,7 @@ mod feed;
 mod hints;
 mod log;
 mod shadows;
+mod sweep;
 mod tracking;
 mod triggers;
 

@@ -17,6 +17,7 @@ use crate::sqlite::Session;
 #[derive(Debug, Default)]
 pub(super) struct Shadows {
     is_watching: AtomicBool,
+    is_hooked: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -29,16 +30,19 @@ struct State {
 }
 
 impl Shadows {
-    pub(super) fn attach(self: &Arc<Self>, session: &mut Session) -> Result<()> {
+    /// The hook costs every write, so it is set only while a table is watched. `is_new` is for a new connection.
+    pub(super) fn set_hook(self: &Arc<Self>, session: &mut Session, is_new: bool) -> Result<()> {
+        if !is_new && self.is_hooked.load(Relaxed) == self.is_watching() {
+            return Ok(());
+        }
         let this = self.clone();
         let hear = move |_: Action, _: &str, table: &str, _: i64| {
-            if this.is_watching() {
-                let mut state = this.state.lock();
-                state.expected += 1;
-                state.tables.get_mut(table).into_iter().for_each(|written| *written = true);
-            }
+            let mut state = this.state.lock();
+            state.expected += 1;
+            state.tables.get_mut(table).into_iter().for_each(|written| *written = true);
         };
-        Ok(session.update_hook(Some(hear))?)
+        self.is_hooked.store(self.is_watching(), Relaxed);
+        Ok(session.update_hook(self.is_watching().then_some(hear))?)
     }
 
     pub(super) fn is_watching(&self) -> bool {

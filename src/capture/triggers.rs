@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rusqlite::functions::{Context, FunctionFlags};
+use rusqlite::types::Null;
 use slab::Slab;
 
 use super::Changes;
 use super::shadows::Shadows;
+use super::sweep::Sweep;
 use crate::error::Result;
-use crate::sqlite::{ColumnSet, Session, Table, TableKind, join, quote};
+use crate::sqlite::{Catalog, ColumnSet, Session, Table, TableKind, join, quote};
 
 const FUNCTION: &str = "_livelite_hint";
 const NAME_PREFIX: &str = "_livelite_watch_";
@@ -49,7 +51,9 @@ impl Watch {
 struct Installed {
     watch: Watch,
     slot: usize,
-    names: Vec<String>,
+    /// The statements that create and drop its triggers.
+    create: String,
+    drop: String,
 }
 
 /// What the calls of one table's triggers are about.
@@ -80,12 +84,18 @@ pub(crate) struct Triggers {
 impl Triggers {
     /// Makes ready for a new connection.
     pub(crate) fn attach(&mut self, session: &mut Session, enabled: bool) -> Result<()> {
-        self.shadows.attach(session)?;
+        self.shadows.set_hook(session, true)?;
         self.enabled = enabled;
         let (inbox, flags) = (self.inbox.clone(), FunctionFlags::SQLITE_UTF8);
         Ok(session.create_scalar_function(FUNCTION, -1, flags, move |call| {
-            Ok(inbox.lock().receive(call).is_some())
+            inbox.lock().receive(call);
+            Ok(Null)
         })?)
+    }
+
+    /// To be called before each transaction.
+    pub(crate) fn make_ready(&self, session: &mut Session) -> Result<()> {
+        self.shadows.set_hook(session, false)
     }
 
     pub(crate) fn take(&self, session: &Session) -> Changes {
@@ -144,10 +154,7 @@ impl Triggers {
             .collect();
         for installed in outdated.iter().filter_map(|name| self.installed.remove(name)) {
             self.inbox.lock().slots.remove(installed.slot);
-            installed
-                .names
-                .iter()
-                .try_for_each(|name| session.execute_batch(&format!("DROP TRIGGER IF EXISTS temp.{name}")))?;
+            session.execute_batch(&installed.drop)?;
         }
         for (table, watch) in wanted.into_values() {
             if !self.installed.contains_key(&table.name) {
@@ -166,18 +173,36 @@ impl Triggers {
             columns: columns.clone(),
             rowid,
         });
-        let mut names = Vec::new();
+        let (mut create, mut drop) = (String::new(), String::new());
         for (event, body) in definitions(table, slot, &columns, &watch.classes) {
             self.created += 1;
-            let name = format!("{NAME_PREFIX}{}", self.created);
-            session.execute_batch(&format!(
-                "CREATE TEMP TRIGGER {name} {event} ON main.{} BEGIN {body} END",
-                quote(&table.name)
-            ))?;
-            names.push(name);
+            let (name, table) = (format!("{NAME_PREFIX}{}", self.created), quote(&table.name));
+            create += &format!("CREATE TEMP TRIGGER {name} {event} ON main.{table} BEGIN {body} END;");
+            drop += &format!("DROP TRIGGER IF EXISTS temp.{name};");
         }
-        self.installed.insert(table.name.clone(), Installed { watch, slot, names });
+        session.execute_batch(&create)?;
+        self.installed.insert(table.name.clone(), Installed { watch, slot, create, drop });
         Ok(())
+    }
+
+    /// If `sql` is a [`Sweep`] that would overflow the hints, drops its table's triggers and has the
+    /// table count as changed. Returns what puts them back. Short of running that, the caller must roll back.
+    pub(crate) fn step_aside(
+        &self,
+        session: &Session,
+        catalog: &Catalog,
+        sql: &str,
+    ) -> Result<Option<String>> {
+        let Some(sweep) = Sweep::of(sql, catalog) else { return Ok(None) };
+        let is_heard =
+            |installed: &&Installed| installed.watch.classes.iter().any(|class| class.meets(sweep.written));
+        match self.installed.get(&sweep.table.name).filter(is_heard) {
+            Some(installed) if sweep.overflows(session)? => {
+                self.touch(&sweep.table.name);
+                session.define(&installed.drop).map(|()| Some(installed.create.clone()))
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Drops every trigger, whatever rollbacks and schema changes have done to them.

@@ -124,6 +124,11 @@ impl State {
         self.feed.lift(session)
     }
 
+    /// See [`Triggers::step_aside`].
+    pub(super) fn step_aside(&self, session: &Session, sql: &str) -> Result<Option<String>> {
+        if self.rebuild { Ok(None) } else { self.triggers.step_aside(session, &self.catalog, sql) }
+    }
+
     /// Reads the schema, and fits the logs' triggers to it. With `writing`, that includes stale
     /// tracking, which is `seamless` if no row has changed since it became stale.
     pub(super) fn reload(&mut self, session: &Session, writing: bool, seamless: bool) -> Result<()> {

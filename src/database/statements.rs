@@ -53,7 +53,8 @@ pub(super) fn run_out(mut statement: Statement<'_>) -> rusqlite::Result<()> {
 
 fn fetch(statement: &mut Statement<'_>, limits: &Limits) -> Result<Rows> {
     let mut values = Vec::new();
-    let (mut rows, mut collect) = (statement.raw_query(), limits.of_results().collect(&mut values));
+    let (mut rows, mut collect) =
+        (statement.raw_query(), limits.of_results().collect(&mut values, |values| values));
     while let Some(row) = rows.next()? {
         collect(read_row(row)?)?;
     }
@@ -83,7 +84,8 @@ pub(super) fn query(
 }
 
 impl Transaction<'_> {
-    /// Runs statements that may not leave the transaction or touch settings.
+    /// Runs statements that may not leave the transaction or touch settings. After an error, the
+    /// transaction must be rolled back.
     pub(super) fn run_untrusted(
         &self,
         sql: &str,
@@ -98,7 +100,9 @@ impl Transaction<'_> {
             && !sql.trim_end_matches([';', ' ', '\r', '\n']).contains([';', '\0']);
         let all = || {
             if is_lone_write {
-                return run.statement(&mut *session.prepare_cached(sql)?, true).map(drop);
+                let put_back = self.state.borrow().step_aside(session, sql)?;
+                run.statement(&mut *session.prepare_cached(sql)?, true)?;
+                return put_back.map_or(Ok(()), |triggers| session.define(&triggers));
             }
             let text = terminated(sql)?;
             let (mut batch, mut slots) = (Batch::new(session, &text), Vec::new());

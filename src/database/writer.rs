@@ -148,6 +148,7 @@ impl Locked<'_> {
         let engine = self.engine;
         let Writer { session: Some(session), state, watch } = &mut **self else { return Ok(()) };
         loop {
+            state.triggers.make_ready(session)?;
             session.run(if writing { BEGIN_IMMEDIATE } else { BEGIN })?;
             // What catching up has changed in TEMP must not be lost if the write is rolled back.
             if !catch_up(engine, session, state, watch)? || !writing {

@@ -46,11 +46,11 @@ impl<'a> Diff<'a> {
     }
 
     fn of(old: Vec<Placed<'a>>, new: Vec<Placed<'a>>, after: &'a Rows) -> Self {
-        let values = |side: &[Placed<'a>]| side.iter().map(|(_, row)| row.values()).collect::<Vec<_>>();
+        let rows = |side: &[Placed<'a>]| side.iter().map(|&(_, row)| row).collect::<Vec<_>>();
         let partners = match after.key() {
             _ if old.is_empty() || new.is_empty() => vec![None; new.len()],
             None => pair_by_content(&with_gaps(&old), &with_gaps(&new)),
-            key => pair_up(&values(&old), &values(&new), key),
+            key => pair_up(&rows(&old), &rows(&new), key),
         };
         let in_same_gap =
             |(at, partner): (usize, &Option<usize>)| partner.filter(|&was| gap(&old, was) == gap(&new, at));
@@ -115,7 +115,10 @@ impl<'a> Diff<'a> {
 
     /// The memory that the new version holds and the old one does not, roughly.
     pub(crate) fn weight(&self) -> usize {
-        self.new.iter().map(|(_, row)| row.size() + 128).sum()
+        let is_all_new = self.new.len() == self.after.len();
+        let values =
+            if is_all_new { self.after.size() } else { self.new.iter().map(|(_, row)| row.size()).sum() };
+        values + 128 * self.new.len()
     }
 
     pub(crate) fn is_larger_than_snapshot(&self, selective: Selective) -> bool {

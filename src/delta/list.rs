@@ -155,6 +155,12 @@ impl Rows {
 
     /// The number of leading rows that `is_before` holds for, in a list sorted that way.
     pub(crate) fn partition_point(&self, is_before: impl Fn(&Row) -> bool) -> usize {
+        // Rows mostly come and go at one end, and each row looked at is a miss of the CPU's cache.
+        if !self.get(0).is_some_and(&is_before) {
+            return 0;
+        } else if self.last().is_some_and(&is_before) {
+            return self.len();
+        }
         let (mut next, mut at) = (self.root.as_ref(), 0);
         while let Some(child) = next {
             match &child.node.items {

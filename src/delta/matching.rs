@@ -37,8 +37,12 @@ impl Hash for Identity<'_> {
 }
 
 /// For each new row, the old row with the same key (or values, without one). Equal rows pair in order.
-pub(crate) fn pair_up(old: &[&[Value]], new: &[&[Value]], key: Option<&[usize]>) -> Vec<Option<usize>> {
-    let identity = |values| Identity { values, key };
+pub(crate) fn pair_up<'a, T: AsRef<[Value]>>(
+    old: &'a [T],
+    new: &'a [T],
+    key: Option<&'a [usize]>,
+) -> Vec<Option<usize>> {
+    let identity = |row: &'a T| Identity { values: row.as_ref(), key };
     let aligned = old.iter().zip(new).take_while(|(a, b)| identity(a) == identity(b)).count();
     let mut partners: Vec<Option<usize>> = (0..new.len()).map(|at| (at < aligned).then_some(at)).collect();
     if aligned == old.len() || aligned == new.len() || (old.len(), new.len()) == (1, 1) {
@@ -47,10 +51,10 @@ pub(crate) fn pair_up(old: &[&[Value]], new: &[&[Value]], key: Option<&[usize]>)
     let mut first = HashMap::with_capacity(old.len() - aligned);
     let mut next = vec![None; old.len()];
     for at in (aligned..old.len()).rev() {
-        next[at] = first.insert(identity(old[at]), Some(at)).flatten();
+        next[at] = first.insert(identity(&old[at]), Some(at)).flatten();
     }
     for at in aligned..new.len() {
-        if let Some(head) = first.get_mut(&identity(new[at])) {
+        if let Some(head) = first.get_mut(&identity(&new[at])) {
             partners[at] = *head;
             *head = head.and_then(|taken| next[taken]);
         }

@@ -87,7 +87,11 @@ impl State {
             let index = *state.by_values.get(&grouping_values(plan, &output))?;
             state.groups[index].finish(plan, output)
         });
-        state.sheet.fill(context, &plan.layout, passing.collect());
+        state.sheet.fill(
+            context,
+            &plan.layout,
+            passing.map(|output| Row::new(&context.plan.header, output)).collect(),
+        );
         let rows: Vec<Row> = state.sheet.rows().cloned().collect();
         state.adopt(plan, rows);
         let shown = state.sheet.shown();

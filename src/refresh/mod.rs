@@ -16,7 +16,7 @@ use crate::delta::Rows;
 use crate::error::{Error, ErrorCode, Result};
 use crate::plan::{Method, Plan};
 use crate::sqlite::{Allowance, Session};
-use crate::value::{RowId, Value};
+use crate::value::{Row, RowId, Value};
 
 /// So few rows are always worth patching.
 const FEW_ROWS: usize = 100;
@@ -67,11 +67,15 @@ impl ResultLimits {
     }
 
     /// A collector of rows that fails once there are too many.
-    pub(crate) fn collect(self, rows: &mut Vec<Vec<Value>>) -> impl FnMut(Vec<Value>) -> Result<()> {
+    pub(crate) fn collect<T>(
+        self,
+        rows: &mut Vec<T>,
+        make: impl Fn(Vec<Value>) -> T,
+    ) -> impl FnMut(Vec<Value>) -> Result<()> {
         let mut bytes = 0;
         move |row| {
             bytes += row.iter().map(Value::size).sum::<usize>();
-            rows.push(row);
+            rows.push(make(row));
             self.check(rows.len(), bytes)
         }
     }
@@ -88,8 +92,26 @@ pub(crate) struct Context<'a> {
 
 impl Context<'_> {
     fn fetch(&self, sql: &str, more_params: &[Value]) -> Result<Vec<Vec<Value>>> {
+        self.fetch_as(sql, more_params, |values| values)
+    }
+
+    /// For a whole result. Each row is made while its values are still in the CPU's cache.
+    fn fetch_rows(&self, sql: &str, more_params: &[Value]) -> Result<Vec<Row>> {
+        self.fetch_as(sql, more_params, |values| Row::new(&self.plan.header, values))
+    }
+
+    fn fetch_as<T>(
+        &self,
+        sql: &str,
+        more_params: &[Value],
+        make: impl Fn(Vec<Value>) -> T,
+    ) -> Result<Vec<T>> {
         let mut rows = Vec::new();
-        self.session.each_row(sql, self.params.iter().chain(more_params), self.limits.collect(&mut rows))?;
+        self.session.each_row(
+            sql,
+            self.params.iter().chain(more_params),
+            self.limits.collect(&mut rows, make),
+        )?;
         Ok(rows)
     }
 

@@ -3,24 +3,22 @@
 use super::Context;
 use crate::delta::{Rows, pair_up};
 use crate::error::Result;
-use crate::value::{Row, Value};
+use crate::value::Row;
 
 pub(super) fn run(context: &Context<'_>) -> Result<Rows> {
-    let mut rows = context.fetch(&context.plan.sql, &[])?;
+    let mut rows = context.fetch_rows(&context.plan.sql, &[])?;
     if !context.plan.ordered {
         keep_places(&mut rows, context);
     }
-    let header = &context.plan.header;
-    Ok(Rows::new(header, rows.into_iter().map(|values| Row::new(header, values))))
+    Ok(Rows::new(&context.plan.header, rows))
 }
 
 /// Puts rows that subscribers already hold in the order held, and new rows after them. Without a
 /// key, a new row takes the place of one that is gone, since it may be that row, changed.
-pub(super) fn keep_places(rows: &mut Vec<Vec<Value>>, context: &Context<'_>) {
+pub(super) fn keep_places(rows: &mut Vec<Row>, context: &Context<'_>) {
     let header = &context.plan.header;
     let Some(previous) = context.previous.filter(|previous| previous.header() == header) else { return };
-    let old: Vec<&[Value]> = previous.iter().map(Row::values).collect();
-    let new: Vec<&[Value]> = rows.iter().map(|row| &row[..header.columns.len()]).collect();
+    let (old, new): (Vec<&Row>, Vec<&Row>) = (previous.iter().collect(), rows.iter().collect());
     let partners = pair_up(&old, &new, header.key.as_deref());
     let mut vacant = vec![header.key.is_none(); old.len()];
     partners.iter().flatten().for_each(|&place| vacant[place] = false);

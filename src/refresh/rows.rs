@@ -31,7 +31,7 @@ impl State {
     pub(super) fn load(context: &Context<'_>, plan: &RowsPlan) -> Result<(Self, Rows)> {
         let mut sheet = Sheet::new(context, &plan.layout)?;
         let wanted = sheet.wanted().max(1);
-        sheet.fill(context, &plan.layout, context.fetch(&plan.load, &[limit(wanted)])?);
+        sheet.fill(context, &plan.layout, context.fetch_rows(&plan.load, &[limit(wanted)])?);
         let mut by_anchor = HashMap::<_, SmallVec<_>>::default();
         by_anchor.reserve(sheet.len());
         sheet.rows().for_each(|row| {

@@ -36,14 +36,16 @@ impl Sheet {
         Ok(Self { parts: std::array::from_fn(|_| Rows::new(&context.plan.header, [])), quotas, arrivals: 0 })
     }
 
-    pub(super) fn fill(&mut self, context: &Context<'_>, layout: &Layout, mut rows: Vec<Vec<Value>>) {
-        rows.sort_by(|a, b| compare_by(&layout.order, a, b));
+    pub(super) fn fill(&mut self, context: &Context<'_>, layout: &Layout, mut rows: Vec<Row>) {
+        let header = &context.plan.header;
+        rows.sort_by(|a, b| compare_by(&layout.order, a.all_values(), b.all_values()));
         if layout.by_arrival {
             rerun::keep_places(&mut rows, context);
-            rows.iter_mut().for_each(|row| row.push(self.next_arrival()));
+            for row in &mut rows {
+                *row = Row::new(header, [row.all_values(), &[self.next_arrival()]].concat());
+            }
         }
-        let header = &context.plan.header;
-        let mut rows = rows.into_iter().map(|values| Row::new(header, values));
+        let mut rows = rows.into_iter();
         self.parts = [self.quotas[0], self.quotas[1], usize::MAX]
             .map(|quota| Rows::new(header, rows.by_ref().take(quota)));
     }
@@ -118,13 +120,10 @@ impl Sheet {
 
     fn locate(&self, layout: &Layout, values: &[Value]) -> (usize, usize) {
         let is_before = |row: &Row| compare(layout, row.all_values(), values).is_lt();
-        let reaches = |part: &Rows| part.last().is_some_and(|last| !is_before(last));
-        let part = match () {
-            () if reaches(&self.parts[0]) => 0,
-            () if self.parts[2].is_empty() || reaches(&self.parts[SHOWN]) => SHOWN,
-            () => 2,
-        };
-        (part, self.parts[part].partition_point(is_before))
+        let mut places =
+            self.parts.iter().enumerate().map(|(part, rows)| (part, rows.partition_point(is_before)));
+        let last = if self.parts[2].is_empty() { SHOWN } else { 2 };
+        places.find(|&(part, at)| at < self.parts[part].len()).unwrap_or((last, self.parts[last].len()))
     }
 
     /// Moves rows across the two cuts until each part has its quota, and returns the shown part.

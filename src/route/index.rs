@@ -70,9 +70,11 @@ impl ValueIndex {
             .try_fold(0, |bucket, (tested, _)| self.extend(bucket, *tested, row.get(tested.column)?))?;
         match &route.range {
             Some((tested, _)) => self.intervals.find(bucket, place(*tested, row.get(tested.column)?)?, found),
-            None => found.extend(self.buckets.get(&bucket).into_iter().flatten()),
+            None => found.extend_from_slice(self.buckets.get(&bucket).map_or(&[], SmallVec::as_slice)),
         }
-        found.extend(&self.uncertain);
+        if !self.uncertain.is_empty() {
+            found.extend(&self.uncertain);
+        }
         Some(())
     }
 

@@ -60,6 +60,14 @@ impl Session {
         self.under(Policy::Free, work)
     }
 
+    /// Creates or drops something of our own, which is no news to [`Self::take_seen`].
+    pub(crate) fn define(&self, sql: &str) -> Result<()> {
+        let seen = self.take_seen();
+        let outcome = self.as_ourselves(|| Ok(self.execute_batch(sql)?));
+        self.guard.0.lock().seen = seen;
+        outcome
+    }
+
     /// Runs `work` with a bound on the length of any one value, so that no huge one is ever built.
     pub(crate) fn with_values_up_to<T>(&self, bytes: usize, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let length = rusqlite::limits::Limit::SQLITE_LIMIT_LENGTH;

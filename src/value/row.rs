@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use rusqlite::types::FromSql;
+use triomphe::ThinArc;
 
 use super::Value;
 use crate::error::{Error, ErrorCode, Result};
@@ -37,38 +38,35 @@ impl Header {
 /// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Row(Arc<Cells>);
+pub struct Row(ThinArc<Summary, Value>);
 
-struct Cells {
+/// It shares one allocation with the row's values: the visible ones, then any that a strategy
+/// needs to identify and sort the row.
+struct Summary {
     header: Arc<Header>,
-    /// The visible values, then any that a strategy needs to identify and sort the row.
-    values: Box<[Value]>,
-    visible: usize,
     size: usize,
     digest: OnceLock<[u64; 2]>,
 }
 
 impl Row {
     pub(crate) fn new(header: &Arc<Header>, values: Vec<Value>) -> Self {
-        let visible = header.columns.len();
-        let size = values[..visible].iter().map(Value::size).sum();
-        Self(Arc::new(Cells {
-            header: header.clone(),
-            values: values.into(),
-            visible,
-            size,
-            digest: OnceLock::new(),
-        }))
+        let size = values[..header.columns.len()].iter().map(Value::size).sum();
+        let summary = Summary { header: header.clone(), size, digest: OnceLock::new() };
+        Self(ThinArc::from_header_and_iter(summary, values.into_iter()))
+    }
+
+    fn summary(&self) -> &Summary {
+        &self.0.header.header
     }
 
     /// The values, in column order.
     pub fn values(&self) -> &[Value] {
-        &self.0.values[..self.0.visible]
+        &self.0.slice[..self.columns().len()]
     }
 
     /// The names of the columns.
     pub fn columns(&self) -> &[String] {
-        &self.0.header.columns
+        &self.summary().header.columns
     }
 
     /// Reads a column, given by index or name, as a Rust type.
@@ -85,26 +83,26 @@ impl Row {
 
     /// The visible values, followed by the hidden ones.
     pub(crate) fn all_values(&self) -> &[Value] {
-        &self.0.values
+        &self.0.slice
     }
 
     pub(crate) fn key_values(&self) -> Option<Vec<Value>> {
-        let key = self.0.header.key.as_ref()?;
-        Some(key.iter().map(|&column| self.0.values[column].clone()).collect())
+        let key = self.summary().header.key.as_ref()?;
+        Some(key.iter().map(|&column| self.0.slice[column].clone()).collect())
     }
 
     pub(crate) fn size(&self) -> usize {
-        self.0.size
+        self.summary().size
     }
 
     /// Equal for clones of one row, and for no two others that are alive.
     pub(crate) fn address(&self) -> usize {
-        Arc::as_ptr(&self.0).addr()
+        self.0.heap_ptr().addr()
     }
 
     pub(crate) fn digest(&self) -> [u64; 2] {
-        *self.0.digest.get_or_init(|| {
-            let mut bytes = Vec::with_capacity(self.size() + self.0.visible);
+        *self.summary().digest.get_or_init(|| {
+            let mut bytes = Vec::with_capacity(self.size() + self.columns().len());
             self.values().iter().for_each(|value| value.encode(|part| bytes.extend_from_slice(part)));
             let digest = xxhash_rust::xxh3::xxh3_128(&bytes);
             [digest as u64, (digest >> 64) as u64]
@@ -112,9 +110,15 @@ impl Row {
     }
 }
 
+impl AsRef<[Value]> for Row {
+    fn as_ref(&self) -> &[Value] {
+        self.values()
+    }
+}
+
 impl PartialEq for Row {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0) || self.values() == other.values()
+        self.address() == other.address() || self.values() == other.values()
     }
 }
 

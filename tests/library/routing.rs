@@ -132,6 +132,24 @@ fn a_bulk_commit_or_a_patch_that_scans_becomes_one_rerun() {
 }
 
 #[test]
+fn a_write_to_all_of_a_large_table_is_one_rerun_and_later_writes_are_patched() {
+    let db = chat();
+    fill(&db, 41_000);
+    let mut room = Recorder::new(&db, "SELECT id, body FROM messages WHERE room = 2 ORDER BY id LIMIT 1", ());
+    let _users = Recorder::new(&db, "SELECT * FROM users", ());
+    let mut check =
+        |work, sql: &str, rows: &str| assert_eq!((run(&db, sql), room.rows()), (work, rows.into()), "{sql}");
+    check((0, 0), "UPDATE messages SET author = length(body)", "3,c");
+    check((0, 1), "UPDATE messages SET author = 1, (body) = ('d')", "3,d");
+    check((1, 0), "UPDATE messages SET body = 'e' WHERE id = 3", "3,e");
+    assert!(db.execute("UPDATE messages SET body = 'f', id = 7", ()).is_err());
+    check((1, 0), "UPDATE messages SET body = 'g' WHERE id = 3", "3,g");
+    check((0, 1), "delete from Messages", "");
+    check((1, 0), "INSERT INTO messages VALUES (1, 2, 1, 'h')", "1,h");
+    check((1, 0), "UPDATE messages SET body = 'i'", "1,i");
+}
+
+#[test]
 fn explain_gives_each_strategy_and_a_reason_to_act_on() {
     let db = chat();
     for (sql, strategy, reason) in [
