@@ -57,15 +57,15 @@ pub use capture::{Change, ChangeKind, TableTracking, Track, TrackingState};
 #[doc(hidden)]
 pub use cli::run as run_command;
 pub use database::{Builder, Committed, Database, Executed, ReplicaPosition, Transaction};
-pub use delta::{Iter, Operation, Replica, ResultHash, Rows, Selective, Update};
+pub use delta::{Operation, Replica, ResultHash, Rows, RowsIter, Selective, Update};
 pub use error::{Error, ErrorCode, Result};
 pub use manager::{
-    ChangeFeed, Changes, Config, ConnectionId, Event, Limits, Listing, Metrics, Page, Query, Status,
+    ChangeFeed, ChangeFilter, Config, ConnectionId, Event, Limits, Listing, Metrics, Page, Query, Status,
     Subscriber, Subscription, SubscriptionHandle, SubscriptionId, SubscriptionInfo, SubscriptionManager,
 };
 pub use plan::{Explanation, Strategy};
 pub use rusqlite;
-pub use value::{Column, IntoParams, Params, Row, Value};
+pub use value::{ColumnIndex, IntoParams, Params, Row, Value};
 
 /// Runs the examples in the manual.
 #[cfg(doctest)]

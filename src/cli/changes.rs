@@ -9,7 +9,7 @@ use super::source::{Source, Token};
 use super::terminal::{note, safe};
 use super::{Outcome, block_on, interrupted};
 use crate::protocol::encode;
-use crate::{Change, Changes, Database, TrackingState};
+use crate::{Change, ChangeFilter, Database, TrackingState};
 
 /// Print committed inserts, updates and deletes as they happen
 #[derive(clap::Args)]
@@ -36,7 +36,7 @@ pub(super) struct Arguments {
 pub(super) fn run(arguments: Arguments) -> Outcome {
     block_on(async {
         let (stop, source) = (interrupted()?, Source::open(&arguments.db, &arguments.token).await?);
-        let what = Changes { tables: arguments.tables.clone(), after: arguments.after };
+        let what = ChangeFilter { tables: arguments.tables.clone(), after: arguments.after };
         let changes = match &source {
             Source::File(db) => {
                 let feed = db.changes_with(what)?;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use super::Outcome;
 use super::source::{Parameters, read_only};
 use super::terminal::safe;
+use crate::TableTracking;
 use crate::protocol::encode;
 
 /// Say how a query would be kept up to date, and why
@@ -33,7 +34,8 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         return Ok(writeln!(out, "{}", encode::message("plan", None, &encode::plan(&plan), false))?);
     }
     let list = |names: Vec<&str>| if names.is_empty() { "none".into() } else { names.join(", ") };
-    let tracked = plan.tables.iter().filter(|table| plan.untracked.iter().all(|(other, _)| other != *table));
+    let tracked =
+        plan.tables.iter().filter(|table| plan.untracked.iter().all(|other| other.table != **table));
     let mut lines = vec![
         ("strategy", plan.strategy.to_string()),
         ("reason", plan.reason.clone()),
@@ -41,8 +43,8 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         ("key", list(plan.key.iter().flatten().map(|&column| plan.columns[column].as_str()).collect())),
         ("tracked", list(tracked.map(String::as_str).collect())),
     ];
-    lines.extend(plan.untracked.iter().map(|(table, why)| {
-        ("untracked", format!("{table} ({why}), so other processes' commits rerun the query"))
+    lines.extend(plan.untracked.iter().map(|TableTracking { table, reason, .. }| {
+        ("untracked", format!("{table} ({reason}), so other processes' commits rerun the query"))
     }));
     Ok(lines
         .into_iter()

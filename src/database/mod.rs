@@ -29,7 +29,9 @@ pub use transaction::Transaction;
 use crate::capture::{TableTracking, Track, TrackingState};
 use crate::delta::Rows;
 use crate::error::{Error, Result};
-use crate::manager::{ChangeFeed, Changes, Query, Shared, Subscriber, Subscription, SubscriptionManager};
+use crate::manager::{
+    ChangeFeed, ChangeFilter, Query, Shared, Subscriber, Subscription, SubscriptionManager,
+};
 use crate::plan::{Explanation, Plan, Template, TemplateKey};
 use crate::sqlite::{Allowance, TableKind};
 use crate::value::{IntoParams, Params};
@@ -315,9 +317,7 @@ impl Database {
                 .tables
                 .iter()
                 .filter_map(|name| Some(bench.tracking.status(bench.catalog, bench.catalog.table(name)?)));
-            let untracked = tracking
-                .filter(|table| table.state != TrackingState::Tracked)
-                .map(|table| (table.table, table.reason));
+            let untracked = tracking.filter(|table| table.state != TrackingState::Tracked);
             Ok(Explanation { untracked: untracked.collect(), ..plan.explain(&[given, lifted].concat()) })
         })
     }
@@ -379,14 +379,14 @@ impl Database {
     /// # Errors
     /// If a limit is reached, or the file has a newer tracking format.
     pub fn changes(&self) -> Result<ChangeFeed> {
-        self.changes_with(Changes::all())
+        self.changes_with(ChangeFilter::all())
     }
 
     /// [`changes`](Self::changes) for some tables, or from an earlier point.
     ///
     /// # Errors
     /// The same, `unknown_table`, and `history_lost` if the log cannot give all since that point.
-    pub fn changes_with(&self, what: Changes) -> Result<ChangeFeed> {
+    pub fn changes_with(&self, what: ChangeFilter) -> Result<ChangeFeed> {
         ChangeFeed::new(self.shared(), what)
     }
 

@@ -93,7 +93,7 @@ impl Rows {
     }
 
     /// The rows in order.
-    pub fn iter(&self) -> Iter<'_> {
+    pub fn iter(&self) -> RowsIter<'_> {
         self.iter_from(0)
     }
 
@@ -102,8 +102,8 @@ impl Rows {
         self.iter().cloned().collect()
     }
 
-    pub(crate) fn iter_from(&self, at: usize) -> Iter<'_> {
-        Iter { rows: self, next_leaf: at, leaf: [].iter() }
+    pub(crate) fn iter_from(&self, at: usize) -> RowsIter<'_> {
+        RowsIter { rows: self, next_leaf: at, leaf: [].iter() }
     }
 
     pub(crate) fn header(&self) -> &Arc<Header> {
@@ -338,13 +338,13 @@ impl Child {
 
 /// An iterator over [`Rows`].
 #[derive(Clone, Debug)]
-pub struct Iter<'a> {
+pub struct RowsIter<'a> {
     rows: &'a Rows,
     next_leaf: usize,
     leaf: std::slice::Iter<'a, Row>,
 }
 
-impl<'a> Iterator for Iter<'a> {
+impl<'a> Iterator for RowsIter<'a> {
     type Item = &'a Row;
 
     fn next(&mut self) -> Option<&'a Row> {
@@ -366,13 +366,13 @@ impl<'a> Iterator for Iter<'a> {
     }
 }
 
-impl ExactSizeIterator for Iter<'_> {}
+impl ExactSizeIterator for RowsIter<'_> {}
 
 impl<'a> IntoIterator for &'a Rows {
     type Item = &'a Row;
-    type IntoIter = Iter<'a>;
+    type IntoIter = RowsIter<'a>;
 
-    fn into_iter(self) -> Iter<'a> {
+    fn into_iter(self) -> RowsIter<'a> {
         self.iter()
     }
 }

@@ -9,7 +9,7 @@ mod update;
 
 pub(crate) use diff::Diff;
 pub use hash::ResultHash;
-pub use list::{Iter, Rows};
+pub use list::{Rows, RowsIter};
 pub(crate) use matching::pair_up;
 pub use replica::Replica;
 pub use update::{Operation, Selective, Update};

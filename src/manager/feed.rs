@@ -13,16 +13,16 @@ use crate::error::{Error, ErrorCode, Result};
 /// Which changes to listen to. See [`Database::changes_with`](crate::Database::changes_with).
 ///
 /// ```
-/// let resumed = livelite::Changes::tables(["orders"]).after(1_766_000_000_000_000);
+/// let resumed = livelite::ChangeFilter::tables(["orders"]).after(1_766_000_000_000_000);
 /// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
-pub struct Changes {
+pub struct ChangeFilter {
     pub(crate) tables: Vec<String>,
     pub(crate) after: Option<u64>,
 }
 
-impl Changes {
+impl ChangeFilter {
     /// Those of every table, from now on.
     pub fn all() -> Self {
         Self::default()
@@ -67,7 +67,7 @@ pub(super) struct Listener {
     pub(super) connection: ConnectionId,
     mailbox: Arc<Mailbox>,
     backlog: Arc<Backlog>,
-    what: Changes,
+    what: ChangeFilter,
 }
 
 impl Listener {
@@ -104,7 +104,7 @@ impl Shared {
         &self,
         connection: ConnectionId,
         name: Option<Arc<str>>,
-        what: Changes,
+        what: ChangeFilter,
     ) -> Result<Option<u64>> {
         self.work(|bench| {
             let mailbox = self.mailbox(connection, bench.registry)?;
@@ -195,7 +195,7 @@ impl Registry {
 pub struct ChangeFeed(Subscriber);
 
 impl ChangeFeed {
-    pub(crate) fn new(shared: &Arc<Shared>, what: Changes) -> Result<Self> {
+    pub(crate) fn new(shared: &Arc<Shared>, what: ChangeFilter) -> Result<Self> {
         let subscriber = Subscriber::new(shared);
         shared.listen(subscriber.id(), None, what)?;
         Ok(Self(subscriber))

@@ -1,8 +1,8 @@
 //! Subscriptions: who holds which query, what each is owed, and the mailboxes that deliver it.
 //!
-//! All state is in one [`Registry`] behind one lock. `queries` shares and refreshes evaluations,
-//! `members` keeps connections and subscriptions, `delivery` turns results into updates, and
-//! `rounds` lends slow queries to readers. The other files are the public handles.
+//! All state is in one [`Registry`] behind one lock. `queries` shares evaluations and `refreshing`
+//! brings them up to date, `members` keeps connections and subscriptions, `delivery` turns results
+//! into updates, and `rounds` lends slow queries to readers. The other files are the public handles.
 
 mod config;
 mod delivery;
@@ -12,6 +12,7 @@ mod mailbox;
 mod members;
 mod queries;
 mod query;
+mod refreshing;
 mod rounds;
 mod shared;
 mod status;
@@ -22,7 +23,7 @@ mod wake;
 use std::sync::Arc;
 
 pub use config::{Config, Limits};
-pub use feed::{ChangeFeed, Changes};
+pub use feed::{ChangeFeed, ChangeFilter};
 pub use handle::SubscriptionHandle;
 #[cfg(feature = "server")]
 pub(crate) use mailbox::Item;

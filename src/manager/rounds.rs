@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ahash::{HashMap, HashSet};
 
 use super::mailbox::Item;
-use super::queries::evaluate;
+use super::refreshing::evaluate;
 use super::{Config, ConnectionId, Registry, SubscriptionId};
 use crate::delta::Rows;
 use crate::error::Result;

@@ -179,7 +179,7 @@ impl Subscriber {
 
     /// Starts a change feed that shares this connection's mailbox.
     #[cfg(feature = "server")]
-    pub(crate) fn listen(&self, id: &str, what: super::Changes) -> Result<Option<u64>> {
+    pub(crate) fn listen(&self, id: &str, what: super::ChangeFilter) -> Result<Option<u64>> {
         self.shared.listen(self.id, Some(id.into()), what)
     }
 

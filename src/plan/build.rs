@@ -12,7 +12,7 @@ use super::{Clock, Effect, Method, Plan, Read, Template, explain, groups, rows};
 use crate::error::{Error, Result};
 use crate::sqlite::tokens::{self, Kind, Token};
 use crate::sqlite::{Catalog, ColumnSet, Policy, Session, TableKind};
-use crate::value::{Column, Header, Slots};
+use crate::value::{ColumnIndex, Header, Slots};
 
 impl Plan {
     pub(crate) fn new(

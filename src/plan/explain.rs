@@ -6,6 +6,7 @@ use super::expr::resolve_term;
 use super::links::Tree;
 use super::shape::Shape;
 use super::{Method, Test};
+use crate::capture::TableTracking;
 use crate::sqlite::{Table, join};
 
 /// How a query is kept up to date.
@@ -57,7 +58,7 @@ pub struct Explanation {
     /// `CREATE INDEX` statements that would spare patches a scan.
     pub indexes: Vec<String>,
     /// The tables among `tables` on which other processes' commits cause a rerun, and why.
-    pub untracked: Vec<(String, String)>,
+    pub untracked: Vec<TableTracking>,
 }
 
 /// What a commit costs under `method`, and the indexes that are missing for it.

@@ -131,7 +131,7 @@ pub(super) fn done(done: &Executed) -> String {
 
 pub(crate) fn plan(plan: &Explanation) -> String {
     let untracked: Vec<Json> =
-        plan.untracked.iter().map(|(table, reason)| json!({ "table": table, "reason": reason })).collect();
+        plan.untracked.iter().map(|table| json!({ "table": table.table, "reason": table.reason })).collect();
     fields(&json!({
         "strategy": plan.strategy.as_str(), "reason": plan.reason, "tables": plan.tables, "key": plan.key,
         "columns": plan.columns, "indexes": plan.indexes, "untracked": untracked,

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
 
 use super::json::read_value;
-use crate::{Changes, Error, ErrorCode, Params, Query, Result, Selective};
+use crate::{ChangeFilter, Error, ErrorCode, Params, Query, Result, Selective};
 
 /// A parsed value takes some thirty times the room of its shortest text.
 const MAX_VALUES: usize = 200_000;
@@ -131,9 +131,9 @@ impl Fields {
         })
     }
 
-    pub(super) fn changes(&mut self) -> Result<Changes> {
+    pub(super) fn changes(&mut self) -> Result<ChangeFilter> {
         let tables = self.take("tables", "an array of table names")?.unwrap_or_default();
-        Ok(Changes { tables, after: self.take("after", "a sequence number")? })
+        Ok(ChangeFilter { tables, after: self.take("after", "a sequence number")? })
     }
 }
 

@@ -15,7 +15,7 @@ use tokio_tungstenite::tungstenite::Message as Frame;
 use super::ClientBuilder;
 use super::dial::Socket;
 use super::wire::Message;
-use crate::{Change, Changes, Error, ErrorCode, Replica, Result};
+use crate::{Change, ChangeFilter, Error, ErrorCode, Replica, Result};
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LAST_DELAY: Duration = Duration::from_secs(30);
@@ -43,7 +43,7 @@ type Sharing = (u64, watch::Receiver<Held>, usize);
 pub(super) enum Command {
     Ask(u64, &'static str, String, oneshot::Sender<Result<Message>>),
     Subscribe(u64, String, watch::Sender<Held>),
-    Listen(u64, Changes, mpsc::Sender<Result<Change>>),
+    Listen(u64, ChangeFilter, mpsc::Sender<Result<Change>>),
     Leave(u64),
     Close,
 }
@@ -92,7 +92,7 @@ struct Request {
 }
 
 struct Feed {
-    what: Changes,
+    what: ChangeFilter,
     changes: mpsc::Sender<Result<Change>>,
     /// Whether the server has confirmed it. From then on, `what.after` is set if it can be resumed.
     has_begun: bool,

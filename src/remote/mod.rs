@@ -34,7 +34,7 @@ pub use subscription::{ChangeFeed, Subscription};
 use tokio::sync::watch;
 use wire::{Message, Target};
 
-use crate::{Changes, Executed, IntoParams, Query, Result, Rows};
+use crate::{ChangeFilter, Executed, IntoParams, Query, Result, Rows};
 
 /// A connection to a server. Clones share it, and it closes when they and their subscriptions are gone.
 ///
@@ -111,7 +111,7 @@ impl Client {
 
     /// Listens to the change feed. Across a reconnection it resumes if all its tables are tracked,
     /// and otherwise ends with `history_lost`.
-    pub fn changes(&self, what: Changes) -> Result<ChangeFeed> {
+    pub fn changes(&self, what: ChangeFilter) -> Result<ChangeFeed> {
         ChangeFeed::new(&self.reads, what)
     }
 

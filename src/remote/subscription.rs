@@ -7,7 +7,7 @@ use tokio::sync::{mpsc, watch};
 use super::link::{Command, Held, Link};
 use super::wire::{self, Target};
 use crate::delta::Diff;
-use crate::{Change, Changes, Error, IntoParams, Query, Replica, Result, Update};
+use crate::{Change, ChangeFilter, Error, IntoParams, Query, Replica, Result, Update};
 
 const FEED_BACKLOG: usize = 200_000;
 
@@ -148,7 +148,7 @@ pub struct ChangeFeed {
 }
 
 impl ChangeFeed {
-    pub(super) fn new(link: &Arc<Link>, what: Changes) -> Result<Self> {
+    pub(super) fn new(link: &Arc<Link>, what: ChangeFilter) -> Result<Self> {
         let (id, (sender, changes)) = (link.new_id(), mpsc::channel(FEED_BACKLOG));
         link.send(Command::Listen(id, what, sender))?;
         Ok(Self { link: link.clone(), id, changes })

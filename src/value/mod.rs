@@ -15,7 +15,7 @@ pub(crate) use order::Collation;
 pub(crate) use params::Slots;
 pub use params::{IntoParams, Params};
 pub(crate) use row::Header;
-pub use row::{Column, Row};
+pub use row::{ColumnIndex, Row};
 
 /// One SQLite value. Two are equal only if storage class and bytes are, so `1` is not `1.0`.
 ///

@@ -73,7 +73,7 @@ impl Row {
     ///
     /// # Errors
     /// If there is no such column, or its value does not convert to `T`.
-    pub fn get<T: FromSql>(&self, column: impl Column) -> Result<T> {
+    pub fn get<T: FromSql>(&self, column: impl ColumnIndex) -> Result<T> {
         let index = column.index_in(self.columns())?;
         T::column_result(self.values()[index].as_ref()).map_err(|error| {
             let (name, wanted) = (&self.columns()[index], std::any::type_name::<T>());
@@ -131,7 +131,7 @@ impl fmt::Debug for Row {
 }
 
 /// A way to name a column in [`Row::get`]: its index, or its name in any letter case.
-pub trait Column {
+pub trait ColumnIndex {
     /// The column's index among `columns`.
     ///
     /// # Errors
@@ -139,14 +139,14 @@ pub trait Column {
     fn index_in(&self, columns: &[String]) -> Result<usize>;
 }
 
-impl Column for usize {
+impl ColumnIndex for usize {
     fn index_in(&self, columns: &[String]) -> Result<usize> {
         let missing = || Error::bad_request(format!("no column {self} in a row of {}", columns.len()));
         (*self < columns.len()).then_some(*self).ok_or_else(missing)
     }
 }
 
-impl Column for &str {
+impl ColumnIndex for &str {
     fn index_in(&self, columns: &[String]) -> Result<usize> {
         let missing =
             || Error::bad_request(format!("no column named {self}; there are {}", columns.join(", ")));

@@ -1,7 +1,7 @@
 //! The Rust client, against a server that is killed under it.
 
 use livelite::remote::{Client, ConnectionState};
-use livelite::{Changes, ErrorCode, Replica};
+use livelite::{ChangeFilter, ErrorCode, Replica};
 
 use crate::process::*;
 use crate::support::*;
@@ -13,8 +13,10 @@ async fn it_comes_back_with_the_net_change_and_never_repeats_a_write() {
     let (server, address) = serve(&file.path, &["--allow-writes"]);
     let client = Client::connect(&address).await.unwrap();
     let [mut room, mut twin, mut other] = [1, 1, 2].map(|room| client.subscribe(ROOM, [room]).unwrap());
-    let (mut tracked, mut mixed) =
-        (client.changes(Changes::tables(["messages"])).unwrap(), client.changes(Changes::all()).unwrap());
+    let (mut tracked, mut mixed) = (
+        client.changes(ChangeFilter::tables(["messages"])).unwrap(),
+        client.changes(ChangeFilter::all()).unwrap(),
+    );
     assert_eq!(client.execute("UPDATE messages SET body = ? WHERE id = 1", ["x"]).await.unwrap().changes, 1);
     client.sync().await.unwrap();
     assert_eq!(

@@ -1,6 +1,6 @@
 //! The change feed. The property test also rebuilds random tables from it.
 
-use livelite::{ChangeFeed, Changes, Database, ErrorCode, Limits, Row, Track};
+use livelite::{ChangeFeed, ChangeFilter, Database, ErrorCode, Limits, Row, Track};
 
 use crate::support::*;
 
@@ -31,7 +31,7 @@ fn own_writes_come_in_order_whatever_is_tracked() {
         let db = chat();
         tracked.iter().for_each(|table| db.track(&Track::tables([*table])).unwrap());
         let (mut all, mut users) =
-            (db.changes().unwrap(), db.changes_with(Changes::tables(["USERS"])).unwrap());
+            (db.changes().unwrap(), db.changes_with(ChangeFilter::tables(["USERS"])).unwrap());
         let sql = "REPLACE INTO users VALUES (1, 'cy'); DELETE FROM messages WHERE id = 3; INSERT OR IGNORE INTO users VALUES (2, 'no');
                    SAVEPOINT s; DELETE FROM users; CREATE TABLE never (x); ROLLBACK TO s; CREATE TABLE tags (x); INSERT INTO tags VALUES (7);
                    ALTER TABLE users ADD age DEFAULT 3; UPDATE users SET name = 'di' WHERE id = 2; DROP TABLE tags";
@@ -65,13 +65,15 @@ fn it_resumes_across_restarts_or_says_that_it_cannot() {
 
     let db = file.open();
     assert_eq!(
-        heard(&mut db.changes_with(Changes::all().after(seq)).unwrap()),
+        heard(&mut db.changes_with(ChangeFilter::all().after(seq)).unwrap()),
         [(seq + 1, "delete users 1 ann".into())]
     );
-    let is_lost = |what: Changes| db.changes_with(what).unwrap_err().code() == ErrorCode::HistoryLost;
-    assert!(is_lost(Changes::all().after(seq + 5)) && is_lost(Changes::tables(["messages"]).after(seq)));
+    let is_lost = |what: ChangeFilter| db.changes_with(what).unwrap_err().code() == ErrorCode::HistoryLost;
+    assert!(
+        is_lost(ChangeFilter::all().after(seq + 5)) && is_lost(ChangeFilter::tables(["messages"]).after(seq))
+    );
     (0..20).for_each(|_| file.outside("UPDATE users SET name = 'x'"));
-    assert!(is_lost(Changes::all().after(seq)) && is_lost(Changes::all().after(0)));
+    assert!(is_lost(ChangeFilter::all().after(seq)) && is_lost(ChangeFilter::all().after(0)));
 }
 
 #[test]

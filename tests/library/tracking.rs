@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use livelite::{Changes, Database, Track, TrackingState};
+use livelite::{ChangeFilter, Database, Track, TrackingState};
 
 use crate::support::*;
 
@@ -33,7 +33,10 @@ fn outside_commits_are_patched_on_tracked_tables_and_rerun_on_others() {
         assert_eq!((db.manager().metrics().patches, db.manager().metrics().reruns), (1, 1));
         assert_eq!(lives.each_mut().map(Recorder::rows), ["2,b", "3,c", "x bo"]);
     }
-    assert_eq!(followers[0].explain("SELECT * FROM users, messages", ()).unwrap().untracked[0].0, "users");
+    assert_eq!(
+        followers[0].explain("SELECT * FROM users, messages", ()).unwrap().untracked[0].table,
+        "users"
+    );
 }
 
 #[test]
@@ -142,7 +145,7 @@ fn format_1_opens_whole_and_a_newer_one_is_left_alone() {
         tables.len() == 3 && tables.iter().all(|table| table.state == TrackingState::Tracked),
         "{tables:?}"
     );
-    let mut feed = db.changes_with(Changes::all().after(0)).unwrap();
+    let mut feed = db.changes_with(ChangeFilter::all().after(0)).unwrap();
     let past: Vec<_> = std::iter::from_fn(|| feed.try_recv().unwrap())
         .map(|change| format!("{} {}", change.kind.as_str(), change.table))
         .collect();

@@ -1,8 +1,8 @@
 //! The PostgreSQL wire protocol. pgwire supplies the messages and SCRAM.
 //!
 //! `startup` lets a client in, `session` answers its messages, `command` reads what a statement
-//! is, `run` carries it out, and `cursor` turns updates into rows. `describe` and `types` put
-//! PostgreSQL's types on SQLite's values.
+//! is, `run` carries it out, `cursor` turns updates into rows, and `stream` sends them. `describe`
+//! and `types` put PostgreSQL's types on SQLite's values.
 
 mod command;
 mod cursor;
@@ -11,6 +11,7 @@ mod fault;
 mod run;
 mod session;
 mod startup;
+mod stream;
 mod types;
 mod wire;
 
