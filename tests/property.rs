@@ -50,8 +50,8 @@ fn every_strategy_equals_a_rerun() {
     );
     assert!(outcome.is_ok() && all.steps >= steps && all.patches > all.reruns);
     assert!(
-        [Strategy::Rows, Strategy::Window, Strategy::Groups]
+        [Strategy::Rows, Strategy::Window, Strategy::Groups, Strategy::Rerun]
             .into_iter()
-            .all(|strategy| share(strategy) > 0.1)
+            .all(|strategy| share(strategy) > 0.05)
     );
 }

@@ -25,6 +25,7 @@ pub fn run(bytes: &[u8]) -> Tally {
     let folder = tempfile::tempdir().unwrap();
     let path = if on_file { folder.path().join("model.db") } else { ":memory:".into() };
     let builder = Database::builder().poll_interval(Duration::from_secs(3600)).pragma("synchronous", "OFF");
+    let builder = builder.always_rerun(dice.chance(6));
     let db = builder.slow_after(if on_readers { 150 } else { u64::MAX }, Duration::MAX).open(&path).unwrap();
     let outsider = Connection::open(&path).unwrap();
     let mut story = dice.schema();
