@@ -80,6 +80,9 @@ struct LimitArguments {
     /// Bytes in a request
     #[arg(long, value_name = "N", default_value_t = Limits::default().request_bytes)]
     max_request_bytes: usize,
+    /// Bytes that SQLite may allocate, for all statements together; 0 for no limit
+    #[arg(long, value_name = "N", default_value_t = 1 << 30, value_parser = clap::value_parser!(i64).range(0..))]
+    max_sqlite_bytes: i64,
     /// Streams and PostgreSQL connections at once
     #[arg(long, value_name = "N", default_value_t = 100_000)]
     max_connections: usize,
@@ -152,6 +155,8 @@ fn open(arguments: &Arguments) -> Outcome<Database> {
         ..Limits::default()
     };
     let builder = Database::builder().limits(limits).create(false).replica(arguments.replica);
+    // SQLite builds a whole row before any of it can be measured. This limit is the whole process's.
+    let builder = builder.pragma("hard_heap_limit", given.max_sqlite_bytes);
     let db = builder.read_only(!arguments.allow_writes && !arguments.stdio).open(&arguments.db)?;
     match db.fault() {
         Some(fault) if fault.code() == ErrorCode::NotFound => {

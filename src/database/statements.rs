@@ -8,7 +8,7 @@ use super::absorb::State;
 use crate::delta::Rows;
 use crate::error::{Error, ErrorCode, Result};
 use crate::manager::Limits;
-use crate::sqlite::{Allowance, Policy, Session, bind, read_row, tokens};
+use crate::sqlite::{Allowance, Policy, Session, bind, tokens};
 use crate::value::{Header, Params, Row, Slots};
 
 /// Longer statements are mostly data that comes once, and stay out of the statement cache.
@@ -51,14 +51,9 @@ pub(super) fn run_out(mut statement: Statement<'_>) -> rusqlite::Result<()> {
     Ok(())
 }
 
-fn fetch(statement: &mut Statement<'_>, limits: &Limits) -> Result<Rows> {
+fn fetch(session: &Session, statement: &mut Statement<'_>, limits: &Limits) -> Result<Rows> {
     let mut values = Vec::new();
-    let (mut rows, mut collect) =
-        (statement.raw_query(), limits.of_results().collect(&mut values, |values| values));
-    while let Some(row) = rows.next()? {
-        collect(read_row(row)?)?;
-    }
-    drop((rows, collect));
+    session.step_through(statement, limits.of_results().collect(&mut values, |values| values))?;
     // A cached statement learns of a new schema only by running.
     let header = if statement.column_count() == 0 {
         Header::none()
@@ -79,7 +74,7 @@ pub(super) fn query(
     let mut statement = session.prepare_query(sql)?;
     let values = Slots::of(&statement).fill_exactly(params)?;
     bind(&mut statement, &values)?;
-    let run = || session.with_values_up_to(limits.result_bytes, || fetch(&mut statement, limits));
+    let run = || session.with_values_up_to(limits.result_bytes, || fetch(session, &mut statement, limits));
     session.under(Policy::Restricted, || session.meter.within(allowance, run))
 }
 
@@ -159,7 +154,7 @@ impl Run<'_, '_> {
             ..Executed::default()
         });
         let run = || {
-            let rows = fetch(statement, self.limits)?;
+            let rows = fetch(session, statement, self.limits)?;
             let (changes, rowid) = if counts {
                 (session.changes(), session.last_insert_rowid())
             } else {

@@ -338,6 +338,10 @@ fn commit(session: &Session, state: &mut State, registry: &mut Registry) -> Resu
     let version = registry.version + 1;
     let news = state.absorb(session, registry, Author::Writing)?;
     registry.refresh(session, version);
+    if session.is_autocommit() {
+        let why = "SQLite has rolled the transaction back, for lack of memory or after an I/O error";
+        return Err(Error::new(ErrorCode::Internal, why));
+    }
     session.run(COMMIT)?;
     registry.publish(version);
     news.tell(registry);

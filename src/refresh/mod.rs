@@ -187,7 +187,7 @@ impl Evaluator {
             let worthwhile = FEW_STEPS.max(2 * self.cost).min(allowed.steps.unwrap_or(u64::MAX));
             let (ids, before) = (distinct(std::mem::take(ids)), meter.steps());
             let rows = meter.within(&Allowance { steps: Some(worthwhile), ..allowed.clone() }, || {
-                self.patch(context, &ids)
+                context.session.with_values_up_to(context.limits.bytes, || self.patch(context, &ids))
             });
             let time = started.elapsed();
             self.slow_patch = is_slow(self.slow_patch, meter.steps() - before, time);

@@ -12,7 +12,7 @@ pub(crate) use catalog::{Catalog, Trigger};
 pub(crate) use conflicts::Conflicts;
 pub(crate) use guard::{Accesses, Policy, Seen};
 pub(crate) use meter::Allowance;
-pub(crate) use session::{Session, bind, read_row};
+pub(crate) use session::{Session, bind};
 pub(crate) use table::{Affinity, ColumnSet, Table, TableKind};
 
 /// What starts the name of everything that livelite adds to a database or a connection.

@@ -4,6 +4,8 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use rusqlite::hooks::AuthContext;
+use rusqlite::limits::Limit;
+use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Statement};
 
 use super::guard::{Accesses, Guard, Policy, Seen};
@@ -70,7 +72,7 @@ impl Session {
 
     /// Runs `work` with a bound on the length of any one value, so that no huge one is ever built.
     pub(crate) fn with_values_up_to<T>(&self, bytes: usize, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let length = rusqlite::limits::Limit::SQLITE_LIMIT_LENGTH;
+        let length = Limit::SQLITE_LIMIT_LENGTH;
         let before = self.limit(length)?;
         self.set_limit(length, i32::try_from(bytes.max(256 << 20)).unwrap_or(i32::MAX).min(before))?;
         let outcome = work();
@@ -163,13 +165,36 @@ impl Session {
         &self,
         sql: &str,
         params: impl IntoIterator<Item = &'v Value>,
-        mut take: impl FnMut(Vec<Value>) -> Result<()>,
+        take: impl FnMut(Vec<Value>) -> Result<()>,
     ) -> Result<()> {
         let mut statement = self.prepare_cached(sql)?;
         bind(&mut statement, params)?;
+        self.step_through(&mut statement, take)
+    }
+
+    /// Runs a bound statement. A row may be as long as one value, and no more of it is ever copied.
+    pub(crate) fn step_through(
+        &self,
+        statement: &mut Statement<'_>,
+        mut take: impl FnMut(Vec<Value>) -> Result<()>,
+    ) -> Result<()> {
+        let most = self.limit(Limit::SQLITE_LIMIT_LENGTH)? as usize;
         let mut rows = statement.raw_query();
         while let Some(row) = rows.next()? {
-            take(read_row(row)?)?;
+            let width = row.as_ref().column_count();
+            let (mut values, mut bytes) = (Vec::with_capacity(width), 0);
+            for column in 0..width {
+                let value = row.get_ref(column)?;
+                bytes += if let ValueRef::Text(data) | ValueRef::Blob(data) = value { data.len() } else { 0 };
+                if bytes > most {
+                    return Err(Error::new(
+                        ErrorCode::ResultTooLarge,
+                        format!("a row has more than {most} bytes"),
+                    ));
+                }
+                values.push(value.into());
+            }
+            take(values)?;
         }
         Ok(())
     }
@@ -233,15 +258,6 @@ pub(crate) fn bind<'v>(
         statement.raw_bind_parameter(slot, value.as_param())?;
     }
     Ok(())
-}
-
-pub(crate) fn read_row(row: &rusqlite::Row<'_>) -> Result<Vec<Value>> {
-    let width = row.as_ref().column_count();
-    let mut values = Vec::with_capacity(width);
-    for column in 0..width {
-        values.push(row.get_ref(column)?.into());
-    }
-    Ok(values)
 }
 
 impl Deref for Session {

@@ -92,3 +92,30 @@ fn no_acknowledged_write_is_lost_to_a_kill() {
     let stored = file.open().query("SELECT * FROM users WHERE name = 'x'", ()).unwrap().len();
     assert!(stored >= 2 * acknowledged && stored.is_multiple_of(2));
 }
+
+#[test]
+fn input_past_the_limits_is_refused_in_bounded_memory() {
+    let file = File::with(CHAT);
+    let limits = ["--stdio", "--max-sqlite-bytes", "300000000", "--max-result-bytes", "10000000"];
+    let mut server = Process::start(livelite("serve", &file.path).args(limits));
+    let wide = |columns| format!("SELECT {}", vec!["zeroblob(140000000)"; columns].join(", "));
+    for (sql, code) in [
+        (format!("SELECT {}1{}", "(".repeat(100_000), ")".repeat(100_000)), "sql"),
+        (["SELECT 1"; 501].join(" UNION "), "sql"),
+        (ENDLESS.replace("count(*)", "zeroblob(100000)"), "result_too_large"),
+        ("SELECT zeroblob(900000000)".into(), "result_too_large"),
+        (wide(2), "result_too_large"),
+        (wide(100), "internal"),
+    ] {
+        for kind in ["query", "subscribe"] {
+            server.send(json!({ "type": kind, "id": "a", "sql": sql }).to_string());
+            assert_eq!(server.json()["code"], code, "{kind} {sql:.60}");
+        }
+    }
+    server.send(r#"{"type":"execute","id":"w","sql":"DELETE FROM messages"}"#);
+    assert_eq!(server.json()["changes"], 3);
+    if let Ok(status) = std::fs::read_to_string(format!("/proc/{}/status", server.child.id())) {
+        let peak = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1).unwrap();
+        assert!(peak.parse::<u64>().unwrap() < 1 << 20, "{peak} KiB");
+    }
+}
