@@ -1,6 +1,8 @@
-// Runs each cell of the table in a process of its own, which has a minute to set up and measure.
-import { spawnSync } from "node:child_process";
+// Prints the table. Each peer's cell runs in a process of its own, which has a minute to set up and measure.
+// The speed of a shared machine wanders, so all take turns for several rounds, and each cell shows its best.
+import { execFileSync, spawnSync } from "node:child_process";
 
+const ROUNDS = 3;
 const COLUMNS = {
   rooms1: "rooms, N = 1",
   rooms100: "N = 100",
@@ -22,19 +24,23 @@ function measure(peer, workload) {
   return Number(child.stdout);
 }
 
+const workloads = Object.keys(COLUMNS);
+const best = Object.fromEntries(["livelite", ...Object.keys(PEERS)].map((name) => [name, []]));
+const keep = (name, at, ms) => (best[name][at] = Math.min(best[name][at] ?? ms, ms));
+for (let round = 0; round < ROUNDS; round++) {
+  const ours = JSON.parse(execFileSync("cargo", ["bench", "-q", "--", "peers"], { encoding: "utf8" }));
+  workloads.forEach((workload, at) => keep("livelite", at, ours[workload]));
+  for (const peer of Object.keys(PEERS)) {
+    workloads.forEach(
+      (workload, at) => best[peer][at] === Infinity || keep(peer, at, measure(peer, workload)),
+    );
+  }
+}
+
 const line = (...cells) => console.log(`| ${cells.join(" | ")} |`);
 const show = (ms) => (ms === Infinity ? "over a minute" : String(Number(ms.toPrecision(2))));
-const workloads = Object.keys(COLUMNS);
-const ours = workloads.map((workload) => JSON.parse(process.argv[2])[workload]);
+const fastestPeer = (at) => Math.min(...Object.keys(PEERS).map((peer) => best[peer][at]));
 line("ms", ...Object.values(COLUMNS));
 line("---", ...workloads.map(() => "---"));
-line("livelite", ...ours.map(show));
-const theirs = Object.entries(PEERS).map(([peer, name]) => {
-  const times = workloads.map((workload) => measure(peer, workload));
-  line(name, ...times.map(show));
-  return times;
-});
-line(
-  "lead over the fastest",
-  ...ours.map((ms, at) => `${(Math.min(...theirs.map((times) => times[at])) / ms).toFixed(1)} ×`),
-);
+Object.entries(best).forEach(([name, times]) => line(PEERS[name] ?? name, ...times.map(show)));
+line("lead over the fastest", ...best.livelite.map((ms, at) => `${(fastestPeer(at) / ms).toFixed(1)} ×`));

@@ -9,16 +9,16 @@ function message(id, room, ts) {
   return { id, room, shard: room % 10, author: ((id * 7919) % 9973) + 1, ts, body: `message number ${id}` };
 }
 
-/** Up to 2,000 samples in three seconds. The first fifth only warms up. */
+/** Up to 30,000 samples in three seconds. The first half only warms the JIT compilers up. */
 async function median(prepare) {
   const samples = [];
-  for (const end = Date.now() + 3000; samples.length < 2000 && (samples.length < 5 || Date.now() < end);) {
+  for (const end = Date.now() + 3000; samples.length < 30_000 && (samples.length < 5 || Date.now() < end);) {
     const timed = await prepare(samples.length + 1);
     const started = performance.now();
     await timed();
     samples.push(performance.now() - started);
   }
-  const kept = samples.slice(Math.floor(samples.length / 5)).sort((a, b) => a - b);
+  const kept = samples.slice(Math.floor(samples.length / 2)).sort((a, b) => a - b);
   console.log(kept[kept.length >> 1]);
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use livelite::Database;
+use livelite::{Database, Limits};
 
 use crate::fixture::*;
 use crate::report::{at_most, interleave, line, memory, micros, quantile};
@@ -38,7 +38,9 @@ pub fn slow() {
 pub fn scale() {
     let [small, large] = [1, 10].map(|factor| {
         let (fixture, rows) = (Fixture::new(), 100_000 * factor);
-        let db = Database::open(fixture.path("live.db")).unwrap();
+        let mut limits = Limits::default();
+        limits.subscriptions += 1;
+        let db = Database::builder().limits(limits).open(fixture.path("live.db")).unwrap();
         db.execute_batch(&schema(rows)).unwrap();
         let (resident, wide) =
             (|| memory(std::process::id(), "VmRSS"), WIDE.replace("50000", &(rows / 2).to_string()));

@@ -11,8 +11,9 @@ fn fresh() -> Database {
     db
 }
 
+/// As for the peers: 30,000 samples, of which the first half only warms up.
 fn median(sample: &mut dyn FnMut() -> f64) -> f64 {
-    interleave(10, [(200, sample)])[0] / 1000.0
+    interleave(1, [(15_000, sample)])[0] / 1000.0
 }
 
 pub fn run() {
