@@ -22,14 +22,15 @@ impl<'a> Sweep<'a> {
         {
             return None;
         }
-        let (name, assignments) = match tokens::tokenize(sql)?.as_slice() {
+        let tokens = tokens::tokenize(sql)?;
+        let (name, assignments) = match tokens.as_slice() {
             [_, from, name, ..] if from.is("FROM") => (name.name()?, None),
-            [_, name, set, rest @ ..] if set.is("SET") => (name.name()?, Some(rest.to_vec())),
+            [_, name, set, rest @ ..] if set.is("SET") => (name.name()?, Some(rest)),
             _ => return None,
         };
         let table = catalog.table(&name)?;
-        let assigned = |assignments: Vec<Token>| {
-            let targets = tokens::split_commas(&assignments)
+        let assigned = |assignments: &[Token]| {
+            let targets = tokens::split_commas(assignments)
                 .flat_map(|assignment| assignment.iter().take_while(|token| !token.is("=")));
             ColumnSet::of(table.columns_named_in(targets))
         };

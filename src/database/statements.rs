@@ -45,6 +45,11 @@ pub(super) fn terminated(sql: &str) -> Result<String> {
     Ok(format!("{sql}\0"))
 }
 
+/// The authorizer does not see a cached statement again, so only these may be cached.
+pub(super) fn is_plain_write(sql: &str) -> bool {
+    tokens::starts_with(sql, &["INSERT", "UPDATE", "DELETE", "REPLACE"])
+}
+
 pub(super) fn run_out(mut statement: Statement<'_>) -> rusqlite::Result<()> {
     let mut rows = statement.raw_query();
     while rows.next()?.is_some() {}
@@ -91,7 +96,7 @@ impl Transaction<'_> {
         let (session, sql) = (self.session, tokens::skip_blanks(sql));
         let mut run = Run { transaction: self, params, limits, done: None };
         let is_lone_write = sql.len() <= MAX_CACHED
-            && tokens::starts_with(sql, &["INSERT", "UPDATE", "DELETE", "REPLACE"])
+            && is_plain_write(sql)
             && !sql.trim_end_matches([';', ' ', '\r', '\n']).contains([';', '\0']);
         let all = || {
             if is_lone_write {
@@ -186,13 +191,12 @@ pub(super) fn run_script(
         let (seen, was_open) = (session.take_seen(), !session.is_autocommit());
         let text = if statement.readonly() && !seen.pragma { None } else { statement.expanded_sql() };
         // Both can change rows or triggers behind our back.
-        state.rebuild |= text.as_deref().is_some_and(|text| tokens::starts_with(text, &["PRAGMA", "VACUUM"]));
+        let is_maintenance =
+            text.as_deref().is_some_and(|text| tokens::starts_with(text, &["PRAGMA", "VACUUM"]));
+        state.rebuild |= is_maintenance;
         changed_schema |= seen.schema;
         let is_change = was_open || text.is_some();
-        if seen.schema
-            && !was_open
-            && !text.as_deref().is_some_and(|text| tokens::starts_with(text, &["PRAGMA", "VACUUM"]))
-        {
+        if seen.schema && !was_open && !is_maintenance {
             session.execute_batch("BEGIN IMMEDIATE")?;
             state.run_prepared(session, seen, || run_out(statement))??;
             session.execute_batch("COMMIT")?;

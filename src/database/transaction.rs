@@ -25,8 +25,7 @@ impl Transaction<'_> {
     /// # Errors
     /// As for [`rusqlite::Connection::execute`].
     pub fn execute(&self, sql: &str, params: impl rusqlite::Params) -> rusqlite::Result<usize> {
-        // The authorizer does not see a cached statement again, so only plain writes are cached.
-        if crate::sqlite::tokens::starts_with(sql, &["INSERT", "UPDATE", "DELETE", "REPLACE"]) {
+        if super::statements::is_plain_write(sql) {
             return self.session.prepare_cached(sql)?.execute(params);
         }
         self.step(|| self.session.prepare(sql), |mut statement| statement.execute(params))
