@@ -50,6 +50,7 @@ mod route;
 #[cfg(feature = "server")]
 pub mod server;
 mod sqlite;
+mod syntax;
 mod value;
 
 pub use capture::{Change, ChangeKind, TableTracking, Track, TrackingState};

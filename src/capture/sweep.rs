@@ -5,8 +5,8 @@
 
 use super::hints::MAX_IMAGES;
 use crate::error::Result;
-use crate::sqlite::tokens::{self, Token};
 use crate::sqlite::{Catalog, ColumnSet, Session, Table, quote};
+use crate::syntax::tokens::{self, Token};
 
 /// An `UPDATE` or `DELETE` with no `WHERE`.
 pub(super) struct Sweep<'a> {

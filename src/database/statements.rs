@@ -8,7 +8,8 @@ use super::absorb::State;
 use crate::delta::Rows;
 use crate::error::{Error, ErrorCode, Result};
 use crate::manager::Limits;
-use crate::sqlite::{Allowance, Policy, Session, bind, tokens};
+use crate::sqlite::{Allowance, Policy, Session, bind};
+use crate::syntax::tokens;
 use crate::value::{Header, Params, Row, Slots};
 
 /// Longer statements are mostly data that comes once, and stay out of the statement cache.

@@ -13,8 +13,8 @@ use super::expr::{
 use super::scope::{ColumnRef, Meaning, Names, Offer, Scope};
 use super::syntax::{Block, Join, Node, Origin, Reason, Select, text};
 use super::{Operand, Test};
-use crate::sqlite::tokens::Kind;
 use crate::sqlite::{Catalog, Session, Table};
+use crate::syntax::tokens::Kind;
 
 /// A longer `IN` list is not worth indexing.
 const MAX_ALTERNATIVES: usize = 1000;

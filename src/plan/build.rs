@@ -10,8 +10,8 @@ use super::syntax::{Node, Reason, text};
 use super::template::{highest_param, with_filter};
 use super::{Clock, Effect, Method, Plan, Read, Template, explain, groups, rows};
 use crate::error::{Error, Result};
-use crate::sqlite::tokens::{self, Kind, Token};
 use crate::sqlite::{Catalog, ColumnSet, Policy, Session, TableKind};
+use crate::syntax::tokens::{self, Kind, Token};
 use crate::value::{ColumnIndex, Header, Slots};
 
 impl Plan {

@@ -9,8 +9,8 @@ use std::sync::Arc;
 use super::Clock;
 use super::parse::is_json_table;
 use crate::error::{Error, ErrorCode, Result};
-use crate::sqlite::tokens::{self, Kind, Token};
 use crate::sqlite::{Accesses, Catalog, ColumnSet, Session, Table, TableKind};
+use crate::syntax::tokens::{self, Kind, Token};
 
 const DATE_FUNCTIONS: [&str; 7] =
     ["date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"];

@@ -2,7 +2,7 @@
 
 use super::syntax::{Block, Expr, Node, Reason};
 use crate::sqlite::Catalog;
-use crate::sqlite::tokens::Kind;
+use crate::syntax::tokens::Kind;
 
 /// Words that are a value by themselves, and never a column.
 const VALUE_WORDS: [&str; 4] = ["NULL", "CURRENT_TIME", "CURRENT_DATE", "CURRENT_TIMESTAMP"];
@@ -159,7 +159,7 @@ pub(super) fn without_aliases(expr: &[Node], block: &Block) -> Result<Expr, Reas
         expanded.push(match node {
             Node::Group(inner) => Node::Group(without_aliases(inner, block)?),
             Node::Select(_) => {
-                let tokens = crate::sqlite::tokens::tokenize(&super::syntax::text(&expr[at..=at])).unwrap_or_default();
+                let tokens = crate::syntax::tokens::tokenize(&super::syntax::text(&expr[at..=at])).unwrap_or_default();
                 // Writing a source out gives it `main.` before its name and `AS` before its alias.
                 let mut loose = tokens.windows(3).filter(|run| !run[0].is_any(&[".", "AS"]) && !run[2].is_any(&[".", "("]));
                 if loose.any(|run| run[1].kind != Kind::Text && run[1].name().is_some_and(|name| aliased(&name).is_some())) {

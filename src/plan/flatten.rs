@@ -3,7 +3,7 @@
 use super::expr::{column_name, has_aggregate, resolve_term};
 use super::syntax::{Block, Expr, Item, Node, OrderTerm, Origin, Reason, Select, Source, column_expr};
 use crate::sqlite::Catalog;
-use crate::sqlite::tokens::{Kind, Token};
+use crate::syntax::tokens::{Kind, Token};
 
 fn merges_rows(select: &Select, catalog: &Catalog) -> bool {
     select.arms.iter().any(|block| {

@@ -7,8 +7,8 @@ use super::expr::{
 use super::selection::Selection;
 use super::shape::Shape;
 use super::syntax::{Block, Expr, Item, Node, Reason, Writer, text};
-use crate::sqlite::tokens::Kind;
 use crate::sqlite::{Catalog, Session, join};
+use crate::syntax::tokens::Kind;
 use crate::value::Collation;
 
 /// An *input* row is the anchor row's id, then its *face*, then an argument for each tally. A face

@@ -6,8 +6,8 @@ use super::expr::{bare, column_name, ends_operand, identifier, split_commas};
 use super::syntax::{
     Block, Expr, Item, Join, Node, OrderTerm, Origin, Reason, Select, Source, column_expr, text,
 };
-use crate::sqlite::tokens::{self, Kind, Token};
 use crate::sqlite::{Catalog, TableKind};
+use crate::syntax::tokens::{self, Kind, Token};
 
 /// Every later pass recurses as deep as this, so it also bounds their stacks.
 const MAX_DEPTH: usize = 40;

@@ -5,8 +5,8 @@ use super::dependencies::{self, Dependencies};
 use super::parse::{UNUSUAL, parse};
 use super::syntax::{Reason, Select, Writer};
 use super::{flatten, groups, keys};
-use crate::sqlite::tokens::Token;
 use crate::sqlite::{Catalog, Session};
+use crate::syntax::tokens::Token;
 
 pub(super) struct Shape {
     pub(super) select: Select,

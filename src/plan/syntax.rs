@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use crate::sqlite::tokens::{Kind, Token};
 use crate::sqlite::{Table, quote};
+use crate::syntax::tokens::{Kind, Token};
 
 /// Why a query cannot be analysed or patched, as the end of "It is rerun because …".
 pub(super) type Reason = std::borrow::Cow<'static, str>;

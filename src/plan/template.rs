@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::Catalog;
-use crate::sqlite::tokens::{self, Kind, Token};
+use crate::syntax::tokens::{self, Kind, Token};
 use crate::value::Value;
 
 const MAX_LIFTED: usize = 1000;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use ahash::{HashMap, HashSet};
 
 use super::table::Listing;
-use super::tokens::{self, Token};
 use super::{Session, Table, TableKind, is_internal};
 use crate::error::{Error, ErrorCode, Result};
+use crate::syntax::tokens::{self, Token};
 
 const DETERMINISTIC: i64 = rusqlite::ffi::SQLITE_DETERMINISTIC as i64;
 

@@ -2,8 +2,8 @@
 //! has to look for them beforehand, under the rowid and under each unique index.
 
 use super::table::Index;
-use super::tokens::{self, Kind, Token};
 use super::{ColumnSet, Session, Table, join, quote};
+use crate::syntax::tokens::{self, Kind, Token};
 
 const COMPLEX_INDEX: &str = "one of its unique indexes is too complex to look ahead into";
 

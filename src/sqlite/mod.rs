@@ -1,4 +1,4 @@
-//! What every stage needs from SQLite: a guarded connection, the schema, and SQL as tokens.
+//! What every stage needs from SQLite: a guarded connection, and the schema.
 
 mod catalog;
 mod conflicts;
@@ -6,7 +6,6 @@ mod guard;
 mod meter;
 mod session;
 mod table;
-pub(crate) mod tokens;
 
 pub(crate) use catalog::{Catalog, Trigger};
 pub(crate) use conflicts::Conflicts;

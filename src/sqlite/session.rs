@@ -10,8 +10,8 @@ use rusqlite::{Connection, Statement};
 
 use super::guard::{Accesses, Guard, Policy, Seen};
 use super::meter::{Meter, STEPS_PER_TICK};
-use super::tokens;
 use crate::error::{Error, ErrorCode, Result};
+use crate::syntax::tokens;
 use crate::value::Value;
 
 const CACHED_STATEMENTS: usize = 512;

@@ -3,9 +3,9 @@
 use std::ops::BitOrAssign;
 use std::sync::Arc;
 
-use super::tokens::{self, Token};
 use super::{Conflicts, Session, quote};
 use crate::error::Result;
+use crate::syntax::tokens::{self, Token};
 
 const ROWID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
 

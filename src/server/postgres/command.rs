@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use super::fault::{Fault, Outcome};
-use crate::sqlite::tokens::{self, Kind, Token, starts_with};
+use crate::syntax::tokens::{self, Kind, Token, starts_with};
 
 /// Longer texts are not cut into statements, and run as one.
 const MAX_SPLIT: usize = 2 << 20;

@@ -3,7 +3,7 @@
 
 use super::types::{Column, Type};
 use crate::protocol::Dispatcher;
-use crate::sqlite::tokens::{self, Kind, Token};
+use crate::syntax::tokens::{self, Kind, Token};
 use crate::{Database, Error, ErrorCode, Params, Result, Rows, Value};
 
 /// How many rows are looked at to type the columns of a statement that has not run.

@@ -18,7 +18,7 @@ use super::fault::{Fault, Outcome};
 use super::session::{Portal, Session, check_room};
 use super::types::{self, Column, Type};
 use crate::protocol::Dispatcher;
-use crate::sqlite::tokens::{skip_blanks, starts_with};
+use crate::syntax::tokens::{skip_blanks, starts_with};
 use crate::{Query, Value};
 
 fn tag(sql: &str, is_write: bool, rows: u64) -> String {

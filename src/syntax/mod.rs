@@ -1,0 +1,3 @@
+//! SQL as text: its tokens.
+
+pub(crate) mod tokens;
