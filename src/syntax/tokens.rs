@@ -4,7 +4,7 @@
 //! not always SQLite's, so each is classified again from its text, and any doubt fails the whole.
 
 use sqlparser::dialect::SQLiteDialect;
-use sqlparser::tokenizer::{self, Tokenizer, Whitespace};
+use sqlparser::tokenizer::{self, Tokenizer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -18,6 +18,7 @@ pub(crate) enum Kind {
     Symbol,
 }
 
+/// Two are equal if they are spelt alike, wherever they stand.
 #[derive(Clone, Debug)]
 pub(crate) struct Token {
     pub(crate) kind: Kind,
@@ -26,6 +27,12 @@ pub(crate) struct Token {
     pub(crate) start: usize,
     /// Whether white space or a comment comes before it.
     pub(crate) spaced: bool,
+}
+
+impl PartialEq for Token {
+    fn eq(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.text == other.text
+    }
 }
 
 const OPERATORS: [&str; 10] = ["<=", ">=", "==", "<>", "!=", "<<", ">>", "||", "->", "->>"];
@@ -79,23 +86,18 @@ impl Token {
 
 /// The tokens of `sql`, or `None` if they cannot be told with certainty.
 pub(crate) fn tokenize(sql: &str) -> Option<Vec<Token>> {
-    let found = Tokenizer::new(&SQLiteDialect {}, sql).with_unescape(false).tokenize_with_location().ok()?;
-    let mut tokens: Vec<Token> = Vec::new();
-    let mut characters = sql.chars();
-    let (mut line, mut column, mut end) = (1, 1, 0);
-    for token in found {
+    let masked: String = sql.bytes().map(mask).collect();
+    let found = Tokenizer::new(&SQLiteDialect {}, &masked).with_unescape(false).tokenize_with_location();
+    let line_ends = masked.match_indices('\n').map(|(at, _)| at + 1);
+    let line_starts: Vec<usize> = [0].into_iter().chain(line_ends).collect();
+    let (mut tokens, mut end) = (Vec::new(), 0);
+    for token in found.ok()? {
         let start = end;
-        while (line, column) < (token.span.end.line, token.span.end.column) {
-            let character = characters.next()?;
-            (line, column) = if character == '\n' { (line + 1, 1) } else { (line, column + 1) };
-            end += character.len_utf8();
+        end = line_starts.get(token.span.end.line as usize - 1)? + token.span.end.column as usize - 1;
+        if matches!(token.token, tokenizer::Token::Whitespace(_)) {
+            continue;
         }
-        let text = &sql[start..end];
-        match token.token {
-            tokenizer::Token::Whitespace(Whitespace::Space) if !text.is_ascii() => return None,
-            tokenizer::Token::Whitespace(_) => continue,
-            _ => {}
-        }
+        let text = sql.get(start..end)?;
         match classify(text)? {
             Kind::Symbol => (start..end).for_each(|at| push(&mut tokens, Kind::Symbol, &sql[at..=at], at)),
             kind => push(&mut tokens, kind, text, start),
@@ -103,6 +105,16 @@ pub(crate) fn tokenize(sql: &str) -> Option<Vec<Token>> {
     }
     number_params(&mut tokens)?;
     Some(tokens)
+}
+
+/// What sqlparser is shown in place of a byte. It knows other dialects' operators and strings, and
+/// would take `||/` out of `||/* comment */`, or read `$a$` and `n'` as the start of a string.
+fn mask(byte: u8) -> char {
+    match byte {
+        b'|' | b'&' | b'<' | b'>' | b'=' | b'!' | b'~' | b'%' | b'@' | b':' => ',',
+        b'$' | b'_' | b'n' | b'N' | 0x80.. => 'z',
+        _ => byte.into(),
+    }
 }
 
 fn classify(text: &str) -> Option<Kind> {
@@ -208,6 +220,17 @@ mod tests {
             tokenize(sql).unwrap().into_iter().map(|token| token.text).filter(|t| t != ",").collect();
         let expected = "SELECT|0x1F|1_000|'a''''b'|'a\\''b'|x'00'|[a b]|größe|a|->>|'$'|<=|1.e5||||t|.|🎄";
         assert_eq!(texts.join("|"), expected);
+    }
+
+    #[test]
+    fn a_comment_can_touch_any_operator() {
+        for operator in OPERATORS.into_iter().chain(["|", "&", "<", ">", "=", "~", "%", "+", "*", "/", "?"]) {
+            for comment in ["/* ' */", "-- '\n", "/***/"] {
+                let tokens = tokenize(&format!("$a$b{comment}{operator}{comment}n'b'")).unwrap();
+                let texts: Vec<&str> = tokens.iter().map(|token| token.text.as_str()).collect();
+                assert_eq!(texts, ["$a$b", operator, "n", "'b'"]);
+            }
+        }
     }
 
     #[test]
