@@ -4,6 +4,7 @@ mod catalog;
 mod conflicts;
 mod guard;
 mod meter;
+mod program;
 mod session;
 mod table;
 
@@ -11,17 +12,14 @@ pub(crate) use catalog::{Catalog, Trigger};
 pub(crate) use conflicts::Conflicts;
 pub(crate) use guard::{Accesses, Policy, Seen};
 pub(crate) use meter::Allowance;
+pub(crate) use program::Program;
 pub(crate) use session::{Session, bind};
 pub(crate) use table::{Affinity, ColumnSet, Table, TableKind};
 
+pub(crate) use crate::syntax::quote;
+
 /// What starts the name of everything that livelite adds to a database or a connection.
 pub(crate) const PREFIX: &str = "_livelite";
-
-/// A name as an SQL identifier.
-pub(crate) fn quote(name: &str) -> String {
-    // Unlike a double-quoted name, this never turns into a string when nothing has that name.
-    format!("`{}`", name.replace('`', "``"))
-}
 
 /// Whether a name belongs to SQLite or to livelite, and not to the user.
 pub(crate) fn is_internal(name: &str) -> bool {

@@ -1,3 +1,16 @@
-//! SQL as text: its tokens.
+//! SQL as text and as a tree.
+//!
+//! `tokens` cuts the text, `parse` makes a `tree` of a `SELECT` by SQLite's own grammar, and `write`
+//! turns a tree into text again. Nothing here knows the schema, or what a literal's value is.
 
+mod keywords;
+mod parse;
 pub(crate) mod tokens;
+mod tree;
+mod walk;
+mod write;
+
+pub(crate) use keywords::is_keyword;
+pub(crate) use parse::{MAX_DEPTH, Unparsed, parse, parse_view};
+pub(crate) use tree::*;
+pub(crate) use write::{Writer, quote};

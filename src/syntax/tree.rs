@@ -1,0 +1,319 @@
+//! The tree of a `SELECT`.
+//!
+//! Literals and names stay the user's own tokens. Spellings that SQLite's parser takes to be the same,
+//! such as `ISNULL` and `IS NULL`, are one node. The variants marked *resolved* come from the planner,
+//! which puts them in place of names.
+
+use std::sync::Arc;
+
+use super::tokens::{Kind, Token};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Select {
+    pub(crate) with: Vec<Cte>,
+    /// More than one in a compound.
+    pub(crate) arms: Vec<Block>,
+    pub(crate) order: Vec<OrderTerm>,
+    pub(crate) limit: Option<Expr>,
+    pub(crate) offset: Option<Expr>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Cte {
+    pub(crate) name: String,
+    /// Empty where the items of `select` name the columns.
+    pub(crate) columns: Vec<String>,
+    pub(crate) materialized: Option<bool>,
+    pub(crate) select: Select,
+}
+
+/// From `SELECT` to `WINDOW`.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Block {
+    /// What joins it to the arms before it.
+    pub(crate) compound: Compound,
+    pub(crate) distinct: bool,
+    pub(crate) items: Vec<Item>,
+    pub(crate) sources: Vec<Source>,
+    pub(crate) filter: Option<Expr>,
+    pub(crate) group_by: Vec<Expr>,
+    pub(crate) having: Option<Expr>,
+    pub(crate) windows: Vec<(String, Window)>,
+    /// The rows of `VALUES`. A block that has any has nothing else.
+    pub(crate) values: Vec<Vec<Expr>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Compound {
+    #[default]
+    UnionAll,
+    Union,
+    Intersect,
+    Except,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Item {
+    pub(crate) expr: Expr,
+    pub(crate) alias: Option<String>,
+    /// The expression as it was typed, which names the column if nothing else does.
+    pub(crate) text: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct OrderTerm {
+    pub(crate) expr: Expr,
+    pub(crate) descending: bool,
+    /// None where no `NULLS` is written.
+    pub(crate) nulls_first: Option<bool>,
+}
+
+/// The planner's number for a source. No two sources of one query share it.
+pub(crate) type SourceId = usize;
+
+/// One entry of `FROM`.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Source {
+    pub(crate) relation: Relation,
+    pub(crate) alias: Alias,
+    pub(crate) index: IndexAdvice,
+    /// What joins it to the sources before it.
+    pub(crate) join: Join,
+    pub(crate) natural: bool,
+    pub(crate) on: Option<Expr>,
+    pub(crate) using: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Relation {
+    /// A table, view or CTE, or with `arguments` a table-valued function.
+    Named {
+        schema: Option<String>,
+        name: String,
+        arguments: Option<Vec<Expr>>,
+    },
+    Select(Box<Select>),
+    /// A join in parentheses.
+    Joined(Vec<Source>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Alias {
+    None,
+    Name(String),
+    /// Resolved.
+    Id(SourceId),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum IndexAdvice {
+    None,
+    IndexedBy(String),
+    NotIndexed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Join {
+    Inner,
+    Cross,
+    Left,
+    Right,
+    Full,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Expr {
+    /// A number, a string, a blob, `NULL`, or `CURRENT_TIME` and its like; once resolved, `TRUE` and `FALSE` too.
+    Literal(Token),
+    /// By the number that SQLite gives it, from 1.
+    Param(usize),
+    /// A column's name, after those of its schema and its table, if any.
+    Name(Vec<Token>),
+    /// `*` or `table.*`, as an item.
+    Star(Option<String>),
+    /// Resolved.
+    Column(Column),
+    /// Resolved: in `GROUP BY` and `ORDER BY`, the item at this index.
+    Output(usize),
+    Apply(Operator, Vec<Expr>),
+    Call(Box<Call>),
+    Scalar(Box<Select>),
+    Exists(Box<Select>),
+    In(Box<Expr>, Box<Select>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Column {
+    pub(crate) source: SourceId,
+    pub(crate) index: usize,
+    pub(crate) name: Arc<str>,
+}
+
+/// The operands are in the order in which they are written.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Operator {
+    /// Of two or more operands, as is the next.
+    And,
+    Or,
+    Not,
+    /// `-`, `+` or `~`.
+    Prefix(&'static str),
+    Compare(Comparison),
+    /// Arithmetic, `||`, `->` and `->>`.
+    Infix(&'static str),
+    /// `LIKE`, `GLOB`, `REGEXP` or `MATCH`. A third operand is the `ESCAPE`.
+    Like(&'static str),
+    Between,
+    /// The first operand is looked for among the others.
+    InList,
+    /// Pairs of `WHEN` and `THEN`, between the base and the `ELSE`.
+    Case {
+        has_base: bool,
+        has_else: bool,
+    },
+    /// To the type of this text.
+    Cast(String),
+    Collate(String),
+    /// A row value.
+    Row,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Comparison {
+    Equal,
+    NotEqual,
+    Is,
+    IsNot,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Call {
+    /// In lower case.
+    pub(crate) name: String,
+    pub(crate) distinct: bool,
+    /// None for `*`.
+    pub(crate) arguments: Vec<Expr>,
+    pub(crate) order: Vec<OrderTerm>,
+    pub(crate) filter: Option<Expr>,
+    pub(crate) over: Option<Window>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Window {
+    /// The named window that it builds on.
+    pub(crate) base: Option<String>,
+    /// Whether it is `OVER name`, which unlike `OVER (name)` takes that window's frame too.
+    pub(crate) is_reference: bool,
+    pub(crate) partition: Vec<Expr>,
+    pub(crate) order: Vec<OrderTerm>,
+    pub(crate) frame: Option<Frame>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Frame {
+    /// `ROWS`, `RANGE` or `GROUPS`.
+    pub(crate) unit: &'static str,
+    /// One or two: the offset if there is one, and the keywords after it.
+    pub(crate) bounds: Vec<(Option<Expr>, &'static str)>,
+    pub(crate) exclude: Option<&'static str>,
+}
+
+impl Select {
+    pub(crate) fn of(block: Block) -> Self {
+        Self { arms: vec![block], ..Self::default() }
+    }
+}
+
+impl Item {
+    pub(crate) fn of(expr: Expr) -> Self {
+        Self { expr, alias: None, text: String::new() }
+    }
+}
+
+impl Source {
+    pub(crate) fn of(relation: Relation, alias: Alias) -> Self {
+        let (index, join) = (IndexAdvice::None, Join::Inner);
+        Self { relation, alias, index, join, natural: false, on: None, using: Vec::new() }
+    }
+
+    /// The number of a resolved source.
+    pub(crate) fn id(&self) -> SourceId {
+        if let Alias::Id(id) = self.alias { id } else { SourceId::MAX }
+    }
+}
+
+impl OrderTerm {
+    pub(crate) fn puts_nulls_first(&self) -> bool {
+        self.nulls_first.unwrap_or(!self.descending)
+    }
+}
+
+impl Comparison {
+    /// The same test with its operands exchanged.
+    pub(crate) fn flipped(self) -> Self {
+        match self {
+            Self::Less => Self::Greater,
+            Self::AtMost => Self::AtLeast,
+            Self::Greater => Self::Less,
+            Self::AtLeast => Self::AtMost,
+            symmetric => symmetric,
+        }
+    }
+}
+
+impl Expr {
+    pub(crate) fn null() -> Self {
+        Self::Literal(Token::new(Kind::Word, "NULL"))
+    }
+
+    pub(crate) fn integer(number: usize) -> Self {
+        Self::Literal(Token::new(Kind::Number, number.to_string()))
+    }
+
+    pub(crate) fn call(name: &str, arguments: Vec<Self>) -> Self {
+        Self::Call(Box::new(Call { name: name.into(), arguments, ..Call::default() }))
+    }
+
+    pub(crate) fn compare(self, comparison: Comparison, other: Self) -> Self {
+        Self::Apply(Operator::Compare(comparison), vec![self, other])
+    }
+
+    pub(crate) fn collate(self, collation: &str) -> Self {
+        Self::Apply(Operator::Collate(collation.into()), vec![self])
+    }
+
+    pub(crate) fn negated(self) -> Self {
+        Self::Apply(Operator::Not, vec![self])
+    }
+
+    /// `CASE WHEN condition THEN self END`.
+    pub(crate) fn only_if(self, condition: Self) -> Self {
+        Self::Apply(Operator::Case { has_base: false, has_else: false }, vec![condition, self])
+    }
+
+    /// The conditions joined by `AND`, if there are any.
+    pub(crate) fn all(conditions: impl IntoIterator<Item = Self>) -> Option<Self> {
+        let mut conditions: Vec<Self> = conditions.into_iter().collect();
+        if conditions.len() > 1 { Some(Self::Apply(Operator::And, conditions)) } else { conditions.pop() }
+    }
+
+    /// The operands of its `AND`s, or else itself.
+    pub(crate) fn conjuncts(&self) -> Vec<&Self> {
+        match self {
+            Self::Apply(Operator::And, operands) => operands.iter().flat_map(Self::conjuncts).collect(),
+            _ => vec![self],
+        }
+    }
+
+    /// Without any `COLLATE` around it.
+    pub(crate) fn uncollated(&self) -> &Self {
+        match self {
+            Self::Apply(Operator::Collate(_), operand) => operand[0].uncollated(),
+            _ => self,
+        }
+    }
+}
