@@ -1,30 +1,28 @@
 //! Finds every occurrence of a table in a query, and the conditions that *govern* each.
 //!
-//! A condition governs an occurrence when a row that fails it has no effect on the result. A
-//! `WHERE` governs the inner-joined tables of its own `SELECT`; the right side of a left join is
-//! governed by its own `ON` alone; and `x IN (SELECT y …)` governs the subquery as `y = x`.
+//! A condition governs an occurrence when a row that fails it has no effect on the result:
+//!
+//! - A `WHERE`, or the `ON` of an inner join, governs the inner-joined sources of its own block.
+//! - The right side of a left join is governed by its own `ON` alone.
+//! - `x IN (SELECT y …)` governs the subquery as `x = y`, wherever only its being true matters.
+//! - What governs a subquery governs its inner-joined sources, if each of its rows stands for itself.
+//!
 //! Routing, links between tables and proofs of keys are all drawn from governing conditions.
 
 use std::sync::Arc;
 
-use super::expr::{
-    aggregate_call, any_tail, conditions, has_aggregate, has_subquery, has_window, split_commas, unwrapped,
-};
-use super::scope::{ColumnRef, Meaning, Names, Offer, Scope};
-use super::syntax::{Block, Join, Node, Origin, Reason, Select, text};
-use super::{Operand, Test};
-use crate::sqlite::{Catalog, Session, Table};
-use crate::syntax::tokens::Kind;
-
-/// A longer `IN` list is not worth indexing.
-const MAX_ALTERNATIVES: usize = 1000;
+use super::functions::{as_aggregate, is_aggregate, is_rowwise};
+use super::reason::Reason;
+use super::sources::Sources;
+use crate::sqlite::Table;
+use crate::syntax::{Block, Column, Comparison, Expr, Join, Operator, Select, Source, SourceId};
 
 #[derive(Debug)]
 pub(super) struct Occurrence {
+    pub(super) source: SourceId,
     pub(super) table: Arc<Table>,
-    pub(super) tests: Vec<(usize, Test)>,
-    /// The columns that `=` pins to a parameter or constant.
-    pub(super) pinned: Vec<usize>,
+    /// The governing conditions that name no other table.
+    pub(super) conditions: Vec<Expr>,
     pub(super) equalities: Vec<Equality>,
 }
 
@@ -36,286 +34,194 @@ pub(super) struct Equality {
     pub(super) collation: String,
 }
 
-/// What an enclosing query can know of a `SELECT`. The numbers are occurrences.
-#[derive(Debug, Default)]
-pub(super) struct Bound {
-    pub(super) names: Names,
-    pub(super) outputs: Vec<Meaning>,
-    /// The tables of its `FROM`, through plain subqueries, each with the source indexes that lead to it.
-    pub(super) members: Vec<(usize, Vec<usize>)>,
-    /// The members that no left join can leave out.
-    pub(super) inner: Vec<usize>,
-    /// Those that have a row behind each of its rows.
-    pub(super) required: Vec<usize>,
-    /// Why its rows are not just combinations of its members' rows.
-    pub(super) opaque: Option<&'static str>,
-    pub(super) aggregate: bool,
-    pub(super) windowed: bool,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct ColumnRef {
+    pub(super) occurrence: usize,
+    pub(super) column: usize,
 }
 
-impl Bound {
-    pub(super) fn scope(&self) -> Scope<'_> {
-        Scope { names: &self.names, outer: None }
-    }
-
-    /// Whether each row of it stands for itself, whatever other rows there are.
-    pub(super) fn is_rowwise(&self, select: &Select) -> bool {
-        select.arms.len() == 1 && select.limit.is_none() && !self.aggregate && !self.windowed
-    }
-}
-
-pub(super) struct Binder<'a> {
-    pub(super) session: &'a Session,
-    pub(super) catalog: &'a Catalog,
+/// Occurrences are known by their index in this.
+pub(super) struct Bound<'a> {
+    pub(super) sources: Sources<'a>,
     pub(super) occurrences: Vec<Occurrence>,
 }
 
-impl Binder<'_> {
-    pub(super) fn select(&mut self, select: &Select, outer: Option<&Scope<'_>>) -> Result<Bound, Reason> {
-        let mut arms = Vec::new();
-        for (index, block) in select.arms.iter().enumerate() {
-            let tail = select.order.iter().map(|term| &term.expr).chain(&select.limit).chain(&select.offset);
-            arms.push(self.block(
-                block,
-                &tail.filter(|_| index == 0).map(Vec::as_slice).collect::<Vec<_>>(),
-                outer,
-            )?);
-        }
-        if arms.len() == 1 {
-            return Ok(arms.remove(0));
-        }
-        let opaque = Some("it has UNION, INTERSECT or EXCEPT");
-        Ok(Bound { outputs: vec![Meaning::default(); arms[0].outputs.len()], opaque, ..Bound::default() })
-    }
-
-    fn block(&mut self, block: &Block, tail: &[&[Node]], outer: Option<&Scope<'_>>) -> Result<Bound, Reason> {
-        let mut bound = Bound::default();
-        bound.names.aliases = block.items.iter().filter_map(|item| item.alias.clone()).collect();
-        let own = self.sources(block, outer, &mut bound)?;
-        let names = std::mem::take(&mut bound.names);
-        let scope = Scope { names: &names, outer };
-        for (index, source) in block.sources.iter().enumerate() {
-            let governed = if source.join == Join::Left { &own[index] } else { &bound.inner };
-            for name in &source.using {
-                let left = names.sources[..index].iter().find_map(|(_, offer)| offer.find(name));
-                let right = names.sources[index].1.find(name);
-                self.equate(
-                    left.and_then(|left| left.origin),
-                    right.and_then(|right| right.origin),
-                    governed,
-                );
-            }
-            if let Some(on) = &source.on {
-                let required = self.clause(on, governed, &scope)?;
-                bound.required.extend(required.into_iter().filter(|_| source.join != Join::Left));
-            }
-            if let Origin::Function(call) = &source.origin {
-                self.subqueries(call, &scope)?;
-            }
-        }
-        if let Some(filter) = &block.filter {
-            bound.required.extend(self.clause(filter, &bound.inner, &scope)?);
-        }
-        bound.aggregate = !block.group_by.is_empty() || block.having.is_some();
-        let exprs = block
-            .items
-            .iter()
-            .map(|item| &item.expr)
-            .chain(&block.group_by)
-            .chain(&block.having)
-            .chain(&block.windows);
-        for expr in exprs.map(Vec::as_slice).chain(tail.iter().copied()) {
-            self.subqueries(expr, &scope)?;
-            bound.aggregate |= has_aggregate(expr, self.catalog);
-            bound.windowed |= has_window(expr);
-            if outer.is_some() && self.may_aggregate_outer_rows(expr, &scope) {
-                return Err("a subquery aggregates the rows of the query around it".into());
-            }
-        }
-        bound.outputs = block.items.iter().map(|item| scope.meaning(&item.expr)).collect();
-        Ok(Bound { names, ..bound })
-    }
-
-    /// Returns each source's own inner members.
-    fn sources(
-        &mut self,
-        block: &Block,
-        outer: Option<&Scope<'_>>,
-        bound: &mut Bound,
-    ) -> Result<Vec<Vec<usize>>, Reason> {
-        let mut own = Vec::new();
-        for (index, source) in block.sources.iter().enumerate() {
-            let offer =
-                |outputs: Vec<Meaning>| Offer::Derived(source.columns.iter().cloned().zip(outputs).collect());
-            let opaque = |why| Bound { opaque: Some(why), ..Bound::default() };
-            let (offer, part) = match &source.origin {
-                Origin::Table(table) => {
-                    let this = self.occurrences.len();
-                    self.occurrences.push(Occurrence {
-                        table: table.clone(),
-                        tests: vec![],
-                        pinned: vec![],
-                        equalities: vec![],
-                    });
-                    let part = Bound {
-                        members: vec![(this, vec![])],
-                        inner: vec![this],
-                        required: vec![this],
-                        ..Bound::default()
-                    };
-                    (Offer::Table(table.clone(), this), part)
-                }
-                Origin::Function(_) => (
-                    offer(vec![Meaning::default(); source.columns.len()]),
-                    opaque("it selects from a table-valued function"),
-                ),
-                Origin::Select { select, .. } => {
-                    let part = self.select(select, outer)?;
-                    if part.is_rowwise(select) && !select.arms[0].distinct {
-                        (offer(part.outputs.clone()), part)
-                    } else {
-                        let outputs =
-                            part.outputs.into_iter().map(|output| Meaning { origin: None, ..output });
-                        let why = "it filters or joins a view or subquery that has a LIMIT, an aggregate, DISTINCT, a \
-                                   window function or a UNION; a correlated subquery can be patched";
-                        (offer(outputs.collect()), opaque(why))
-                    }
-                }
-            };
-            bound.names.sources.push((source.alias.clone(), offer));
-            bound.members.extend(
-                part.members.into_iter().map(|(member, path)| (member, [vec![index], path].concat())),
-            );
-            bound.opaque = bound.opaque.or(part.opaque);
-            if source.join != Join::Left {
-                bound.inner.extend(&part.inner);
-                bound.required.extend(part.required);
-            }
-            own.push(part.inner);
-        }
-        Ok(own)
+impl<'a> Bound<'a> {
+    pub(super) fn of(select: &'a Select, sources: Sources<'a>) -> Result<Self, Reason> {
+        let selects = select.all_selects();
+        let blocks = || selects.iter().flat_map(|select| &select.arms);
+        let occurrence = |source: &Source| {
+            let table = sources.table(source.id())?.clone();
+            Some(Occurrence { source: source.id(), table, conditions: Vec::new(), equalities: Vec::new() })
+        };
+        let occurrences = blocks().flat_map(|block| &block.sources).filter_map(occurrence).collect();
+        let mut bound = Self { sources, occurrences };
+        selects.iter().try_for_each(|select| bound.check_aggregates(select))?;
+        blocks().try_for_each(|block| bound.block(block))?;
+        Ok(bound)
     }
 
     /// An aggregate whose arguments name only outer columns belongs to the outer query.
-    fn may_aggregate_outer_rows(&self, expr: &[Node], scope: &Scope<'_>) -> bool {
-        any_tail(expr, &mut |tail| {
-            let Some(call) = aggregate_call(tail, self.catalog) else { return false };
-            let (mut own, mut other, mut skip) = (false, has_subquery(&tail[..call.len]), 0);
-            any_tail(&tail[1..call.len], &mut |rest| {
-                if skip == 0 && rest[0].token().is_some() && !matches!(rest.get(1), Some(Node::Group(_))) {
-                    skip = if rest.len() >= 3 && rest[1].is(".") { 3 } else { 1 };
-                    match scope.lookup(&rest[..skip]) {
-                        Some((_, 0)) => own = true,
-                        Some(_) => other = true,
-                        None => {}
-                    }
-                }
-                skip = skip.saturating_sub(1);
-                false
-            });
-            other && !own
-        })
-    }
-
-    fn subqueries(&mut self, expr: &[Node], scope: &Scope<'_>) -> Result<(), Reason> {
-        expr.iter().try_for_each(|node| match node {
-            Node::Token(_) => Ok(()),
-            Node::Group(inner) => self.subqueries(inner, scope),
-            Node::Select(select) => self.select(select, Some(scope)).map(drop),
-        })
-    }
-
-    /// Takes in a `WHERE` or an `ON`. Returns the occurrences in subqueries that must have a row for it to hold.
-    fn clause(
-        &mut self,
-        clause: &[Node],
-        governed: &[usize],
-        scope: &Scope<'_>,
-    ) -> Result<Vec<usize>, Reason> {
-        let mut required = Vec::new();
-        for (condition, needed) in conditions(clause) {
-            let [left @ .., word, Node::Select(select)] = condition else {
-                self.subqueries(condition, scope)?;
-                if needed {
-                    self.comparison(condition, governed, scope);
-                }
-                continue;
-            };
-            self.subqueries(left, scope)?;
-            let inner = self.select(select, Some(scope))?;
-            let sought = scope.origin(left).filter(|_| word.is("IN"));
-            if inner.is_rowwise(select) {
-                self.equate(sought, inner.outputs[0].origin, &inner.inner);
-            }
-            if needed && !inner.aggregate && (sought.is_some() || left.is_empty() && word.is("EXISTS")) {
-                required.extend(inner.required);
-            }
-        }
-        Ok(required)
-    }
-
-    fn equate(&mut self, left: Option<ColumnRef>, right: Option<ColumnRef>, governed: &[usize]) {
-        let (Some(left), Some(right)) = (left, right) else { return };
-        let collation = self.occurrences[left.occurrence].table.columns[left.column].collation.clone();
-        for (this, other) in [(left, right), (right, left)] {
-            if governed.contains(&this.occurrence) && this.occurrence != other.occurrence {
-                let equality = Equality { column: this.column, other, collation: collation.clone() };
-                self.occurrences[this.occurrence].equalities.push(equality);
-            }
-        }
-    }
-
-    /// Takes in a condition, if the whole of it is a column compared with a column or with operands.
-    fn comparison(&mut self, condition: &[Node], governed: &[usize], scope: &Scope<'_>) -> Option<()> {
-        let operators = ["=", "==", "IS", "<", "<=", ">", ">=", "IN", "BETWEEN"];
-        let at = condition.iter().position(|node| node.is_any(&operators))?;
-        let (left, operator, right) = (&condition[..at], &condition[at], &condition[at + 1..]);
-        let is_equal = operator.is_any(&["=", "=="]);
-        if is_equal {
-            self.equate(scope.origin(left), scope.origin(right), governed);
-        }
-        let flipped = scope.origin(left).is_none() && !operator.is_any(&["IN", "BETWEEN"]);
-        let (column, other) =
-            if flipped { (scope.origin(right)?, left) } else { (scope.origin(left)?, right) };
-        let tests = match other {
-            _ if !governed.contains(&column.occurrence) => return None,
-            [Node::Group(list)] if operator.is("IN") && list.len() < 2 * MAX_ALTERNATIVES => {
-                vec![Test::OneOf(
-                    split_commas(list).map(|item| operand(item, self.session)).collect::<Option<_>>()?,
-                )]
-            }
-            _ if operator.is("IN") => return None,
-            _ if operator.is("BETWEEN") => {
-                let (low, high) = other.split_at(other.iter().position(|node| node.is("AND"))?);
-                vec![
-                    Test::AtLeast(operand(low, self.session)?),
-                    Test::AtMost(operand(&high[1..], self.session)?),
-                ]
-            }
-            _ if is_equal || operator.is("IS") => vec![Test::OneOf(vec![operand(other, self.session)?])],
-            _ if operator.is_any(&[">", ">="]) != flipped => {
-                vec![Test::AtLeast(operand(other, self.session)?)]
-            }
-            _ => vec![Test::AtMost(operand(other, self.session)?)],
+    fn check_aggregates(&self, select: &Select) -> Result<(), Reason> {
+        let is_own = |column: &Column| {
+            select.arms.iter().flat_map(|block| &block.sources).any(|source| source.id() == column.source)
         };
-        let occurrence = &mut self.occurrences[column.occurrence];
-        occurrence.tests.extend(tests.into_iter().map(|test| (column.column, test)));
-        occurrence.pinned.extend(is_equal.then_some(column.column));
-        Some(())
+        let aggregates = select
+            .exprs()
+            .flat_map(Expr::nodes)
+            .filter(|node| as_aggregate(node, self.sources.catalog).is_some());
+        for columns in aggregates.map(free_columns) {
+            if !columns.is_empty() && !columns.into_iter().any(is_own) {
+                return Err("a subquery aggregates the rows of the query around it".into());
+            }
+        }
+        Ok(())
+    }
+
+    fn block(&mut self, block: &Block) -> Result<(), Reason> {
+        for source in &block.sources {
+            match (source.join, &source.on) {
+                (Join::Right | Join::Full, _) => {
+                    return Err("it has a RIGHT or FULL JOIN; a LEFT JOIN can be patched".into());
+                }
+                (Join::Left, Some(on)) => self.clause(on, &[source]),
+                (_, Some(on)) => self.clause(on, &inner_sources(block)),
+                (_, None) => {}
+            }
+        }
+        block.filter.iter().for_each(|filter| self.clause(filter, &inner_sources(block)));
+        Ok(())
+    }
+
+    /// Takes in a `WHERE` or an `ON`.
+    fn clause(&mut self, clause: &Expr, governed: &[&Source]) {
+        for condition in clause.conjuncts() {
+            governed.iter().for_each(|source| self.govern(source, condition));
+        }
+        self.memberships(clause);
+    }
+
+    /// Takes in each `IN` of which it matters only whether it is true, and not whether it is false or NULL.
+    fn memberships(&mut self, condition: &Expr) {
+        match condition {
+            Expr::Apply(Operator::And | Operator::Or, operands) => {
+                operands.iter().for_each(|operand| self.memberships(operand))
+            }
+            Expr::In(sought, select) if self.is_plain(select) && select.arms[0].items.len() == 1 => {
+                let block = &select.arms[0];
+                let equality = (**sought).clone().compare(Comparison::Equal, block.items[0].expr.clone());
+                inner_sources(block).into_iter().for_each(|source| self.govern(source, &equality));
+            }
+            _ => {}
+        }
+    }
+
+    fn govern(&mut self, source: &Source, condition: &Expr) {
+        if !free_columns(condition).iter().any(|column| column.source == source.id()) {
+            return;
+        }
+        if let Some(occurrence) = self.occurrence(source.id()) {
+            self.record(occurrence, condition);
+        } else if let Some(select) = source.select().filter(|select| self.is_plain(select))
+            && let Some(inside) = restate(condition, source.id(), &select.arms[0])
+        {
+            inner_sources(&select.arms[0]).into_iter().for_each(|source| self.govern(source, &inside));
+        }
+    }
+
+    fn record(&mut self, this: usize, condition: &Expr) {
+        if free_columns(condition).iter().all(|column| column.source == self.occurrences[this].source) {
+            return self.occurrences[this].conditions.push(condition.clone());
+        }
+        let Expr::Apply(Operator::Compare(Comparison::Equal), sides) = condition else { return };
+        let (Some(left), Some(right)) = (self.origin(&sides[0]), self.origin(&sides[1])) else { return };
+        let collation = self.occurrences[left.occurrence].table.columns[left.column].collation.clone();
+        let (own, other) = if left.occurrence == this { (left, right) } else { (right, left) };
+        if own.occurrence == this && other.occurrence != this {
+            self.occurrences[this].equalities.push(Equality { column: own.column, other, collation });
+        }
+    }
+
+    fn occurrence(&self, source: SourceId) -> Option<usize> {
+        self.occurrences.iter().position(|occurrence| occurrence.source == source)
+    }
+
+    /// The column of an occurrence that `expr` is, unchanged.
+    pub(super) fn origin(&self, expr: &Expr) -> Option<ColumnRef> {
+        let column = self.sources.origin(expr)?;
+        Some(ColumnRef { occurrence: self.occurrence(column.source)?, column: column.index })
+    }
+
+    /// Whether its rows are just combinations of its sources' rows.
+    pub(super) fn is_plain(&self, select: &Select) -> bool {
+        is_rowwise(select, self.sources.catalog) && !select.arms[0].distinct
+    }
+
+    /// The tables among `sources`, and among those that `pick` takes from plain subqueries.
+    fn tables(&self, sources: Vec<&Source>, pick: fn(&Block) -> Vec<&Source>) -> Vec<usize> {
+        let of_source = |source: &Source| match source.select() {
+            Some(select) if self.is_plain(select) => self.tables(pick(&select.arms[0]), pick),
+            _ => Vec::from_iter(self.occurrence(source.id())),
+        };
+        sources.into_iter().flat_map(of_source).collect()
+    }
+
+    /// The tables that a block joins.
+    pub(super) fn joined(&self, block: &Block) -> Vec<usize> {
+        self.tables(block.sources.iter().collect(), |block| block.sources.iter().collect())
+    }
+
+    /// Those of them that no left join can leave out.
+    pub(super) fn inner(&self, block: &Block) -> Vec<usize> {
+        self.tables(inner_sources(block), inner_sources)
+    }
+
+    /// The tables that have a row behind each of the block's rows, in `IN` and `EXISTS` too.
+    pub(super) fn required(&self, block: &Block) -> Vec<usize> {
+        let sources = inner_sources(block);
+        let clauses = sources.iter().filter_map(|source| source.on.as_ref()).chain(&block.filter);
+        let tested = clauses.flat_map(Expr::conjuncts).filter_map(|condition| match condition {
+            Expr::Exists(select) | Expr::In(_, select) => Some(&**select),
+            _ => None,
+        });
+        let selects = sources.iter().filter_map(|source| source.select()).chain(tested);
+        let blocks = selects.filter(|select| select.arms.len() == 1).map(|select| &select.arms[0]);
+        let below = blocks
+            .filter(|block| !is_aggregate(block, self.sources.catalog))
+            .flat_map(|block| self.required(block));
+        sources.iter().filter_map(|source| self.occurrence(source.id())).chain(below).collect()
     }
 }
 
-/// A parameter or a literal. SQLite says what the literal's value is.
-pub(super) fn operand(expr: &[Node], session: &Session) -> Option<Operand> {
-    match unwrapped(expr) {
-        [Node::Token(token)] => match token.kind {
-            Kind::Param(number) => return Some(Operand::Param(number - 1)),
-            Kind::Number | Kind::Text | Kind::Blob => {}
-            _ if token.is("NULL") => {}
-            _ => return None,
-        },
-        [sign, Node::Token(number)] if sign.is_any(&["-", "+"]) && number.kind == Kind::Number => {}
-        _ => return None,
-    }
-    session.query_row(&format!("SELECT {}", text(expr)), (), |row| row.get(0)).ok().map(Operand::Constant)
+fn inner_sources(block: &Block) -> Vec<&Source> {
+    block.sources.iter().filter(|source| source.join != Join::Left).collect()
+}
+
+/// The columns that `expr` takes from outside itself, once for each mention.
+pub(super) fn free_columns(expr: &Expr) -> Vec<&Column> {
+    let selects = expr.nodes().filter_map(Expr::subquery).flat_map(Select::all_selects);
+    let own: Vec<SourceId> =
+        selects.flat_map(|select| &select.arms).flat_map(|block| &block.sources).map(Source::id).collect();
+    let columns = expr
+        .all_nodes()
+        .into_iter()
+        .filter_map(|node| if let Expr::Column(column) = node { Some(column) } else { None });
+    columns.filter(|column| !own.contains(&column.source)).collect()
+}
+
+/// A condition on the columns of a subquery, in terms of the sources of that subquery's block.
+fn restate(condition: &Expr, subquery: SourceId, block: &Block) -> Option<Expr> {
+    // As a column, a computed item has a collation where the expression has none, or a weaker one.
+    let is_alone = free_columns(condition).len() == 1;
+    let is_collate = |node: &Expr| matches!(node, Expr::Apply(Operator::Collate(_), _));
+    let (mut restated, mut is_exact) = (condition.clone(), true);
+    restated.replace(&mut |node| match node {
+        Expr::Column(column) if column.source == subquery => {
+            let item = &block.items[column.index].expr;
+            is_exact &= matches!(item, Expr::Column(_)) || is_alone && !item.nodes().any(is_collate);
+            Some(item.clone())
+        }
+        _ => None,
+    });
+    is_exact.then_some(restated)
 }

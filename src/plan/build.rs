@@ -3,15 +3,13 @@
 use std::sync::Arc;
 
 use super::dependencies::Dependencies;
-use super::links::{self, Tree};
-use super::parse::UNUSUAL;
-use super::shape::Shape;
-use super::syntax::{Node, Reason, text};
-use super::template::{highest_param, with_filter};
-use super::{Clock, Effect, Method, Plan, Read, Template, explain, groups, rows};
+use super::links::Tree;
+use super::reason::{Reason, UNUSUAL};
+use super::shape::{Normalized, Shape};
+use super::template::with_filter;
+use super::{Clock, Effect, Method, Plan, Read, Route, Template, explain, groups, rows};
 use crate::error::{Error, Result};
-use crate::sqlite::{Catalog, ColumnSet, Policy, Session, TableKind};
-use crate::syntax::tokens::{self, Kind, Token};
+use crate::sqlite::{Catalog, ColumnSet, Policy, Program, Session, Table, TableKind};
 use crate::value::{ColumnIndex, Header, Slots};
 
 impl Plan {
@@ -24,33 +22,35 @@ impl Plan {
         let statement = session.prepare_query(&template.sql)?;
         let (slots, columns) =
             (Slots::of(&statement), Header::unkeyed(statement.column_names()).columns.clone());
-        let own =
-            template.tokens.as_deref().filter(|tokens| has_same_params(tokens, &slots, template.lifted));
-        let filtered = match (&template.key.filter, own) {
-            (Some(filter), Some(tokens)) => Some(with_filter(tokens, filter)?),
-            (filter, None) if filter.is_some() || template.lifted > 0 => {
-                return Err(Error::bad_request(format!("the query cannot be filtered: {UNUSUAL}")));
-            }
-            _ => None,
+        let has_same_params = template.has_same_params(&slots);
+        if !has_same_params && !template.lifted.is_empty() {
+            return Err(Error::bad_request(format!("the query's parameters cannot be told: {UNUSUAL}")));
+        }
+        let own = template.text();
+        let sql = match &template.key.filter {
+            Some(filter) => with_filter(&own, filter)?,
+            None => own.clone(),
         };
-        let tokens = filtered.as_deref().or(own);
-        let sql = match tokens {
-            Some(tokens) if filtered.is_some() || template.lifted > 0 => {
-                text(&tokens.iter().cloned().map(Node::Token).collect::<Vec<_>>())
-            }
-            _ => tokens::skip_blanks(&template.sql).to_owned(),
+        let program_of = |sql: &str| session.under(Policy::Restricted, || Program::of(session, sql));
+        let program = program_of(&sql)?;
+        let dependencies = Dependencies::of(&sql, &program, catalog)?;
+        let normalize = |sql: &str, program: &Program| match has_same_params {
+            true => Normalized::of(sql, columns.len(), program, session, catalog),
+            false => Err(UNUSUAL.into()),
         };
-        let dependencies = session.under(Policy::Restricted, || Dependencies::of(session, catalog, &sql))?;
-        let analyse = |tokens: Option<&[Token]>| {
-            Shape::of(tokens.ok_or(UNUSUAL)?, columns.len(), &dependencies, session, catalog)
-        };
-        let shape = analyse(tokens);
+        let normalized = normalize(&sql, &program);
+        let shape = normalized
+            .as_ref()
+            .map_err(Clone::clone)
+            .and_then(|query| query.shape(&dependencies, session, catalog));
 
         let declared = template.key.key.as_deref().map(|names| declared_key(names, &columns)).transpose()?;
-        let key_of =
-            |shape: &Shape| shape.key().filter(|_| !shape.is_grouped() || dependencies.volatile.is_none());
-        let proven = if filtered.is_some() {
-            analyse(own).ok().as_ref().and_then(key_of)
+        let key_of = |shape: &Shape<'_>| {
+            shape.key().filter(|_| !shape.is_grouped() || dependencies.volatile.is_none())
+        };
+        let proven = if template.key.filter.is_some() {
+            let unfiltered = normalize(&own, &program_of(&own)?);
+            unfiltered.ok().and_then(|query| key_of(&query.shape(&dependencies, session, catalog).ok()?))
         } else {
             shape.as_ref().ok().and_then(key_of)
         };
@@ -67,13 +67,13 @@ impl Plan {
             remote: None,
             reason: String::new(),
             indexes: Vec::new(),
-            params: slots.len() + template.lifted,
+            params: slots.len() + template.lifted.len(),
             slots,
             sql,
         };
         let patched = match obstacle(&dependencies, always_rerun) {
             Some(reason) => Err(reason),
-            None => shape.and_then(|shape| plan.patch(&shape, session, catalog)),
+            None => shape.and_then(|shape| plan.patch(&shape, session)),
         };
         if let Err(reason) = patched {
             plan.reason = format!("it is rerun because {reason}");
@@ -82,10 +82,11 @@ impl Plan {
     }
 
     /// Turns a `rerun` plan into one that patches, or leaves it as it is and says why.
-    fn patch(&mut self, shape: &Shape, session: &Session, catalog: &Catalog) -> Result<(), Reason> {
+    fn patch(&mut self, shape: &Shape, session: &Session) -> Result<(), Reason> {
         shape.obstacle.clone().map_or(Ok(()), Err)?;
-        let tree = Tree::best(&shape.bound, &shape.occurrences).ok_or_else(|| -> Reason {
-            let table = shape.bound.inner.first().map(|&first| &shape.occurrences[first].table);
+        let tree = Tree::best(shape).ok_or_else(|| -> Reason {
+            let table =
+                shape.bound.inner(shape.block()).first().map(|&first| &shape.bound.occurrences[first].table);
             let blind = table.and_then(|table| {
                 Some(format!(
                     "changes to {} cannot be told by row: {}",
@@ -103,12 +104,11 @@ impl Plan {
                 key.is_some() && !self.unproven_key,
                 self.params,
                 session,
-                catalog,
             )?)
         } else {
             Method::Rows(rows::plan(shape, tree.anchor, key, self.params, session)?)
         };
-        let remote = tree.remote(&shape.bound);
+        let remote = tree.remote(&shape.bound.required(shape.block()));
         let effects: Vec<Effect> =
             (0..self.reads.len()).map(|read| tree.effect(read, remote.as_ref())).collect();
         let lookups = effects
@@ -134,16 +134,6 @@ impl Plan {
     }
 }
 
-/// Whether the tokens number their parameters as SQLite does.
-fn has_same_params(tokens: &[Token], slots: &Slots, lifted: usize) -> bool {
-    let spelled: ahash::HashSet<&str> = tokens
-        .iter()
-        .filter(|token| matches!(token.kind, Kind::Param(_)))
-        .map(|token| token.text.as_str())
-        .collect();
-    highest_param(tokens) == slots.len() + lifted && slots.names().all(|name| spelled.contains(name))
-}
-
 fn declared_key(names: &[String], columns: &[String]) -> Result<Vec<usize>> {
     if names.is_empty() {
         return Err(Error::bad_request("a key needs at least one column"));
@@ -152,18 +142,16 @@ fn declared_key(names: &[String], columns: &[String]) -> Result<Vec<usize>> {
 }
 
 fn reads(shape: Option<&Shape>, dependencies: &Dependencies) -> Vec<Read> {
-    let read = |table: &Arc<crate::sqlite::Table>, route: Option<super::Route>| Read {
+    let read = |table: &Arc<Table>, route: Option<Route>| Read {
         table: table.clone(),
         columns: dependencies.tables.get(&table.name).map_or(ColumnSet::default(), |(_, columns)| *columns),
-        values: route.iter().flat_map(super::Route::columns).collect(),
+        values: route.iter().flat_map(Route::columns).collect(),
         route,
         effect: Effect::Rerun,
     };
     match shape {
-        Some(shape) => shape
-            .occurrences
-            .iter()
-            .map(|occurrence| read(&occurrence.table, links::route(occurrence)))
+        Some(shape) => (shape.bound.occurrences.iter().zip(&shape.routes))
+            .map(|(occurrence, route)| read(&occurrence.table, route.clone()))
             .collect(),
         None => dependencies.tables.values().map(|(table, _)| read(table, None)).collect(),
     }

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Clock;
-use super::parse::is_json_table;
+use super::resolve::is_json_table;
 use crate::error::{Error, ErrorCode, Result};
-use crate::sqlite::{Accesses, Catalog, ColumnSet, Session, Table, TableKind};
+use crate::sqlite::{Catalog, ColumnSet, Program, Table, TableKind};
 use crate::syntax::tokens::{self, Kind, Token};
 
 const DATE_FUNCTIONS: [&str; 7] =
@@ -27,16 +27,18 @@ pub(super) struct Dependencies {
     pub(super) clock: Clock,
     /// Whether it, or a view in it, has an `ORDER BY`.
     pub(super) ordered: bool,
-    pub(super) accesses: Accesses,
 }
 
 impl Dependencies {
-    pub(super) fn of(session: &Session, catalog: &Catalog, sql: &str) -> Result<Self> {
-        let (opens_virtual, accesses, roots) = trace(session, sql)?;
+    pub(super) fn of(sql: &str, program: &Program, catalog: &Catalog) -> Result<Self> {
+        let (opens_virtual, accesses) = (program.opens_virtual_table(), &program.accesses);
         let tokens = with_views(sql, catalog);
         let mut found = Self::default();
         for (database, name, column) in &accesses.columns {
-            if database.as_ref().map_or(catalog.is_temporary(name), |database| database != "main") {
+            if database
+                .as_ref()
+                .map_or(catalog.is_temporary(name), |database| !database.eq_ignore_ascii_case("main"))
+            {
                 return Err(elsewhere());
             } else if let Some(table) = catalog.table(name) {
                 found.add(table, ColumnSet::of(table.column(column)));
@@ -48,7 +50,7 @@ impl Dependencies {
                 found.unwatchable = Some(name.clone());
             }
         }
-        for (database, root) in roots {
+        for (database, root) in program.roots() {
             if database != 0 {
                 return Err(elsewhere());
             }
@@ -60,7 +62,7 @@ impl Dependencies {
         found.add_join_columns(tokens.as_deref());
         found.add_functions(catalog, &accesses.functions, tokens.as_deref());
         found.ordered = tokens.as_ref().is_none_or(|tokens| tokens.iter().any(|token| token.is("ORDER")));
-        Ok(Self { accesses, ..found })
+        Ok(found)
     }
 
     fn add(&mut self, table: &Arc<Table>, columns: ColumnSet) {
@@ -140,24 +142,6 @@ impl Dependencies {
 
 fn elsewhere() -> Error {
     Error::new(ErrorCode::Forbidden, "TEMP and attached tables cannot be subscribed to")
-}
-
-/// A database's number, and a page in it.
-type Root = (i64, i64);
-
-/// Whether the statement opens a virtual table, what the authorizer saw, and the b-trees that it opens.
-pub(super) fn trace(session: &Session, sql: &str) -> Result<(bool, Accesses, Vec<Root>)> {
-    let (mut statement, accesses) = session.accesses(|| Ok(session.prepare(&format!("EXPLAIN {sql}"))?))?;
-    let (mut opens_virtual, mut roots) = (false, Vec::new());
-    let mut program = statement.raw_query();
-    while let Some(instruction) = program.next()? {
-        match instruction.get_ref(1)?.as_str().unwrap_or_default() {
-            "OpenRead" | "ReopenIdx" => roots.push((instruction.get(4)?, instruction.get(3)?)),
-            "VOpen" => opens_virtual = true,
-            _ => {}
-        }
-    }
-    Ok((opens_virtual, accesses, roots))
 }
 
 /// The tokens of `sql`, followed by those of every view that it may name.

@@ -2,12 +2,14 @@
 
 use std::fmt;
 
-use super::expr::resolve_term;
 use super::links::Tree;
 use super::shape::Shape;
-use super::{Method, Test};
+use sqlparser::keywords::ALL_KEYWORDS;
+
+use super::Method;
 use crate::capture::TableTracking;
 use crate::sqlite::{Table, join};
+use crate::syntax::is_keyword;
 
 /// How a query is kept up to date.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,28 +70,28 @@ pub(super) fn describe(
     method: &Method,
     unlinked: &[&str],
 ) -> (String, Vec<String>) {
-    let anchor = &shape.occurrences[tree.anchor];
+    let anchor = &shape.bound.occurrences[tree.anchor];
     let mut reason = format!("only the rows of {} that a commit reaches are asked for", anchor.table.name);
     let mut wanted: Vec<(&Table, Vec<usize>)> = Vec::new();
     for (child, parent) in tree.edges() {
         for (from, to) in [(child, parent), (parent, child)] {
             wanted.push((
-                &shape.occurrences[to].table,
+                &shape.bound.occurrences[to].table,
                 tree.link(from, to).iter().map(|link| link.1).collect(),
             ));
         }
     }
-    let block = &shape.select.arms[0];
-    let on_anchor = |term, aliases_first| {
-        let origin = shape.bound.scope().origin(&resolve_term(term, block, aliases_first).ok()?)?;
+    let block = shape.block();
+    let on_anchor = |term| {
+        let origin = shape.bound.origin(&block.term(term))?;
         (origin.occurrence == tree.anchor).then_some(origin.column)
     };
-    let mut columns: Vec<usize> =
-        anchor.tests.iter().filter(|(_, test)| matches!(test, Test::OneOf(_))).map(|test| test.0).collect();
+    let equalities = shape.routes[tree.anchor].iter().flat_map(|route| &route.equal);
+    let mut columns: Vec<usize> = equalities.map(|(tested, _)| tested.column).collect();
     match method {
         Method::Rows(plan) if plan.refill.is_some() => {
             reason += ", and the window is refilled from its edge";
-            columns.extend(shape.select.order.iter().map_while(|term| on_anchor(&term.expr, true)));
+            columns.extend(shape.select.order.iter().map_while(|term| on_anchor(&term.expr)));
             wanted.push((&anchor.table, columns));
         }
         Method::Groups(plan) => {
@@ -100,7 +102,7 @@ pub(super) fn describe(
                 None => ", and SQLite recomputes each changed group",
             };
             if plan.cells.is_none() || plan.tallies.iter().any(|tally| *tally != super::Tally::Count) {
-                columns.extend(block.group_by.iter().filter_map(|term| on_anchor(term, false)));
+                columns.extend(block.group_by.iter().filter_map(on_anchor));
                 wanted.push((&anchor.table, columns));
             }
         }
@@ -128,7 +130,7 @@ pub(super) fn describe(
 fn create_index(table: &Table, columns: &[usize]) -> String {
     let spelled = |name: &str| {
         let is_keyword =
-            sqlparser::keywords::ALL_KEYWORDS.binary_search(&name.to_ascii_uppercase().as_str()).is_ok();
+            is_keyword(name) || ALL_KEYWORDS.binary_search(&name.to_ascii_uppercase().as_str()).is_ok();
         let is_word =
             name.chars().all(|c| c.is_alphanumeric() || c == '_') && name.starts_with(char::is_alphabetic);
         if is_word && !is_keyword { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }

@@ -1,14 +1,14 @@
 //! The statements of the strategy `groups`.
 
 use super::Layout;
-use super::expr::{
-    Call, aggregate_call, any_tail, has_aggregate, identifier, resolve_term, unwrapped, without_aliases,
-};
+use super::bind::free_columns;
+use super::functions::{as_aggregate, has_aggregate, is_aggregate, is_built_in};
+use super::reason::Reason;
 use super::selection::Selection;
 use super::shape::Shape;
-use super::syntax::{Block, Expr, Item, Node, Reason, Writer, text};
-use crate::sqlite::{Catalog, Session, join};
-use crate::syntax::tokens::Kind;
+use super::sources::Sources;
+use crate::sqlite::Session;
+use crate::syntax::{Block, Call, Comparison, Expr, Operator, Writer};
 use crate::value::Collation;
 
 /// An *input* row is the anchor row's id, then its *face*, then an argument for each tally. A face
@@ -59,10 +59,10 @@ pub(crate) enum Cell {
 /// What the rows are grouped by: `GROUP BY`, or all columns under `DISTINCT`.
 fn grouping(shape: &Shape) -> Result<Vec<Expr>, Reason> {
     let block = &shape.select.arms[0];
-    match (block.distinct, shape.bound.aggregate) {
+    match (block.distinct, is_aggregate(block, shape.bound.sources.catalog)) {
         (true, true) => Err("it has both DISTINCT and aggregates; one of them may be enough".into()),
         (true, false) => Ok(block.items.iter().map(|item| item.expr.clone()).collect()),
-        (false, _) => block.group_by.iter().map(|term| resolve_term(term, block, false)).collect(),
+        (false, _) => Ok(block.group_by.iter().map(|term| block.term(term)).collect()),
     }
 }
 
@@ -83,12 +83,11 @@ pub(super) fn plan(
     keyed: bool,
     params: usize,
     session: &Session,
-    catalog: &Catalog,
 ) -> Result<GroupsPlan, Reason> {
     let user = &shape.select.arms[0];
     let terms = grouping(shape)?;
     let mut outputs = Selection::new(&shape.bound, &user.items);
-    let mut layout = outputs.layout(&shape.select, session)?;
+    let mut layout = outputs.layout(shape.select, session)?;
     if user.distinct && outputs.items.len() > user.items.len() {
         return Err("it has DISTINCT and sorts by something that it does not select".into());
     }
@@ -99,21 +98,15 @@ pub(super) fn plan(
     layout.by_arrival = layout.order.is_empty() && !keyed;
     layout.break_ties(grouping.iter().copied());
 
-    // The statements for input rows have another select list, so they cannot use the aliases of this one.
     let mut block = user.clone();
-    for clause in block.sources.iter_mut().map(|source| &mut source.on).chain([&mut block.filter]).flatten() {
-        *clause = without_aliases(clause, user)?;
-    }
-    let having = user.having.as_ref().map(|having| without_aliases(having, user)).transpose()?;
-    let having =
-        having.map(|having| vec![Node::raw("CASE WHEN"), Node::Group(having), Node::raw("THEN 1 END")]);
     let mut ids = Selection::new(&shape.bound, &[]);
-    ids.add_id(&mut block, anchor, &shape.occurrences)?;
+    ids.add_id(&mut block, anchor)?;
+    let having = user.having.clone().map(|having| Expr::integer(1).only_if(having));
 
+    let sources = &shape.bound.sources;
     let blank = || Composer {
         outputs: &outputs,
-        block: user,
-        catalog,
+        sources,
         params,
         face: terms.clone(),
         tallies: vec![],
@@ -125,42 +118,34 @@ pub(super) fn plan(
         exprs.map(|expr| expr.map_or(Some(Cell::True), |expr| composer.cell(expr))).collect();
     let Composer { face, tallies, formulas, .. } = if cells.is_some() { composer } else { blank() };
 
-    let statement = |keyed, exprs: &[&Expr], tests: &[&Expr], operator: &str, tail: &str| {
-        let mut writer = Writer { keyed, ..Writer::default() };
-        writer.list("SELECT", exprs, |writer, expr| writer.expr(expr)).sources_and_filter(&block);
-        for (slot, test) in (params + 1..).zip(tests) {
-            writer.push(" AND (").expr(test).push(&format!(") {operator} (+?{slot})"));
-        }
-        writer.sql + tail
+    let statement = |writer: Writer, exprs: &[Expr], tests: &[Expr], comparison, group_by: &[Expr]| {
+        let (sources, filter, group_by) = (block.sources.clone(), block.filter.clone(), group_by.to_vec());
+        let mut block = Block { sources, filter, group_by, ..Block::selecting(exprs.to_vec()) };
+        block.restrict(
+            (params + 1..).zip(tests).map(|(slot, test)| test.clone().compare(comparison, Expr::Param(slot))),
+        );
+        writer.statement(&block.into())
     };
-    let id: Vec<&Expr> = ids.items.iter().map(|item| &item.expr).collect();
-    let inputs: Vec<&Expr> =
-        id.iter().copied().chain(&face).chain(tallies.iter().map(|kept| &kept.argument)).collect();
-    let always = vec![Node::raw("1")];
-    let extremes = tallies
-        .iter()
-        .filter(|kept| matches!(kept.tally, Tally::Min(_) | Tally::Max(_)))
-        .map(|kept| &kept.call);
-    let asked: Vec<&Expr> = outputs
-        .items
-        .iter()
-        .map(|item| &item.expr)
-        .chain([having.as_ref().unwrap_or(&always)])
-        .chain(extremes)
+    let id: Vec<Expr> = ids.items.into_iter().map(|item| item.expr).collect();
+    let inputs: Vec<Expr> =
+        id.iter().chain(&face).chain(tallies.iter().map(|kept| &kept.argument)).cloned().collect();
+    let extremes = tallies.iter().filter(|kept| matches!(kept.tally, Tally::Min(_) | Tally::Max(_)));
+    let asked: Vec<Expr> = (outputs.items.iter().map(|item| item.expr.clone()))
+        .chain([having.unwrap_or(Expr::integer(1))])
+        .chain(extremes.map(|kept| Expr::Call(kept.call.clone().into())))
         .collect();
-    let positions = join(grouping.iter().map(|(column, _)| (column + 1).to_string()), ", ");
-    let group_by = if grouping.is_empty() { String::new() } else { format!(" GROUP BY {positions}") };
+    let group_by: Vec<Expr> = grouping.iter().map(|(column, _)| Expr::Output(*column)).collect();
     Ok(GroupsPlan {
-        load: statement(false, &inputs, &[], "", ""),
-        ask: statement(true, &inputs, &id, "=", ""),
-        ask_group: statement(true, &asked, &terms.iter().collect::<Vec<_>>(), "IS", &group_by),
-        ask_all_groups: statement(false, &asked, &[], "", &group_by),
+        load: statement(Writer::default(), &inputs, &[], Comparison::Equal, &[]),
+        ask: statement(Writer::by_key(), &inputs, &id, Comparison::Equal, &[]),
+        ask_group: statement(Writer::by_key(), &asked, &terms, Comparison::Is, &group_by),
+        ask_all_groups: statement(Writer::default(), &asked, &[], Comparison::Is, &group_by),
         id_width: id.len(),
         face_width: face.len(),
         having: outputs.items.len(),
         tallies: tallies.iter().map(|kept| kept.tally).collect(),
         formulas: (!formulas.is_empty())
-            .then(|| std::mem::take(&mut Writer::default().items(false, &formulas).sql)),
+            .then(|| Writer::default().statement(&Block::selecting(formulas).into())),
         layout,
         grouping,
         cells,
@@ -169,93 +154,73 @@ pub(super) fn plan(
 
 struct Kept {
     tally: Tally,
-    call: Expr,
+    call: Call,
     argument: Expr,
 }
 
 /// Sorts output expressions into face values, tallies, and formulas over tallies.
 struct Composer<'a> {
     outputs: &'a Selection<'a>,
-    block: &'a Block,
-    catalog: &'a Catalog,
+    sources: &'a Sources<'a>,
     params: usize,
     face: Vec<Expr>,
     tallies: Vec<Kept>,
-    formulas: Vec<Item>,
+    formulas: Vec<Expr>,
 }
 
 impl Composer<'_> {
-    fn cell(&mut self, expr: &[Node]) -> Option<Cell> {
-        let expr = unwrapped(expr);
-        if !has_aggregate(expr, self.catalog) {
-            let known = self.face.iter().position(|known| text(known) == text(expr));
+    fn cell(&mut self, expr: &Expr) -> Option<Cell> {
+        if !has_aggregate(expr, self.sources.catalog) {
+            let known = self.face.iter().position(|known| known == expr);
             return Some(Cell::Face(known.unwrap_or_else(|| {
-                self.face.push(expr.to_vec());
+                self.face.push(expr.clone());
                 self.face.len() - 1
             })));
+        } else if let Some(call) = as_aggregate(expr, self.sources.catalog) {
+            return self.tally(call).map(Cell::Tally);
         }
-        if let Some(call) = aggregate_call(expr, self.catalog).filter(|call| call.len == expr.len()) {
-            return self.tally(&call, expr).map(Cell::Tally);
-        }
-        let formula = self.formula(expr).filter(|_| !any_tail(expr, &mut |tail| tail[0].is("COLLATE")))?;
-        self.formulas.push(Item { expr: formula, alias: None });
+        let formula = self.formula(expr)?;
+        self.formulas.push(formula);
         Some(Cell::Formula(self.formulas.len() - 1))
     }
 
     /// `expr` with a parameter for each aggregate, provided that it needs nothing else of the rows.
-    /// Like a parameter, the value of an aggregate has no affinity.
-    fn formula(&mut self, mut expr: &[Node]) -> Option<Expr> {
-        let mut formula = Vec::new();
-        while let Some(node) = expr.first() {
-            let call = aggregate_call(expr, self.catalog);
-            let is_column = |name: String| self.block.sources.iter().any(|source| source.has_column(&name));
-            formula.push(match (&call, node) {
-                (Some(call), _) => {
-                    Node::raw(format!("(?{})", self.params + 1 + self.tally(call, &expr[..call.len])?))
-                }
-                (_, Node::Group(inner)) => Node::Group(self.formula(inner)?),
-                (_, Node::Token(token))
-                    if token.kind != Kind::Quoted && !identifier(node).is_some_and(is_column) =>
-                {
-                    node.clone()
-                }
-                _ => return None,
-            });
-            expr = &expr[call.map_or(1, |call| call.len)..];
-        }
-        Some(formula)
-    }
-
-    fn tally(&mut self, call: &Call<'_>, whole: &[Node]) -> Option<usize> {
-        if let Some(known) = self.tallies.iter().position(|kept| text(&kept.call) == text(whole)) {
-            return Some(known);
-        } else if !call.built_in
-            || call.arguments.iter().any(|node| node.is_any(&["DISTINCT", "ALL", "ORDER"]))
+    /// Like a parameter, the value of an aggregate has no affinity. It can have a collation, or be JSON.
+    fn formula(&mut self, expr: &Expr) -> Option<Expr> {
+        if expr
+            .nodes()
+            .any(|node| node.subquery().is_some() || matches!(node, Expr::Apply(Operator::Collate(_), _)))
         {
             return None;
         }
-        let value = Node::Group(call.arguments.to_vec());
-        let (tally, argument) = match call.name.as_str() {
-            "count" if call.arguments.iter().all(|node| node.is("*")) => (Tally::Count, vec![Node::raw("1")]),
-            "count" => (Tally::Count, vec![Node::raw("CASE WHEN"), value, Node::raw("NOTNULL THEN 1 END")]),
-            "sum" => (Tally::Sum, vec![value]),
-            "min" => (Tally::Min(self.outputs.collation(call.arguments).ok()?), vec![value]),
-            "max" => (Tally::Max(self.outputs.collation(call.arguments).ok()?), vec![value]),
+        let mut formula = expr.clone();
+        formula.replace(&mut |node| {
+            let call = as_aggregate(node, self.sources.catalog)?;
+            let keeps_mark = ["min", "max"].contains(&call.name.as_str()) && self.sources.may_be_json(node);
+            Some(Expr::Param(self.params + 1 + self.tally(call).filter(|_| !keeps_mark)?))
+        });
+        (free_columns(&formula).is_empty() && !has_aggregate(&formula, self.sources.catalog))
+            .then_some(formula)
+    }
+
+    fn tally(&mut self, call: &Call) -> Option<usize> {
+        if let Some(known) = self.tallies.iter().position(|kept| kept.call == *call) {
+            return Some(known);
+        } else if !is_built_in(call, self.sources.catalog) || call.distinct || !call.order.is_empty() {
+            return None;
+        }
+        let (tally, argument) = match (call.name.as_str(), call.arguments.first().cloned()) {
+            ("count", None) => (Tally::Count, Expr::integer(1)),
+            ("count", Some(value)) => {
+                (Tally::Count, Expr::integer(1).only_if(value.compare(Comparison::IsNot, Expr::null())))
+            }
+            ("sum", Some(value)) => (Tally::Sum, value),
+            ("min", Some(value)) => (Tally::Min(self.outputs.collation(&value).ok()?), value),
+            ("max", Some(value)) => (Tally::Max(self.outputs.collation(&value).ok()?), value),
             _ => return None,
         };
-        let argument = match call.filter {
-            Some(filter) => {
-                vec![
-                    Node::raw("CASE WHEN"),
-                    Node::Group(filter.to_vec()),
-                    Node::raw("THEN"),
-                    Node::Group(argument),
-                    Node::raw("END"),
-                ]
-            }
-            None => argument,
-        };
-        self.tallies.push(Kept { tally, call: whole.to_vec(), argument });
+        let argument = call.filter.clone().into_iter().fold(argument, Expr::only_if);
+        self.tallies.push(Kept { tally, call: call.clone(), argument });
         Some(self.tallies.len() - 1)
     }
 }

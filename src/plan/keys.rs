@@ -1,19 +1,37 @@
 //! Proofs that result columns identify a row.
 
-use super::bind::{Bound, Occurrence};
-use super::scope::ColumnRef;
+use super::bind::{Bound, ColumnRef, Occurrence, free_columns};
 use crate::sqlite::Affinity;
+use crate::syntax::{Block, Comparison, Expr, Operator};
 
-/// The members of which at most one row goes with each row of `start`, itself included.
-pub(super) fn determined_by(start: usize, bound: &Bound, occurrences: &[Occurrence]) -> Vec<usize> {
-    let mut known = vec![start];
+/// The tables of a block of which at most one row goes with each row of `start`, itself included.
+pub(super) fn determined_by(start: usize, block: &Block, bound: &Bound<'_>) -> Vec<usize> {
+    let (joined, mut known) = (bound.joined(block), vec![start]);
     loop {
-        let is_next = |member: &usize| {
-            !known.contains(member) && is_determined(&occurrences[*member], &known, occurrences)
+        let is_next = |table: &&usize| {
+            !known.contains(table) && is_determined(&bound.occurrences[**table], &known, &bound.occurrences)
         };
-        let Some(next) = bound.members.iter().map(|(member, _)| *member).find(is_next) else { return known };
+        let Some(&next) = joined.iter().find(is_next) else { return known };
         known.push(next);
     }
+}
+
+/// Whether `=` pins the column to one value, which has no collation or affinity to loosen the comparison.
+fn is_pinned(this: &Occurrence, index: usize) -> bool {
+    let is_it = |side: &Expr| matches!(side, Expr::Column(column) if column.index == index);
+    let is_loose = |node: &Expr| {
+        matches!(
+            node,
+            Expr::Apply(Operator::Collate(_) | Operator::Cast(_), _) | Expr::Scalar(_) | Expr::Call(_)
+        )
+    };
+    let is_plain = |side: &Expr| free_columns(side).is_empty() && !side.nodes().any(is_loose);
+    this.conditions.iter().any(|condition| match condition {
+        Expr::Apply(Operator::Compare(Comparison::Equal), sides) => {
+            sides.iter().any(is_it) && sides.iter().any(is_plain)
+        }
+        _ => false,
+    })
 }
 
 fn is_determined(this: &Occurrence, known: &[usize], occurrences: &[Occurrence]) -> bool {
@@ -23,7 +41,7 @@ fn is_determined(this: &Occurrence, known: &[usize], occurrences: &[Occurrence])
             collation.eq_ignore_ascii_case("BINARY") || collation.eq_ignore_ascii_case(unique_under)
         };
         let own = &this.table.columns[column];
-        this.pinned.contains(&column) && is_exact(&own.collation)
+        is_pinned(this, column) && is_exact(&own.collation)
             || this.equalities.iter().any(|equality| {
                 let other = &occurrences[equality.other.occurrence].table.columns[equality.other.column];
                 equality.column == column
@@ -36,16 +54,17 @@ fn is_determined(this: &Occurrence, known: &[usize], occurrences: &[Occurrence])
 }
 
 /// A whole unique key, without NULLs, of a table that determines all the others.
-pub(super) fn of_rows(bound: &Bound, occurrences: &[Occurrence]) -> Option<Vec<usize>> {
-    let mut tables = bound
-        .inner
-        .iter()
-        .filter(|&&start| determined_by(start, bound, occurrences).len() == bound.members.len());
-    tables.find_map(|&occurrence| {
-        let table = &occurrences[occurrence].table;
+pub(super) fn of_rows(block: &Block, bound: &Bound<'_>) -> Option<Vec<usize>> {
+    let determines_all =
+        |&start: &usize| determined_by(start, block, bound).len() == bound.joined(block).len();
+    bound.inner(block).into_iter().filter(determines_all).find_map(|occurrence| {
+        let table = &bound.occurrences[occurrence].table;
         let shown = |(column, _): (usize, &str)| {
             let origin = Some(ColumnRef { occurrence, column });
-            bound.outputs.iter().position(|output| output.origin == origin && table.columns[column].not_null)
+            block
+                .items
+                .iter()
+                .position(|item| bound.origin(&item.expr) == origin && table.columns[column].not_null)
         };
         table.unique_keys().into_iter().find_map(|key| key.into_iter().map(shown).collect())
     })

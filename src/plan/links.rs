@@ -9,33 +9,39 @@
 //! following the links from each changed row's old and new values, in the new state alone, finds
 //! every anchor row that has to be asked for again. Joins of both kinds and subqueries are all this.
 
-use super::bind::{Bound, Occurrence};
-use super::{Effect, Lookup, Remote, Route, Test, keys};
+use super::bind::Occurrence;
+use super::shape::Shape;
+use super::{Effect, Lookup, Remote, Route, keys};
 use crate::sqlite::{Affinity, join, quote};
-use crate::value::Collation;
 
 pub(super) struct Tree<'a> {
     occurrences: &'a [Occurrence],
+    routes: &'a [Option<Route>],
     pub(super) anchor: usize,
     parents: Vec<Option<usize>>,
 }
 
 impl<'a> Tree<'a> {
     /// The anchor that links the most tables, and then has the fewest result rows for each of its own.
-    pub(super) fn best(bound: &Bound, occurrences: &'a [Occurrence]) -> Option<Self> {
-        let candidates =
-            bound.inner.iter().rev().filter(|&&anchor| occurrences[anchor].table.conflicts.is_ok());
-        candidates.map(|&anchor| Self::from(anchor, occurrences)).max_by_key(|tree| {
+    pub(super) fn best(shape: &'a Shape<'a>) -> Option<Self> {
+        let candidates = shape.bound.inner(shape.block()).into_iter().rev();
+        let watchable = candidates.filter(|&anchor| shape.bound.occurrences[anchor].table.conflicts.is_ok());
+        watchable.map(|anchor| Self::from(anchor, shape)).max_by_key(|tree| {
             let linked = tree.parents.iter().flatten().count();
             (
                 linked,
-                keys::determined_by(tree.anchor, bound, occurrences).len(),
-                is_selective(&occurrences[tree.anchor]),
+                keys::determined_by(tree.anchor, shape.block(), &shape.bound).len(),
+                tree.is_selective(tree.anchor),
             )
         })
     }
 
-    fn from(anchor: usize, occurrences: &'a [Occurrence]) -> Self {
+    fn is_selective(&self, occurrence: usize) -> bool {
+        self.routes[occurrence].as_ref().is_some_and(|route| route.has_params)
+    }
+
+    fn from(anchor: usize, shape: &'a Shape<'a>) -> Self {
+        let occurrences = &shape.bound.occurrences;
         let mut parents = vec![None; occurrences.len()];
         let mut queue = std::collections::VecDeque::from([anchor]);
         while let Some(parent) = queue.pop_front() {
@@ -48,7 +54,7 @@ impl<'a> Tree<'a> {
                 }
             }
         }
-        Self { occurrences, anchor, parents }
+        Self { occurrences, routes: &shape.routes, anchor, parents }
     }
 
     /// From an occurrence up to the anchor, both included.
@@ -79,15 +85,15 @@ impl<'a> Tree<'a> {
     }
 
     /// Where the anchor has no test that tells queries apart, another table may.
-    pub(super) fn remote(&self, bound: &Bound) -> Option<Remote> {
-        if is_selective(&self.occurrences[self.anchor]) {
+    pub(super) fn remote(&self, required: &[usize]) -> Option<Remote> {
+        if self.is_selective(self.anchor) {
             return None;
         }
-        let candidates = bound.required.iter().filter(|&&target| is_selective(&self.occurrences[target]));
+        let candidates = required.iter().filter(|&&target| self.is_selective(target));
         let mut path = candidates.filter_map(|&target| self.path(target)).min_by_key(Vec::len)?;
         let target = path[0];
         path.reverse();
-        let outputs = route(&self.occurrences[target])?.columns();
+        let outputs = self.routes[target].as_ref()?.columns();
         let hops = (0..path.len() - 1)
             .map(|start| (path[start], self.lookup(&path[start..], outputs.clone())))
             .collect();
@@ -101,7 +107,7 @@ impl<'a> Tree<'a> {
             None => Effect::Rerun,
             Some(path) => {
                 let mut outputs = anchor.table.id.clone();
-                outputs.extend(route(anchor).iter().flat_map(Route::columns));
+                outputs.extend(self.routes[self.anchor].iter().flat_map(Route::columns));
                 outputs.extend(remote.iter().flat_map(|remote| &remote.hops[0].1.inputs));
                 Effect::Reach(self.lookup(&path, outputs))
             }
@@ -142,38 +148,4 @@ impl<'a> Tree<'a> {
             format!("SELECT {columns} FROM {} WHERE {}", join(tables, " CROSS JOIN "), tests.join(" AND "));
         Lookup { sql, inputs, outputs }
     }
-}
-
-fn is_selective(occurrence: &Occurrence) -> bool {
-    route(occurrence).is_some_and(|route| route.has_params)
-}
-
-/// The tests to index: every equality, one `IN` list, and the bounds on one column.
-pub(super) fn route(occurrence: &Occurrence) -> Option<Route> {
-    let mut tests: Vec<&(usize, Test)> = occurrence.tests.iter().collect();
-    tests.sort_by_key(|(_, test)| !test.has_params());
-    let mut route = Route::default();
-    for (column, test) in tests {
-        let info = &occurrence.table.columns[*column];
-        let Some(collation) = Collation::named(&info.collation) else { continue };
-        let tested = super::Tested { column: *column, affinity: info.affinity, collation };
-        match test {
-            Test::OneOf(operands)
-                if operands.len() > 1 && route.equal.iter().any(|(_, other)| other.len() > 1) =>
-            {
-                continue;
-            }
-            Test::OneOf(operands) => route.equal.push((tested, operands.clone())),
-            Test::AtLeast(bound) | Test::AtMost(bound) => {
-                let (ranged, bounds) = route.range.get_or_insert((tested, [None, None]));
-                let side = &mut bounds[usize::from(matches!(test, Test::AtMost(_)))];
-                if ranged.column != *column || side.is_some() {
-                    continue;
-                }
-                *side = Some(bound.clone());
-            }
-        }
-        route.has_params |= test.has_params();
-    }
-    (!route.equal.is_empty() || route.range.is_some()).then_some(route)
 }

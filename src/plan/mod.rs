@@ -1,24 +1,26 @@
 //! Planning: what a query depends on, and the narrower statements that keep it up to date.
 //!
-//! `build` leads. It finds the `dependencies`, has `parse` cut the tokens into clauses and `bind`
-//! find the conditions that govern each table, and from those takes `keys`, `links` and the
-//! statements of `rows` or `groups`.
+//! `build` leads. It finds the `dependencies`, has SQLite `confirm` the parser's tree, has `resolve` take
+//! the names out of it and `bind` find the conditions that govern each table, and from those takes
+//! `keys`, `routes`, `links` and the statements of `rows` or `groups`.
 
 mod bind;
 mod build;
+mod confirm;
 mod dependencies;
 mod explain;
-mod expr;
 mod flatten;
+mod functions;
 mod groups;
 mod keys;
 mod links;
-mod parse;
+mod reason;
+mod resolve;
+mod routes;
 mod rows;
-mod scope;
 mod selection;
 mod shape;
-mod syntax;
+mod sources;
 mod template;
 
 use std::sync::Arc;
@@ -111,7 +113,7 @@ pub(crate) struct Remote {
 }
 
 /// Tests that a row must pass to matter to a query.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Route {
     pub(crate) equal: Vec<(Tested, Vec<Operand>)>,
     /// The lower and upper bound, both inclusive.
@@ -124,13 +126,6 @@ pub(crate) struct Tested {
     pub(crate) column: usize,
     pub(crate) affinity: Affinity,
     pub(crate) collation: Collation,
-}
-
-#[derive(Debug)]
-enum Test {
-    OneOf(Vec<Operand>),
-    AtLeast(Operand),
-    AtMost(Operand),
 }
 
 #[derive(Clone, Debug)]
@@ -221,16 +216,6 @@ impl Route {
             .chain(self.range.iter().map(|(tested, _)| tested))
             .map(|tested| tested.column)
             .collect()
-    }
-}
-
-impl Test {
-    fn has_params(&self) -> bool {
-        let operands = match self {
-            Self::OneOf(operands) => operands,
-            Self::AtLeast(operand) | Self::AtMost(operand) => std::slice::from_ref(operand),
-        };
-        operands.iter().any(|operand| matches!(operand, Operand::Param(_)))
     }
 }
 

@@ -1,10 +1,11 @@
 //! The statements of the strategies `rows` and `window`.
 
+use super::reason::Reason;
 use super::selection::Selection;
 use super::shape::Shape;
-use super::syntax::{Node, Reason, Writer};
 use super::{Layout, SortKey, keys};
-use crate::sqlite::{Session, join};
+use crate::sqlite::Session;
+use crate::syntax::{Block, Comparison, Expr, Operator, OrderTerm, Select, Writer};
 use crate::value::Collation;
 
 /// Each statement returns the user's columns, then hidden ones. Its parameters are the query's,
@@ -36,57 +37,54 @@ pub(super) fn plan(
     params: usize,
     session: &Session,
 ) -> Result<RowsPlan, Reason> {
-    let mut block = shape.select.arms[0].clone();
+    let mut block = shape.block().clone();
     let mut selection = Selection::new(&shape.bound, &block.items);
-    let mut layout = selection.layout(&shape.select, session)?;
-    let id = selection.add_id(&mut block, anchor, &shape.occurrences)?;
+    let mut layout = selection.layout(shape.select, session)?;
+    let id = selection.add_id(&mut block, anchor)?;
     let mut ties = [key.filter(|_| layout.order.is_empty()).unwrap_or_default(), &id].concat();
-    let determined = keys::determined_by(anchor, &shape.bound, &shape.occurrences);
-    for (member, _) in shape.bound.members.iter().filter(|(member, _)| !determined.contains(member)) {
-        ties.extend(selection.add_id(&mut block, *member, &shape.occurrences)?);
+    let determined = keys::determined_by(anchor, shape.block(), &shape.bound);
+    for table in shape.bound.joined(shape.block()).into_iter().filter(|table| !determined.contains(table)) {
+        ties.extend(selection.add_id(&mut block, table)?);
     }
     layout.by_arrival = layout.order.is_empty() && key.is_none();
     layout.break_ties(ties.into_iter().map(|column| (column, Collation::Binary)));
 
-    let statement = |keyed, tests: &[(usize, String)], tail: &str| {
-        let mut writer = Writer { keyed, ..Writer::default() };
-        writer.items(false, &selection.items).sources_and_filter(&block);
-        for (column, test) in tests {
-            writer.push(" AND ").expr(&[Node::Group(selection.items[*column].expr.clone())]).push(test);
-        }
-        writer.sql + tail
+    let block = Block { items: selection.items, ..block };
+    let item = |column: usize| block.items[column].expr.clone();
+    let restricted = |conditions: Vec<Expr>| {
+        let mut block = block.clone();
+        block.restrict(conditions);
+        Select::from(block)
     };
-    let by_id: Vec<_> =
-        (params + 1..).zip(&id).map(|(slot, &column)| (column, format!(" = (+?{slot})"))).collect();
-    // A bare parameter as LIMIT makes SQLite prepare the statement anew on every run.
-    let top =
-        format!(" ORDER BY {} LIMIT ?{} + 0", join(layout.order.iter().map(order_term), ", "), params + 1);
+    let first_rows = |conditions: Vec<Expr>| {
+        // A bare parameter as LIMIT makes SQLite prepare the statement anew on every run.
+        let limit = Some(Expr::Apply(Operator::Infix("+"), vec![Expr::Param(params + 1), Expr::integer(0)]));
+        let order = layout.order.iter().map(order_term).collect();
+        Writer::default().statement(&Select { order, limit, ..restricted(conditions) })
+    };
     let refill = layout.limit.as_ref().map(|_| {
         let first = &layout.order[0];
-        let onward = format!(
-            " {} (+?{}) COLLATE {}",
-            if first.descending { "<=" } else { ">=" },
-            params + 2,
-            collation(first)
-        );
+        let onward = if first.descending { Comparison::AtMost } else { Comparison::AtLeast };
+        let edge =
+            Expr::Apply(Operator::Prefix("+"), vec![Expr::Param(params + 2)]).collate(first.collation.name());
         Refill {
-            from_value: statement(false, &[(first.column, onward)], &top),
-            nulls: statement(false, &[(first.column, " IS NULL".into())], &top),
+            from_value: first_rows(vec![item(first.column).compare(onward, edge)]),
+            nulls: first_rows(vec![item(first.column).compare(Comparison::Is, Expr::null())]),
         }
     });
-    let load = statement(false, &[], if refill.is_some() { &top } else { "" });
-    Ok(RowsPlan { load, ask: statement(true, &by_id, ""), refill, layout, id })
+    let load =
+        if refill.is_some() { first_rows(vec![]) } else { Writer::default().statement(&restricted(vec![])) };
+    let by_id = (params + 1..)
+        .zip(&id)
+        .map(|(slot, &column)| item(column).compare(Comparison::Equal, Expr::Param(slot)));
+    let ask = Writer::by_key().statement(&restricted(by_id.collect()));
+    Ok(RowsPlan { load, ask, refill, layout, id })
 }
 
-fn collation(key: &SortKey) -> &'static str {
-    match key.collation {
-        Collation::Binary => "BINARY",
-        Collation::NoCase => "NOCASE",
-        Collation::RightTrim => "RTRIM",
+fn order_term(key: &SortKey) -> OrderTerm {
+    OrderTerm {
+        expr: Expr::Output(key.column).collate(key.collation.name()),
+        descending: key.descending,
+        nulls_first: Some(key.nulls_first).filter(|&nulls_first| nulls_first == key.descending),
     }
-}
-
-fn order_term(key: &SortKey) -> String {
-    let direction = super::syntax::direction(key.descending, key.nulls_first);
-    format!("{} COLLATE {}{direction}", key.column + 1, collation(key))
 }

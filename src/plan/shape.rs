@@ -1,77 +1,112 @@
 //! A query's analysed shape, checked against SQLite before anything relies on it.
 
-use super::bind::{Binder, Bound, Occurrence};
-use super::dependencies::{self, Dependencies};
-use super::parse::{UNUSUAL, parse};
-use super::syntax::{Reason, Select, Writer};
-use super::{flatten, groups, keys};
-use crate::sqlite::{Catalog, Session};
-use crate::syntax::tokens::Token;
+use super::bind::Bound;
+use super::dependencies::Dependencies;
+use super::functions::{has_window, is_aggregate};
+use super::reason::{Reason, UNUSUAL};
+use super::sources::Sources;
+use super::{Route, confirm, flatten, groups, keys, resolve, routes};
+use crate::sqlite::{Catalog, Program, Session};
+use crate::syntax::{Block, Select, Writer};
 
-pub(super) struct Shape {
-    pub(super) select: Select,
-    pub(super) bound: Bound,
-    pub(super) occurrences: Vec<Occurrence>,
+/// A resolved query, rewritten for planning.
+pub(super) struct Normalized {
+    select: Select,
+    /// Why the order of its rows is not known.
+    unsorted: Option<Reason>,
+}
+
+pub(super) struct Shape<'a> {
+    pub(super) select: &'a Select,
+    pub(super) bound: Bound<'a>,
+    /// One for each occurrence.
+    pub(super) routes: Vec<Option<Route>>,
     /// Why it can be routed, but not patched.
     pub(super) obstacle: Option<Reason>,
 }
 
-impl Shape {
+impl Normalized {
     pub(super) fn of(
-        tokens: &[Token],
+        sql: &str,
         width: usize,
-        dependencies: &Dependencies,
+        program: &Program,
         session: &Session,
         catalog: &Catalog,
     ) -> Result<Self, Reason> {
-        if dependencies.accesses.functions.iter().any(|name| catalog.overloads(name).is_empty()) {
+        if program.accesses.functions.iter().any(|name| catalog.overloads(name).is_empty()) {
             return Err("it calls a function that was not registered through on_connect".into());
         } else if !catalog.is_utf8 {
             return Err("the database is stored as UTF-16".into());
         }
-        let parsed = parse(tokens, catalog)?;
-        // Written out again, it must be valid and read the same columns, or it was cut wrongly.
-        let (_, accesses, _) =
-            dependencies::trace(session, &Writer::default().select(&parsed).sql).map_err(|_| UNUSUAL)?;
-        let read: ahash::HashSet<_> = accesses.columns.iter().collect();
-        let mut expected = dependencies
+        let resolved = resolve::resolve(&confirm::query(sql, program, session)?, session, catalog)?;
+        // Written out again, it must be valid and read the same columns, or a name was resolved wrongly.
+        let ours = Program::of(session, &Writer::default().statement(&resolved)).map_err(|_| UNUSUAL)?;
+        let read: ahash::HashSet<_> =
+            ours.accesses.columns.iter().map(|(_, table, column)| (table, column)).collect();
+        let mut expected = program
             .accesses
             .columns
             .iter()
             .filter(|(_, table, column)| !column.is_empty() && catalog.table(table).is_some());
-        if parsed.arms[0].items.len() != width || expected.any(|column| !read.contains(column)) {
-            return Err(UNUSUAL.into());
-        }
-
-        let mut select = flatten::unwrap(&parsed).unwrap_or(parsed);
-        let unsorted = flatten::hoist_order(&mut select, catalog).err();
-        let mut binder = Binder { session, catalog, occurrences: Vec::new() };
-        let bound = binder.select(&select, None)?;
-        let occurrences = binder.occurrences;
-        if dependencies
-            .tables
-            .keys()
-            .any(|name| !occurrences.iter().any(|occurrence| occurrence.table.name == *name))
+        if resolved.arms[0].items.len() != width
+            || expected.any(|(_, table, column)| !read.contains(&(table, column)))
         {
             return Err(UNUSUAL.into());
         }
-        let obstacle = bound
-            .opaque
-            .or(bound.windowed.then_some("it has a window function"))
-            .map(Into::into)
-            .or(unsorted);
-        Ok(Self { select, bound, occurrences, obstacle })
+        let mut select = flatten::unwrap(&resolved).unwrap_or(resolved);
+        let unsorted = flatten::hoist_order(&mut select, catalog).err();
+        Ok(Self { select, unsorted })
+    }
+
+    pub(super) fn shape<'a>(
+        &'a self,
+        dependencies: &Dependencies,
+        session: &Session,
+        catalog: &'a Catalog,
+    ) -> Result<Shape<'a>, Reason> {
+        let select = &self.select;
+        let bound = Bound::of(select, Sources::of(select, catalog))?;
+        let is_found = |name: &std::sync::Arc<str>| {
+            bound.occurrences.iter().any(|occurrence| occurrence.table.name == *name)
+        };
+        if !dependencies.tables.keys().all(is_found) {
+            return Err(UNUSUAL.into());
+        }
+        let obstacle = match select.arms.as_slice() {
+            [block] => opaque(block, &bound).or(has_window(select).then_some("it has a window function")),
+            _ => Some("it has UNION, INTERSECT or EXCEPT"),
+        };
+        let routes = bound.occurrences.iter().map(|occurrence| routes::route(occurrence, session)).collect();
+        Ok(Shape { select, bound, routes, obstacle: obstacle.map(Into::into).or(self.unsorted.clone()) })
+    }
+}
+
+/// Why a block's rows are not just combinations of its tables' rows.
+fn opaque(block: &Block, bound: &Bound<'_>) -> Option<&'static str> {
+    block.sources.iter().find_map(|source| match source.select() {
+        Some(select) if bound.is_plain(select) => opaque(&select.arms[0], bound),
+        Some(_) => Some(
+            "it filters or joins a view or subquery that has a LIMIT, an aggregate, DISTINCT, a window function or a \
+             UNION; a correlated subquery can be patched",
+        ),
+        None => bound.sources.table(source.id()).is_none().then_some("it selects from a table-valued function"),
+    })
+}
+
+impl Shape<'_> {
+    pub(super) fn block(&self) -> &Block {
+        &self.select.arms[0]
     }
 
     pub(super) fn is_grouped(&self) -> bool {
-        self.bound.aggregate || self.select.arms[0].distinct
+        is_aggregate(self.block(), self.bound.sources.catalog) || self.block().distinct
     }
 
     /// The columns that are proven to identify a row.
     pub(super) fn key(&self) -> Option<Vec<usize>> {
         let mut key = match self.select.arms.len() {
             1 if self.is_grouped() => groups::key(self)?,
-            1 if self.bound.opaque.is_none() => keys::of_rows(&self.bound, &self.occurrences)?,
+            1 if opaque(self.block(), &self.bound).is_none() => keys::of_rows(self.block(), &self.bound)?,
             _ => return None,
         };
         key.sort_unstable();

@@ -3,10 +3,12 @@
 
 use std::sync::Arc;
 
+use super::reason::UNUSUAL;
 use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::Catalog;
 use crate::syntax::tokens::{self, Kind, Token};
-use crate::value::Value;
+use crate::syntax::{self, Comparison, Expr, Operator, Select};
+use crate::value::{Slots, Value};
 
 const MAX_LIFTED: usize = 1000;
 /// SQLite allows 32,766 parameters, and derived statements need some of their own.
@@ -27,9 +29,9 @@ pub(crate) struct Template {
     pub(crate) key: TemplateKey,
     /// One of the queries that it stands for.
     pub(crate) sql: Arc<str>,
-    /// That query's tokens, with the lifted literals as parameters after its own.
-    pub(super) tokens: Option<Vec<Token>>,
-    pub(super) lifted: usize,
+    /// Its parameters, if its tokens can be told.
+    params: Option<Vec<Token>>,
+    pub(super) lifted: Vec<Token>,
 }
 
 impl Template {
@@ -37,31 +39,57 @@ impl Template {
     pub(crate) fn of(query: TemplateKey, catalog: &Catalog) -> (Self, Vec<Value>) {
         let sql = query.text.clone();
         let body = tokens::skip_blanks(&sql);
-        let mut tokens = tokens::tokenize(body);
-        let (mut text, mut copied, mut values) = (String::new(), 0, Vec::new());
-        if let Some(tokens) = &mut tokens {
-            let own = highest_param(tokens);
-            for at in
-                liftable(tokens, catalog).into_iter().take(if own < MAX_PARAMS { MAX_LIFTED } else { 0 })
-            {
-                let Some(value) = literal(&tokens[at]) else { continue };
-                text.extend([&body[copied..tokens[at].start], "\0"]);
-                copied = tokens[at].end();
-                values.push(value);
-                tokens[at].kind = Kind::Param(own + values.len());
-            }
+        let tokens = tokens::tokenize(body);
+        let params = tokens
+            .as_ref()
+            .map(|tokens| tokens.iter().filter(|token| number(token).is_some()).cloned().collect::<Vec<_>>());
+        let has_room = params.as_deref().is_some_and(|params| highest(params) < MAX_PARAMS);
+        let select = tokens.filter(|_| has_room).and_then(|tokens| syntax::parse(body, &tokens).ok());
+        let lifted = select.map(|select| liftable(&select, catalog)).unwrap_or_default();
+        let (mut text, mut copied) = (String::new(), 0);
+        for token in &lifted {
+            text.extend([&body[copied..token.start], "\0"]);
+            copied = token.end();
         }
-        let text = if values.is_empty() { query.text } else { (text + &body[copied..]).into() };
-        (Self { key: TemplateKey { text, ..query }, sql, tokens, lifted: values.len() }, values)
+        let text = if lifted.is_empty() { query.text } else { (text + &body[copied..]).into() };
+        let values = lifted.iter().filter_map(literal).collect();
+        (Self { key: TemplateKey { text, ..query }, sql, params, lifted }, values)
+    }
+
+    /// Whether its tokens number their parameters as SQLite does.
+    pub(super) fn has_same_params(&self, slots: &Slots) -> bool {
+        self.params.as_deref().is_some_and(|params| {
+            let spelled: ahash::HashSet<&str> = params.iter().map(|token| token.text.as_str()).collect();
+            highest(params) == slots.len() && slots.names().all(|name| spelled.contains(name))
+        })
+    }
+
+    /// Its SQL, with the lifted literals as parameters after its own.
+    pub(super) fn text(&self) -> String {
+        let body = tokens::skip_blanks(&self.sql);
+        let Some(params) = self.params.as_deref().filter(|_| !self.lifted.is_empty()) else {
+            return body.into();
+        };
+        // A parameter without a number would take the next after a lifted one, so each is given its own.
+        let own = params.iter().filter_map(|token| Some((token, number(token)?)));
+        let mut places: Vec<(&Token, usize)> =
+            own.chain(self.lifted.iter().zip(highest(params) + 1..)).collect();
+        places.sort_unstable_by_key(|(token, _)| token.start);
+        let (mut text, mut copied) = (String::new(), 0);
+        for (token, number) in places {
+            text += &format!("{} ?{number} ", &body[copied..token.start]);
+            copied = token.end();
+        }
+        text + &body[copied..]
     }
 }
 
-pub(super) fn highest_param(tokens: &[Token]) -> usize {
-    tokens
-        .iter()
-        .filter_map(|token| if let Kind::Param(number) = token.kind { Some(number) } else { None })
-        .max()
-        .unwrap_or(0)
+fn number(token: &Token) -> Option<usize> {
+    if let Kind::Param(number) = token.kind { Some(number) } else { None }
+}
+
+fn highest(params: &[Token]) -> usize {
+    params.iter().filter_map(number).max().unwrap_or(0)
 }
 
 /// Plain integers and strings mean exactly the same as a bound value.
@@ -73,57 +101,39 @@ fn literal(token: &Token) -> Option<Value> {
     }
 }
 
-/// The operands of `column = …`, `column IN (…)` and the like, in the outermost `WHERE`.
-fn liftable(tokens: &[Token], catalog: &Catalog) -> Vec<usize> {
-    let enders = ["GROUP", "ORDER", "LIMIT", "HAVING", "UNION", "EXCEPT", "INTERSECT", ";"];
-    let ends_condition = |at: usize| {
-        tokens.get(at).is_none_or(|token| token.is_any(&enders) || token.is_any(&["AND", "OR", ")"]))
-    };
-    let (mut found, mut depth, mut in_where) = (Vec::new(), 0, false);
-    for (at, token) in tokens.iter().enumerate() {
-        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-        if depth == 0 {
-            in_where = token.is("WHERE") || in_where && !token.is_any(&enders);
-        }
-        // SQLite uses a partial index only where the statement spells out its condition.
-        let is_column = |name: String| !catalog.partially_indexed.contains(&name.to_ascii_lowercase());
-        if !in_where
-            || !matches!(token.kind, Kind::Word | Kind::Quoted)
-            || !token.name().is_some_and(is_column)
+/// The literals of `column = …`, `column IN (…)` and the like, in the outermost `WHERE`, in the order written.
+fn liftable(select: &Select, catalog: &Catalog) -> Vec<Token> {
+    // SQLite uses a partial index only where the statement spells out its condition.
+    let is_column = |name: String| !catalog.partially_indexed.contains(&name.to_ascii_lowercase());
+    let mut found = Vec::new();
+    for node in select.arms.iter().flat_map(|block| &block.filter).flat_map(Expr::all_nodes) {
+        let Expr::Apply(operator, operands) = node else { continue };
+        let is_routed = match operator {
+            Operator::Compare(comparison) => !matches!(comparison, Comparison::NotEqual | Comparison::IsNot),
+            _ => matches!(operator, Operator::Between | Operator::InList),
+        };
+        if is_routed
+            && let Expr::Name(parts) = &operands[0]
+            && parts.last().and_then(Token::name).is_some_and(is_column)
         {
-            continue;
-        }
-        match &tokens[at + 1..] {
-            [operator, _, ..]
-                if operator.is_any(&["=", "==", "<", "<=", ">", ">="]) && ends_condition(at + 3) =>
-            {
-                found.push(at + 2)
-            }
-            [between, _, and, _, ..] if between.is("BETWEEN") && and.is("AND") && ends_condition(at + 5) => {
-                found.extend([at + 2, at + 4])
-            }
-            [word, open, list @ ..] if word.is("IN") && open.is("(") => {
-                let commas = list
-                    .chunks_exact(2)
-                    .take_while(|pair| literal(&pair[0]).is_some() && pair[1].is(","))
-                    .count();
-                if list.get(2 * commas + 1).is_some_and(|close| close.is(")")) {
-                    found.extend((0..=commas).map(|item| at + 3 + 2 * item));
-                }
-            }
-            _ => {}
+            let tokens = operands
+                .iter()
+                .filter_map(|operand| if let Expr::Literal(token) = operand { Some(token) } else { None });
+            found.extend(tokens.filter(|token| literal(token).is_some()).cloned());
         }
     }
+    found.sort_unstable_by_key(|token| token.start);
+    found.truncate(MAX_LIFTED);
     found
 }
 
-/// The tokens of `SELECT * FROM (query) WHERE (filter)`.
-pub(super) fn with_filter(query: &[Token], filter: &str) -> Result<Vec<Token>> {
+/// `SELECT * FROM (query) WHERE (filter)`.
+pub(super) fn with_filter(query: &str, filter: &str) -> Result<String> {
     let wrong = |why: &str| {
         Error::bad_request(format!("a filter is one expression on the result's columns, but {why}"))
     };
     let unreadable = || Error::new(ErrorCode::Syntax, "the filter has an unfinished string, name or comment");
-    let mut filter = tokens::tokenize(filter).filter(|_| !filter.contains('\0')).ok_or_else(unreadable)?;
+    let filter = tokens::tokenize(filter).filter(|_| !filter.contains('\0')).ok_or_else(unreadable)?;
     let mut depth = 0;
     for (at, token) in filter.iter().enumerate() {
         depth += i32::from(token.is("(")) - i32::from(token.is(")"));
@@ -136,15 +146,11 @@ pub(super) fn with_filter(query: &[Token], filter: &str) -> Result<Vec<Token>> {
             return Err(wrong("this one has a parameter"));
         }
     }
-    filter.first_mut().ok_or_else(|| wrong("this one is empty"))?.spaced = true;
-    let words = |sql: &'static str| {
-        sql.split(' ').map(|word| Token::new(if word.len() > 1 { Kind::Word } else { Kind::Symbol }, word))
-    };
-    let query = query.iter().filter(|token| !token.is(";")).cloned();
-    Ok(words("SELECT * FROM (")
-        .chain(query)
-        .chain(words(") WHERE ("))
-        .chain(filter)
-        .chain(words(")"))
-        .collect())
+    if filter.is_empty() {
+        return Err(wrong("this one is empty"));
+    }
+    let tokens = tokens::tokenize(query)
+        .ok_or_else(|| Error::bad_request(format!("the query cannot be filtered: {UNUSUAL}")))?;
+    let end = tokens.iter().rfind(|token| !token.is(";")).map_or(0, Token::end);
+    Ok(format!("SELECT * FROM ({}) WHERE ({})", &query[..end], tokens::render(&filter)))
 }

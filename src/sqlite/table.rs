@@ -7,7 +7,7 @@ use super::{Conflicts, Session, quote};
 use crate::error::Result;
 use crate::syntax::tokens::{self, Token};
 
-const ROWID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
+pub(crate) const ROWID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TableKind {

@@ -222,9 +222,29 @@ pub(crate) struct Frame {
     pub(crate) exclude: Option<&'static str>,
 }
 
-impl Select {
-    pub(crate) fn of(block: Block) -> Self {
+impl From<Block> for Select {
+    fn from(block: Block) -> Self {
         Self { arms: vec![block], ..Self::default() }
+    }
+}
+
+impl Block {
+    pub(crate) fn selecting(exprs: impl IntoIterator<Item = Expr>) -> Self {
+        Self { items: exprs.into_iter().map(Item::of).collect(), ..Self::default() }
+    }
+
+    /// What a resolved term of its `GROUP BY` or `ORDER BY` stands for.
+    pub(crate) fn term(&self, term: &Expr) -> Expr {
+        match term {
+            Expr::Output(index) => self.items[*index].expr.clone(),
+            Expr::Apply(Operator::Collate(name), operand) => self.term(&operand[0]).collate(name),
+            _ => term.clone(),
+        }
+    }
+
+    /// Adds conditions to its `WHERE`.
+    pub(crate) fn restrict(&mut self, conditions: impl IntoIterator<Item = Expr>) {
+        self.filter = Expr::all(self.filter.take().into_iter().chain(conditions));
     }
 }
 
@@ -272,6 +292,10 @@ impl Expr {
 
     pub(crate) fn integer(number: usize) -> Self {
         Self::Literal(Token::new(Kind::Number, number.to_string()))
+    }
+
+    pub(crate) fn text(text: &str) -> Self {
+        Self::Literal(Token::new(Kind::Text, format!("'{}'", text.replace('\'', "''"))))
     }
 
     pub(crate) fn call(name: &str, arguments: Vec<Self>) -> Self {

@@ -16,9 +16,17 @@ pub(crate) enum Collation {
 
 impl Collation {
     pub(crate) fn named(name: &str) -> Option<Self> {
-        [("binary", Self::Binary), ("nocase", Self::NoCase), ("rtrim", Self::RightTrim)]
+        [Self::Binary, Self::NoCase, Self::RightTrim]
             .into_iter()
-            .find_map(|(known, collation)| name.eq_ignore_ascii_case(known).then_some(collation))
+            .find(|known| known.name().eq_ignore_ascii_case(name))
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::Binary => "BINARY",
+            Self::NoCase => "NOCASE",
+            Self::RightTrim => "RTRIM",
+        }
     }
 
     /// NULL, then numbers, then text, then blobs.

@@ -2,7 +2,7 @@
 
 use super::{Parsed, Parser, Unparsed};
 use crate::syntax::tokens::{self, Kind};
-use crate::syntax::{Alias, Block, Call, Comparison, Expr, Frame, Item, Operator, Select, Source, Window};
+use crate::syntax::{Alias, Block, Call, Comparison, Expr, Frame, Item, Operator, Source, Window};
 
 /// How tightly an operator binds: the table of SQLite's "SQL Language Expressions", section 2.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -146,7 +146,7 @@ impl Parser<'_> {
         } else if !self.at("(") {
             let sources = vec![Source::of(self.named_relation()?, Alias::None)];
             let all = Block { items: vec![Item::of(Expr::Star(None))], sources, ..Block::default() };
-            return Ok(Expr::In(left.into(), Select::of(all).into()));
+            return Ok(Expr::In(left.into(), Box::new(all.into())));
         }
         let mut list = self.expr_list()?;
         Ok(match list.as_mut_slice() {

@@ -31,14 +31,15 @@ pub(crate) fn parse(sql: &str, tokens: &[Token]) -> Parsed<Select> {
     parser.finish().map(|()| select)
 }
 
-/// A `CREATE VIEW` as SQLite stores it, as the CTE that means the same.
-pub(crate) fn parse_view(sql: &str, tokens: &[Token]) -> Parsed<Cte> {
+/// A `CREATE VIEW` as SQLite stores it, as the CTE that means the same, and the text of its `SELECT`.
+pub(crate) fn parse_view<'a>(sql: &'a str, tokens: &'a [Token]) -> Parsed<(Cte, &'a str)> {
     let mut parser = Parser::new(sql, tokens);
     parser.expect("CREATE VIEW")?;
     let (name, columns) = (parser.name()?, parser.column_names()?);
     parser.expect("AS")?;
-    let select = parser.select()?;
-    parser.finish().map(|()| Cte { name, columns, materialized: None, select })
+    let first = parser.next;
+    let (select, text) = (parser.select()?, parser.text_since(first));
+    parser.finish().map(|()| (Cte { name, columns, materialized: None, select }, text))
 }
 
 struct Parser<'a> {

@@ -1,0 +1,50 @@
+//! Trees that SQLite has confirmed. The planner relies on no other.
+//!
+//! A tree is written out with every operation in parentheses and every name in quotes. If SQLite
+//! compiles that to the very program of the user's text, the parser has read the text as SQLite does.
+
+use super::reason::{Reason, UNUSUAL};
+use crate::sqlite::{Program, Session};
+use crate::syntax::{self, Cte, Select, Writer, tokens};
+
+/// The tree of a query, given the program of its text.
+pub(super) fn query(sql: &str, program: &Program, session: &Session) -> Result<Select, Reason> {
+    let select = syntax::parse(sql, &tokens::tokenize(sql).ok_or(UNUSUAL)?)?;
+    check(&select, program, session).map(|()| select)
+}
+
+/// The tree of a `CREATE VIEW`.
+pub(super) fn view(sql: &str, session: &Session) -> Result<Cte, Reason> {
+    let tokens = tokens::tokenize(sql).ok_or(UNUSUAL)?;
+    let (view, body) = syntax::parse_view(sql, &tokens)?;
+    let program = Program::of(session, body).map_err(|_| UNUSUAL)?;
+    check(&view.select, &program, session).map(|()| view)
+}
+
+fn check(select: &Select, program: &Program, session: &Session) -> Result<(), Reason> {
+    match Program::of(session, &Writer::default().statement(select)) {
+        Ok(ours) if ours.is_same_as(program) => Ok(()),
+        _ => Err(UNUSUAL.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_that_says_anything_else_is_refused() {
+        let session = Session::new(rusqlite::Connection::open_in_memory().unwrap()).unwrap();
+        session.execute_batch("CREATE TABLE t (a, b); CREATE TABLE u (c)").unwrap();
+        for (text, misread) in [
+            ("SELECT a FROM t LEFT JOIN u ON a = c", "SELECT a FROM t AS `LEFT` JOIN u ON a = c"),
+            ("SELECT a FROM t ORDER BY b DESC", "SELECT a FROM t ORDER BY b"),
+            ("SELECT a || b * 2 FROM t", "SELECT a || (b * 2) FROM t"),
+            ("SELECT 'a''b'", "SELECT 'a' 'b'"),
+        ] {
+            let program = Program::of(&session, text).unwrap();
+            assert!(query(text, &program, &session).is_ok(), "{text}");
+            assert_eq!(query(misread, &program, &session), Err(UNUSUAL.into()));
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Resolves expressions, and the terms of `GROUP BY` and `ORDER BY`.
+
+use super::scope::{Meaning, Scope};
+use super::{Place, Resolver};
+use crate::plan::functions::has_aggregate;
+use crate::plan::reason::{Reason, UNUSUAL};
+use crate::syntax::tokens::{Kind, Token};
+use crate::syntax::{Block, Expr, Operator, Window};
+
+impl Resolver<'_> {
+    pub(super) fn optional(
+        &mut self,
+        expr: &Option<Expr>,
+        scope: &Scope<'_>,
+    ) -> Result<Option<Expr>, Reason> {
+        expr.as_ref().map(|expr| self.expr(expr, scope)).transpose()
+    }
+
+    pub(super) fn expr(&mut self, expr: &Expr, scope: &Scope<'_>) -> Result<Expr, Reason> {
+        let mut resolved = expr.clone();
+        self.in_place(&mut resolved, scope).map(|()| resolved)
+    }
+
+    fn in_place(&mut self, expr: &mut Expr, scope: &Scope<'_>) -> Result<(), Reason> {
+        self.descend(|resolver| {
+            match expr {
+                Expr::Name(parts) => return resolver.name(parts, scope).map(|found| *expr = found),
+                Expr::Call(call) => {
+                    call.over.iter_mut().try_for_each(|window| inherit(window, scope.windows))?
+                }
+                _ => {}
+            }
+            if let Some(select) = expr.subquery_mut() {
+                *select = resolver.select(select, Place { outer: Some(scope), ..scope.place })?.select;
+            }
+            expr.operands_mut().into_iter().try_for_each(|operand| resolver.in_place(operand, scope))
+        })
+    }
+
+    fn name(&mut self, parts: &[Token], innermost: &Scope<'_>) -> Result<Expr, Reason> {
+        let mut names = parts.iter().rev().filter_map(Token::name);
+        let (name, table) = (names.next().ok_or(UNUSUAL)?, names.next());
+        for scope in std::iter::successors(Some(innermost), |scope| scope.place.outer) {
+            match scope.lookup(table.as_deref(), &name)? {
+                Some(Meaning::Column(column)) => return Ok(column.clone()),
+                Some(Meaning::Alias(index)) => {
+                    return self.alias(index, scope, std::ptr::eq(scope, innermost));
+                }
+                None => {}
+            }
+        }
+        match parts {
+            [word] if word.is_any(&["TRUE", "FALSE"]) => Ok(Expr::Literal(word.clone())),
+            [quoted] if quoted.text.starts_with('"') => Ok(Expr::text(&name)),
+            _ => Err(UNUSUAL.into()),
+        }
+    }
+
+    /// The item is resolved anew, so that its subqueries get sources of their own.
+    fn alias(&mut self, index: usize, scope: &Scope<'_>, is_own: bool) -> Result<Expr, Reason> {
+        let without_aliases = Scope { sees_aliases: false, ..scope.clone() };
+        let expr = self.expr(&scope.items[index].expr, &without_aliases)?;
+        let is_collate = |node: &Expr| matches!(node, Expr::Apply(Operator::Collate(_), _));
+        // Through an alias, SQLite passes a collation up less far than it does from the expression itself.
+        if expr.nodes().any(is_collate) {
+            Err("an expression uses the alias of a column that has COLLATE; repeat the expression".into())
+        } else if !is_own && has_aggregate(&expr, self.catalog) {
+            Err("a subquery uses the alias of an aggregate".into())
+        } else {
+            Ok(expr)
+        }
+    }
+
+    /// In `ORDER BY`, an alias wins over a column.
+    pub(super) fn order_term(&mut self, term: &Expr, scope: &Scope<'_>) -> Result<Expr, Reason> {
+        match lone_name(term).and_then(|name| scope.aliased(&name)) {
+            Some(index) => Ok(output(term, index)),
+            None => self.group_term(term, scope),
+        }
+    }
+
+    pub(super) fn group_term(&mut self, term: &Expr, scope: &Scope<'_>) -> Result<Expr, Reason> {
+        if let Some(index) = position(term).filter(|&index| index < scope.items.len()) {
+            return Ok(output(term, index));
+        } else if let Some(name) = lone_name(term)
+            && let Some(Meaning::Alias(index)) = scope.lookup(None, &name)?
+        {
+            return Ok(output(term, index));
+        }
+        let resolved = self.expr(term, scope)?;
+        // SQLite takes some of these for a position.
+        let is_constant = |node: &Expr| match node {
+            Expr::Literal(token) => token.kind == Kind::Number,
+            _ => matches!(node, Expr::Apply(Operator::Prefix(_) | Operator::Collate(_), _)),
+        };
+        if resolved.nodes().all(is_constant) {
+            Err("it sorts or groups by a constant; name the column".into())
+        } else {
+            Ok(resolved)
+        }
+    }
+
+    /// A compound sorts only by its result columns. A term may name one as any arm does.
+    pub(super) fn compound_term(
+        &mut self,
+        term: &Expr,
+        arms: &[Block],
+        scopes: &[Scope<'_>],
+    ) -> Result<Expr, Reason> {
+        let in_arm = |(block, scope): (&Block, &Scope<'_>)| {
+            lone_name(term).and_then(|name| scope.aliased(&name)).or_else(|| {
+                let resolved = self.expr(term.uncollated(), scope).ok()?;
+                block.items.iter().position(|item| *item.expr.uncollated() == resolved)
+            })
+        };
+        let index = position(term).or_else(|| arms.iter().zip(scopes).find_map(in_arm));
+        Ok(output(term, index.filter(|&index| index < arms[0].items.len()).ok_or(UNUSUAL)?))
+    }
+}
+
+fn lone_name(term: &Expr) -> Option<String> {
+    if let Expr::Name(parts) = term.uncollated()
+        && let [name] = parts.as_slice()
+    {
+        name.name()
+    } else {
+        None
+    }
+}
+
+fn position(term: &Expr) -> Option<usize> {
+    let Expr::Literal(number) = term.uncollated() else { return None };
+    number.text.parse::<usize>().ok()?.checked_sub(1)
+}
+
+/// The item at `index`, under the term's own collation if it names one.
+fn output(term: &Expr, index: usize) -> Expr {
+    match term {
+        Expr::Apply(Operator::Collate(name), _) => Expr::Output(index).collate(name),
+        _ => Expr::Output(index),
+    }
+}
+
+/// Copies into a window what it takes from a named one. That can build only on one named before it.
+fn inherit(window: &mut Window, mut named: &[(String, Window)]) -> Result<(), Reason> {
+    while let Some(name) = window.base.take() {
+        let at = named.iter().rposition(|(own, _)| own.eq_ignore_ascii_case(&name)).ok_or(UNUSUAL)?;
+        let base = named[at].1.clone();
+        window.partition.extend(base.partition);
+        window.order.extend(base.order);
+        (window.base, window.frame) = (base.base, window.frame.take().or(base.frame));
+        (window.is_reference, named) = (false, &named[..at]);
+    }
+    Ok(())
+}

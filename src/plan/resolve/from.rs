@@ -1,0 +1,170 @@
+//! Resolves `FROM`.
+
+use super::scope::{self, Named, Offer, Scope, column, find};
+use super::{Place, Resolved, Resolver, column_name};
+use crate::plan::confirm;
+use crate::plan::reason::{Reason, UNUSUAL};
+use crate::sqlite::{Table, TableKind};
+use crate::syntax::{Alias, Comparison, Cte, Expr, Join, Relation, Source, SourceId};
+
+const JSON_TABLES: [&str; 4] = ["json_each", "json_tree", "jsonb_each", "jsonb_tree"];
+/// The last two are hidden.
+const JSON_COLUMNS: [&str; 10] =
+    ["key", "value", "type", "atom", "id", "parent", "fullkey", "path", "json", "root"];
+
+pub(in crate::plan) fn is_json_table(name: &str) -> bool {
+    JSON_TABLES.iter().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+impl Resolver<'_> {
+    /// Brings the sources into `scope`. Their expressions may name any of them, so those come later.
+    pub(super) fn sources(
+        &mut self,
+        sources: &[Source],
+        scope: &mut Scope<'_>,
+    ) -> Result<Vec<Source>, Reason> {
+        let mut resolved = Vec::new();
+        for source in sources {
+            let id = self.next_source();
+            let (relation, mut offer) = self.relation(&source.relation, id, scope.place)?;
+            if let Alias::Name(alias) = &source.alias {
+                offer.alias = Some(alias.clone());
+            }
+            let on = Expr::all(merge_columns(source, &offer, scope)?);
+            resolved.push(Source {
+                index: source.index.clone(),
+                join: source.join,
+                on,
+                ..Source::of(relation, Alias::Id(id))
+            });
+            scope.offers.push(offer);
+        }
+        Ok(resolved)
+    }
+
+    pub(super) fn join_conditions(
+        &mut self,
+        sources: &[Source],
+        resolved: &mut [Source],
+        scope: &Scope<'_>,
+    ) -> Result<(), Reason> {
+        for (source, resolved) in sources.iter().zip(resolved) {
+            if let Relation::Named { arguments: Some(arguments), .. } = &mut resolved.relation {
+                arguments
+                    .iter_mut()
+                    .try_for_each(|argument| self.expr(argument, scope).map(|done| *argument = done))?;
+            }
+            resolved.on = resolved.on.take().or(self.optional(&source.on, scope)?);
+        }
+        Ok(())
+    }
+
+    fn relation(
+        &mut self,
+        relation: &Relation,
+        id: SourceId,
+        place: Place<'_>,
+    ) -> Result<(Relation, Offer), Reason> {
+        let (schema, name, arguments) = match relation {
+            Relation::Select(select) => return Ok(subquery(self.select(select, place)?, id, None)),
+            Relation::Joined(_) => return Err("it has a join in parentheses; write it without them".into()),
+            Relation::Named { schema, name, arguments } => (schema, name, arguments),
+        };
+        for with in std::iter::successors(place.with, |with| with.outer).filter(|_| schema.is_none()) {
+            if let Some(cte) = with.ctes.iter().find(|cte| cte.name.eq_ignore_ascii_case(name)) {
+                return self.definition(cte, id, Place { with: Some(with), ..place });
+            }
+        }
+        if let Some(sql) = self.catalog.view(name) {
+            return self.definition(&confirm::view(sql, self.session)?, id, Place { with: None, ..place });
+        }
+        match self.catalog.table(name) {
+            Some(table) if table.kind == TableKind::Ordinary => Ok(stored(table, id)),
+            None if is_json_table(name) && arguments.is_some() => {
+                let named = |(index, name): (usize, &str)| Named {
+                    name: name.into(),
+                    expr: column(id, index, name),
+                    hidden: index >= 8,
+                };
+                let columns = JSON_COLUMNS.into_iter().enumerate().map(named).collect();
+                let function =
+                    Relation::Named { schema: None, name: name.clone(), arguments: arguments.clone() };
+                Ok((function, Offer { alias: Some(name.clone()), columns, rowid: None }))
+            }
+            _ if arguments.is_some() => Err("it reads a table-valued function".into()),
+            _ => Err(format!("{name} is not an ordinary table").into()),
+        }
+    }
+
+    /// A view or a CTE, as a subquery.
+    fn definition(&mut self, cte: &Cte, id: SourceId, place: Place<'_>) -> Result<(Relation, Offer), Reason> {
+        let address = std::ptr::from_ref(cte).addr();
+        if self.expanding.contains(&address) {
+            return Err("it has a recursive CTE".into());
+        }
+        self.expanding.push(address);
+        let mut resolved = self.select(&cte.select, place)?;
+        self.expanding.pop();
+        if !cte.columns.is_empty() {
+            resolved.names.clone_from(&cte.columns);
+        }
+        Ok(subquery(resolved, id, Some(cte.name.clone())))
+    }
+}
+
+fn stored(table: &Table, id: SourceId) -> (Relation, Offer) {
+    let expr = |index: usize| column(id, index, &table.columns[index].name);
+    let declared = table.columns.iter().enumerate().filter(|(_, column)| !column.hidden);
+    let columns =
+        declared.map(|(index, info)| Named { name: info.name.clone(), expr: expr(index), hidden: false });
+    let relation =
+        Relation::Named { schema: Some("main".into()), name: table.name.to_string(), arguments: None };
+    (
+        relation,
+        Offer {
+            alias: Some(table.name.to_string()),
+            columns: columns.collect(),
+            rowid: table.rowid.map(expr),
+        },
+    )
+}
+
+fn subquery(
+    Resolved { mut select, names }: Resolved,
+    id: SourceId,
+    alias: Option<String>,
+) -> (Relation, Offer) {
+    for (index, item) in select.arms[0].items.iter_mut().enumerate() {
+        item.alias = Some(column_name(index));
+    }
+    let named = |(index, name)| Named { name, expr: column(id, index, &column_name(index)), hidden: false };
+    let columns = scope::distinct(names).into_iter().enumerate().map(named).collect();
+    (Relation::Select(select.into()), Offer { alias, columns, rowid: None })
+}
+
+/// Adds a source's columns to those that a name alone can mean. Returns the equalities of `USING` or `NATURAL`.
+fn merge_columns(source: &Source, offer: &Offer, scope: &mut Scope<'_>) -> Result<Vec<Expr>, Reason> {
+    let is_common = |column: &&Named| {
+        !column.hidden && find(&scope.columns, &column.name).is_some_and(|left| !left.hidden)
+    };
+    let using: Vec<&String> = match source.natural {
+        true => offer.columns.iter().filter(is_common).map(|column| &column.name).collect(),
+        false => source.using.iter().collect(),
+    };
+    let mut equalities = Vec::new();
+    for name in &using {
+        let right = find(&offer.columns, name).ok_or(UNUSUAL)?.expr.clone();
+        let left =
+            scope.columns.iter_mut().find(|column| column.name.eq_ignore_ascii_case(name)).ok_or(UNUSUAL)?;
+        equalities.push(left.expr.clone().compare(Comparison::Equal, right.clone()));
+        match source.join {
+            Join::Right => left.expr = right,
+            Join::Full => left.expr = Expr::call("coalesce", vec![left.expr.clone(), right]),
+            Join::Inner | Join::Cross | Join::Left => continue,
+        }
+        scope.has_merged_columns = true;
+    }
+    let is_new = |column: &&Named| !using.iter().any(|name| name.eq_ignore_ascii_case(&column.name));
+    scope.columns.extend(offer.columns.iter().filter(is_new).cloned());
+    Ok(equalities)
+}
