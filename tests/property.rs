@@ -31,6 +31,7 @@ fn every_strategy_equals_a_rerun() {
             let (tally, mut all) = (model::run(&bytes), all.borrow_mut());
             (all.steps, all.patches, all.reruns) =
                 (all.steps + tally.steps, all.patches + tally.patches, all.reruns + tally.reruns);
+            all.disguised += tally.disguised;
             all.strategies.extend(tally.strategies);
             Ok(())
         });
@@ -48,6 +49,7 @@ fn every_strategy_equals_a_rerun() {
         all.reruns,
         100.0 * share(Strategy::Rerun)
     );
+    assert!(all.disguised as usize > all.strategies.len() / 4, "{} with keywords for names", all.disguised);
     assert!(outcome.is_ok() && all.steps >= steps && all.patches > all.reruns);
     assert!(
         [Strategy::Rows, Strategy::Window, Strategy::Groups, Strategy::Rerun]

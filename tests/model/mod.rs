@@ -1,12 +1,14 @@
 //! Random schemas, queries and writes, drawn from a string of bytes, with every subscriber
 //! compared with a plain rerun after each transaction. The property test and a fuzzer share it.
 
+mod disguise;
 mod generate;
 mod judge;
 
 use std::time::Duration;
 
-use generate::Dice;
+use disguise::Disguise;
+use generate::{Dice, Query};
 use judge::Judged;
 use livelite::rusqlite::Connection;
 use livelite::{Database, Strategy, Track};
@@ -14,6 +16,7 @@ use livelite::{Database, Strategy, Track};
 #[derive(Debug, Default)]
 pub struct Tally {
     pub steps: u64,
+    pub disguised: u64,
     pub patches: u64,
     pub reruns: u64,
     pub strategies: Vec<Strategy>,
@@ -28,7 +31,8 @@ pub fn run(bytes: &[u8]) -> Tally {
     let builder = builder.always_rerun(dice.chance(6));
     let db = builder.slow_after(if on_readers { 150 } else { u64::MAX }, Duration::MAX).open(&path).unwrap();
     let outsider = Connection::open(&path).unwrap();
-    let mut story = dice.schema();
+    let disguise = Disguise::new(&mut dice);
+    let mut story = dice.schema() + &disguise.schema();
     outsider.execute_batch("PRAGMA synchronous = OFF").unwrap();
     db.execute_batch(&story).unwrap();
     if tracked {
@@ -38,7 +42,17 @@ pub fn run(bytes: &[u8]) -> Tally {
 
     let mut queries = Vec::new();
     for _ in 0..6 {
-        let query = dice.query();
+        let (mut query, style) = (dice.query(), dice.below(9));
+        let [sql, without_limit] = [&query.sql, &query.without_limit].map(|sql| disguise.apply(sql, style));
+        if dice.chance(2) && db.explain(&sql, ()).is_ok() {
+            let [plain, disguised] = [&query.sql, &sql].map(|sql| db.explain(sql, ()).unwrap());
+            assert!(
+                !disguised.reason.contains("does not analyse") || plain.reason == disguised.reason,
+                "{sql}"
+            );
+            query = Query { sql, without_limit, ..query };
+            tally.disguised += 1;
+        }
         for _ in 0..if query.params == 0 { 1 } else { 3 } {
             queries.push(Judged::new(&db, query.clone(), dice.params(query.params)));
         }
