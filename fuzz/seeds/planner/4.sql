@@ -1,0 +1,1 @@
+SELECT match.over, b.n FROM match LEFT JOIN b ON b.id = match.id WHERE over ||/* AND n = 1 AND */ '' <> '' ORDER BY over DESC

@@ -1,0 +1,1 @@
+WITH rows(first, last) AS (SELECT key, count(*) filter FROM key GROUP BY key) SELECT first desc, last FROM rows ORDER BY first DESC NULLS LAST LIMIT 2
