@@ -44,16 +44,12 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     let cannot =
         |why: &dyn std::fmt::Display| Error::bad_request(format!("cannot read {}: {why}", path.display()));
     let bytes = std::fs::read(path).map_err(|error| cannot(&error))?;
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes.as_slice() {
-        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
-        _ => str::from_utf8(&bytes).ok().map(Into::into),
-    };
-    let text = text.ok_or_else(|| cannot(&"it is not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        Err(cannot(&"it is not UTF-8 text"))
+    } else {
+        Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    }
 }
 
 pub(super) fn apply(path: &Path, builder: &mut ServerBuilder) -> Result<()> {
