@@ -49,9 +49,17 @@ use crate::value::{IntoParams, Params};
 /// let mut messages = db.subscribe("SELECT body FROM messages", ())?;
 ///
 /// let writer = db.clone();
-/// let write = tokio::task::spawn_blocking(move || writer.execute("INSERT INTO messages VALUES ('hi')", ()));
-/// let written = write.await.unwrap()?;
-/// while messages.recv().await.unwrap()?.version() < written.version {}
+/// let write = tokio::task::spawn_blocking(move || {
+///     writer.execute("INSERT INTO messages VALUES ('hi')", ())?;
+///     writer.sync() // whatever the write has changed is now waiting to be received
+/// });
+/// write.await.unwrap()?;
+///
+/// let mut replica = livelite::Replica::new();
+/// while let Some(update) = messages.try_recv()? {
+///     replica.apply(&update)?;
+/// }
+/// assert_eq!(replica.rows().len(), 1);
 /// # Ok::<(), livelite::Error>(())
 /// # }).unwrap();
 /// ```

@@ -19,12 +19,13 @@ use crate::error::{Error, Result};
 /// # let db = livelite::Database::open_in_memory()?;
 /// # db.execute_batch("CREATE TABLE tasks (title TEXT)")?;
 /// let mut tasks = db.subscribe("SELECT title FROM tasks", ())?;
-/// let written = db.execute("INSERT INTO tasks VALUES ('write')", ())?;
+/// db.execute("INSERT INTO tasks VALUES ('write')", ())?;
 ///
-/// // Wait until our own write shows.
+/// // A write that changes nothing sends no update, so do not wait for one: `sync`, and take what is there.
+/// db.sync()?;
 /// let mut replica = livelite::Replica::new();
-/// while replica.version() < written.version {
-///     replica.apply(&tasks.blocking_recv().unwrap()?)?;
+/// while let Some(update) = tasks.try_recv()? {
+///     replica.apply(&update)?;
 /// }
 /// assert_eq!(replica.rows().len(), 1);
 /// # Ok::<(), livelite::Error>(())
