@@ -212,6 +212,17 @@ impl Opener {
         self.setups.iter().try_for_each(|setup| setup(&connection))?;
         Session::new(connection)
     }
+
+    /// An empty database in memory, with as much of the schema as SQLite can create there.
+    #[cfg(feature = "server")]
+    pub(super) fn copy_schema(&self, from: &Session) -> Result<Session> {
+        let copy = Self { path: None, ..self.clone() }.open(false, false)?;
+        let objects = "SELECT sql FROM main.sqlite_master WHERE sql NOTNULL ORDER BY rootpage > 0, rowid";
+        let objects = from.rows(objects, [])?;
+        // Virtual tables come first, since they create their own storage. Triggers need a second pass.
+        objects.iter().chain(&objects).for_each(|object| _ = copy.execute(&object[0].to_string(), ()));
+        Ok(copy)
+    }
 }
 
 pub(super) fn is_wal(connection: &Connection) -> Result<bool> {

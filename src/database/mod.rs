@@ -243,25 +243,29 @@ impl Database {
         Ok(Committed { value: rows.map_err(|error| self.shared().refused(error))?, version })
     }
 
-    /// Prepares statements without running them, and hands each to `inspect`.
+    /// Prepares statements without running them, and returns what `inspect` makes of each.
     #[cfg(feature = "server")]
-    pub(crate) fn prepare_each(
+    pub(crate) fn prepare_each<T>(
         &self,
         sql: &str,
-        mut inspect: impl FnMut(&rusqlite::Statement<'_>),
-    ) -> Result<()> {
+        inspect: impl Fn(&rusqlite::Statement<'_>) -> T,
+    ) -> Result<Vec<T>> {
         use rusqlite::fallible_iterator::FallibleIterator;
         let text = statements::terminated(sql)?;
-        self.engine().read(|session| {
-            let each = || {
-                Ok(rusqlite::Batch::new(session, &text).for_each(|statement| {
-                    inspect(&statement);
-                    Ok(())
-                })?)
+        let prepare = |session: &crate::sqlite::Session| {
+            let all = || {
+                Ok(rusqlite::Batch::new(session, &text).map(|statement| Ok(inspect(&statement))).collect()?)
             };
             session
-                .under(crate::sqlite::Policy::Restricted, each)
+                .under(crate::sqlite::Policy::Restricted, all)
                 .map_err(|error| session.with_suggestion(error))
+        };
+        self.engine().read(|session| match prepare(session) {
+            // A read-only connection does not load triggers, and so not those that make a view writable.
+            Err(error) if error.message().ends_with("because it is a view") => {
+                prepare(&self.engine().opener.copy_schema(session)?)
+            }
+            outcome => outcome,
         })
     }
 

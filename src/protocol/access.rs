@@ -172,8 +172,7 @@ impl Service {
         } else if !is_write {
             self.db.explain(sql, ())?;
         }
-        let mut slots = Vec::new();
-        self.db.prepare_each(sql, |statement| slots.push(Slots::of(statement)))?;
+        let slots = self.db.prepare_each(sql, Slots::of)?;
         let mut claims: Vec<String> = slots
             .iter()
             .flat_map(Slots::names)

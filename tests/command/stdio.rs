@@ -119,3 +119,17 @@ fn input_past_the_limits_is_refused_in_bounded_memory() {
         assert!(peak.parse::<u64>().unwrap() < 1 << 20, "{peak} KiB");
     }
 }
+
+#[test]
+fn a_named_write_can_go_into_a_view_with_an_instead_of_trigger() {
+    let file = File::with(&format!(
+        "{CHAT} CREATE VIEW names AS SELECT name FROM users;
+         CREATE TRIGGER add_name INSTEAD OF INSERT ON names BEGIN INSERT INTO users (name) VALUES (new.name); END"
+    ));
+    let config = file.beside("livelite.toml", "[writes]\nadd = 'INSERT INTO names VALUES (:name)'");
+    let _read_only = serve(&file.path, &["--config", config.to_str().unwrap()]);
+    let mut server = Process::start(livelite("serve", &file.path).args(["--stdio", "--config"]).arg(config));
+    server.send(r#"{"type":"execute","id":"a","name":"add","params":{"name":"cy"}}"#);
+    assert_eq!(server.json()["type"], "done");
+    assert_eq!(text(&file.open().query("SELECT * FROM names", ()).unwrap()), "ann bo cy");
+}

@@ -21,18 +21,17 @@ pub(super) struct Shape {
 impl Shape {
     #[allow(clippy::useless_conversion, reason = "older versions of rusqlite list columns in a Vec")]
     pub(super) fn of(db: &Database, sql: &str) -> Result<Self> {
-        let mut shapes = Vec::new();
-        db.prepare_each(sql, |statement| {
+        let mut shapes = db.prepare_each(sql, |statement| {
             let declared = |column: rusqlite::Column<'_>| {
                 (column.name().to_owned(), column.decl_type().and_then(Type::declared))
             };
             let slots = (1..=statement.parameter_count())
                 .map(|slot| statement.parameter_name(slot).and_then(number).unwrap_or(slot) - 1);
-            shapes.push(Self {
+            Self {
                 is_write: !statement.readonly(),
                 columns: statement.columns().into_iter().map(declared).collect(),
                 slots: slots.collect(),
-            });
+            }
         })?;
         let several = || Error::new(ErrorCode::Syntax, "a prepared statement cannot hold several statements");
         if shapes.len() > 1 { Err(several()) } else { Ok(shapes.pop().unwrap_or_default()) }
