@@ -22,6 +22,7 @@ paths:
         - &resume { name: Last-Event-ID, in: header, schema: { type: string } }
       responses: &events
         "200": { description: Events whose data is a message, content: { text/event-stream: {} } }
+        "204": { description: Last-Event-ID is that of a final error }
         default: &error { $ref: "#/components/responses/Error" }
     post:
       summary: The same, with the fields as JSON

@@ -111,9 +111,8 @@ impl Dispatcher {
                 return self.subscriber.sync(synced).map(|()| None);
             }
             "changes" => {
-                self.principal.require_admin("the change feed")?;
                 let announce = fields.take("announce", "true or false")? == Some(true);
-                let seq = self.subscriber.listen(id, fields.changes()?)?;
+                let seq = self.listen(id, fields)?;
                 return Ok(announce.then(|| ("listening", encode::fields(&json!({ "seq": seq })))));
             }
             "unsubscribe" => {
@@ -199,6 +198,12 @@ impl Dispatcher {
         }
         _ = if let Some(named) = named { known.insert(id.into(), named.clone()) } else { known.remove(id) };
         Ok(())
+    }
+
+    /// Starts a change feed. Returns the number to resume after, if it can be resumed.
+    pub(crate) fn listen(&self, id: &str, fields: &mut Fields) -> Result<Option<u64>> {
+        self.principal.require_admin("the change feed")?;
+        self.subscriber.listen(id, fields.changes()?)
     }
 
     fn rebind(&self, id: &str, fields: &mut Fields) -> Result<()> {

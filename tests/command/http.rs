@@ -48,6 +48,40 @@ fn events_stream_and_resume_after_a_restart() {
 }
 
 #[test]
+fn a_feed_that_reconnects_before_its_first_event_misses_nothing_or_is_told() {
+    let file = File::with(CHAT);
+    file.open().track(&livelite::Track::tables(["users"])).unwrap();
+    let (_server, address) = serve(&file.path, &["--allow-writes"]);
+    let opening_id = |route: &str| {
+        let stream = lines(request(&address, route, ""));
+        std::iter::from_fn(|| stream.recv_timeout(PATIENCE).ok())
+            .find_map(|line| line.strip_prefix("id: ").map(String::from))
+            .unwrap()
+    };
+    let again = ["users", "messages"]
+        .map(|table| format!("GET /v1/changes?table={table}"))
+        .map(|route| format!("{route}\nLast-Event-ID: {}", opening_id(&route)));
+    post(&address, "execute", "DELETE FROM users WHERE id = 2; DELETE FROM messages");
+    assert_eq!(event(&lines(request(&address, &again[0], ""))).1["before"]["name"], "bo");
+    assert_eq!(body(&http(&address, &again[1], ""))["code"], "history_lost");
+}
+
+#[test]
+fn a_stream_that_has_ended_for_good_is_not_opened_again() {
+    let file = File::with(CHAT);
+    let (_server, address) = serve(&file.path, &[]);
+    let route = "GET /v1/subscribe?sql=SELECT+1";
+    let stream = lines(request(&address, route, ""));
+    event(&stream);
+    assert_eq!(http(&address, "DELETE /v1/subscriptions/1", "").0, 204);
+    let (id, error) = event(&stream);
+    assert_eq!(
+        (&error["final"], http(&address, &format!("{route}\nLast-Event-ID: {id}"), "").0),
+        (&json!(true), 204)
+    );
+}
+
+#[test]
 fn each_failure_has_its_status() {
     let file = File::with(CHAT);
     let (_server, address) = serve(

@@ -6,7 +6,7 @@ use std::task::Poll;
 
 use axum::body::Body;
 use axum::extract::{Extension, Query, Request, State};
-use axum::http::{Method, header};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 
@@ -14,6 +14,11 @@ use super::{Failure, Principal, Server, blocking, read_fields};
 use crate::manager::Item;
 use crate::protocol::{Dispatcher, Fields, encode};
 use crate::{Error, ErrorCode};
+
+/// The id of a final error. An `EventSource` reconnects whenever a stream ends, unless it then gets 204.
+const ENDED: &str = "ended";
+/// The id that a feed opens with when it could not be resumed, so that a reconnection learns of its gap.
+const UNRESUMABLE: &str = "untracked";
 
 pub(super) async fn subscribe(
     server: State<Server>,
@@ -48,6 +53,11 @@ async fn open(
         )?,
     };
     match parts.headers.get("last-event-id").and_then(|id| id.to_str().ok()).filter(|id| !id.is_empty()) {
+        Some(ENDED) => return Ok(StatusCode::NO_CONTENT.into_response()),
+        Some(UNRESUMABLE) => {
+            let why = "changes may have been missed, and the feed resumes only on tracked tables";
+            return Err(Error::new(ErrorCode::HistoryLost, why).into());
+        }
         Some(hash) if kind == "subscribe" => fields.set("since", hash),
         Some(seq) => fields.set(
             "after",
@@ -56,7 +66,15 @@ async fn open(
         None => {}
     }
     let (dispatcher, id) = (ticket.dispatcher.clone(), fields.text("id")?.unwrap_or_else(|| "1".into()));
-    blocking(move || dispatcher.answer(kind, Some(&id), fields)).await?;
+    let opening = blocking(move || match kind {
+        "changes" => {
+            let start =
+                dispatcher.listen(&id, &mut fields).map_err(|error| dispatcher.principal.may_see(error))?;
+            Ok(format!("id: {}\n\n", start.map_or(UNRESUMABLE.into(), |seq| seq.to_string())))
+        }
+        _ => dispatcher.answer(kind, Some(&id), fields).map(|_| String::new()),
+    });
+    let opening = opening.await?;
 
     // A first run that has failed already still gets its status.
     let first = match ticket.dispatcher.subscriber.mailbox.poll(None) {
@@ -76,7 +94,7 @@ async fn open(
         let (text, goes_on) = tokio::select! {
             biased;
             // After a shutdown, the client should simply connect again.
-            error = &mut ended => (Some(error).filter(|error| error.code() != ErrorCode::Closed).map(|error| frame("error", None, &encode::error(None, &error)))?, false),
+            error = &mut ended => (Some(error).filter(|error| error.code() != ErrorCode::Closed).map(|error| frame("error", ENDED, &encode::error(None, &error)))?, false),
             next = next => match next {
                 Ok(item) => item.map(|item| (matches!(item, Item::Ended(..)), item)).map(|(is_last, item)| (event(&ticket.dispatcher, item), !is_last))?,
                 Err(_) => (":\n\n".into(), true),
@@ -88,7 +106,7 @@ async fn open(
         (header::CONTENT_TYPE, "text/event-stream"),
         (header::HeaderName::from_static("x-accel-buffering"), "no"),
     ];
-    Ok((headers, Body::from_stream(stream::iter([first]).chain(rest).map(Ok::<_, Infallible>)))
+    Ok((headers, Body::from_stream(stream::iter([opening + &first]).chain(rest).map(Ok::<_, Infallible>)))
         .into_response())
 }
 
@@ -97,14 +115,14 @@ fn event(dispatcher: &Dispatcher, item: Item) -> String {
         // A stall has an empty id, which makes a browser forget the last.
         Item::Update(letter) => (
             encode::kind_of(&letter.packet.update),
-            Some(letter.packet.update.hash().map(ToString::to_string).unwrap_or_default()),
+            letter.packet.update.hash().map(ToString::to_string).unwrap_or_default(),
         ),
-        Item::Change(_, change) => ("change", Some(change.seq.to_string())),
-        Item::Ended(..) | Item::Reply(_) => ("error", None),
+        Item::Change(_, change) => ("change", change.seq.to_string()),
+        Item::Ended(..) | Item::Reply(_) => ("error", ENDED.into()),
     };
-    frame(kind, id, &dispatcher.encode(item))
+    frame(kind, &id, &dispatcher.encode(item))
 }
 
-fn frame(kind: &str, id: Option<String>, message: &str) -> String {
-    format!("event: {kind}\n{}data: {message}\n\n", id.map(|id| format!("id: {id}\n")).unwrap_or_default())
+fn frame(kind: &str, id: &str, message: &str) -> String {
+    format!("event: {kind}\nid: {id}\ndata: {message}\n\n")
 }
