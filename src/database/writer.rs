@@ -145,6 +145,15 @@ impl Locked<'_> {
     /// Opens a transaction in which everything committed so far has been published.
     fn begin(&mut self, writing: bool) -> Result<()> {
         self.connect()?;
+        let outcome = self.begin_connected(writing);
+        // Another program can switch the file to WAL mode. It cannot switch it back while we have it open.
+        if outcome.is_ok() && !self.watch.is_wal && self.engine.opener.path.is_some() {
+            self.check_journal_mode()?;
+        }
+        outcome
+    }
+
+    fn begin_connected(&mut self, writing: bool) -> Result<()> {
         let engine = self.engine;
         let Writer { session: Some(session), state, watch } = &mut **self else { return Ok(()) };
         loop {

@@ -7,6 +7,7 @@ mod fixtures;
 mod input;
 mod manager;
 mod options;
+mod outside;
 mod routing;
 mod slow;
 mod soak;
