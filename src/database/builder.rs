@@ -145,8 +145,8 @@ impl Builder {
             return self.open_in_memory();
         }
         let cannot = |error: Error| error.reworded(format!("cannot open {}: {error}", path.display()));
-        // SQLite puts its other files beside the real one, and reads a relative "file:…" as a URI.
-        let full = path.canonicalize().or_else(|_| std::path::absolute(path));
+        // SQLite reads a relative "file:…" as a URI. Links stay in the path, so that a changed one is seen.
+        let full = std::path::absolute(path);
         self.opener.path = Some(full.map_err(|error| cannot(Error::bad_request(error.to_string())))?);
         self.finish().map_err(cannot)
     }

@@ -47,9 +47,9 @@ impl Stamp {
     }
 }
 
-/// A file beside the database, such as its `-wal`.
+/// A file beside the database, such as its `-wal`. It stands where any links lead.
 pub(super) fn sibling(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
+    let mut name = path.canonicalize().unwrap_or_else(|_| path.into()).into_os_string();
     name.push(suffix);
     name.into()
 }

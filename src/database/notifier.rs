@@ -49,6 +49,7 @@ impl Notifier {
             (engine.opener.path.as_deref()?, Arc::downgrade(&engine.shared), self.reported.clone());
         let names =
             if engine.opener.replica { ["-txid"] } else { ["-wal"] }.map(|suffix| sibling(path, suffix));
+        let folder = names[0].parent()?.to_owned();
         let ring = move |event: notify::Result<notify::Event>| {
             let is_ours = event.is_ok_and(|event| {
                 !event.kind.is_access() && event.paths.iter().any(|path| names.contains(path))
@@ -63,7 +64,7 @@ impl Notifier {
             .ok()
             .filter(|_| RecommendedWatcher::kind() != notify::WatcherKind::Kqueue);
         watcher.and_then(|mut watcher| {
-            watcher.watch(path.parent()?, RecursiveMode::NonRecursive).ok().map(|()| watcher)
+            watcher.watch(&folder, RecursiveMode::NonRecursive).ok().map(|()| watcher)
         })
     }
 }

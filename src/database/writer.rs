@@ -38,6 +38,8 @@ pub(super) struct FileWatch {
     applied: Option<(Option<Stamp>, Option<u64>)>,
     /// The `-wal` of a file that was replaced. Its pages must not be read into the new file.
     old_wal: Option<Identity>,
+    /// The `-wal` of the file that is open, wherever a link may point by now.
+    wal: std::path::PathBuf,
 }
 
 impl FileWatch {
@@ -82,7 +84,7 @@ impl Locked<'_> {
         } else if session.take().is_some() {
             tracing::warn!("the database file was replaced or removed");
             engine.readers.clear();
-            watch.old_wal = stamp("-wal").map(|wal| wal.identity);
+            watch.old_wal = Stamp::of(&watch.wal).map(|wal| wal.identity);
         }
         if stamp("-wal").is_some_and(|wal| wal.len > 0 && Some(wal.identity) == watch.old_wal) {
             let why = "the database file was replaced or removed while in use; to go on with a new one, remove the old -wal and -shm files";
@@ -94,6 +96,7 @@ impl Locked<'_> {
         let identity = identity.or_else(|| Some(stamp("")?.identity));
         state.rebuild |= identity != watch.identity || !engine.opener.replica;
         (watch.identity, watch.data_version, watch.old_wal) = (identity, None, None);
+        watch.wal = engine.opener.path.as_deref().map(|path| file::sibling(path, "-wal")).unwrap_or_default();
         *session = Some(opened);
         self.check_journal_mode()
     }

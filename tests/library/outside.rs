@@ -26,3 +26,26 @@ fn commits_are_noticed_in_every_journal_mode_and_across_changes_of_mode() {
         assert!(db.has_readers());
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_link_is_followed_to_the_file_that_it_points_at_now() {
+    let files =
+        ["ann", "bo"].map(|name| File::with(&format!("CREATE TABLE users AS SELECT '{name}' AS name")));
+    let (link, new_link) = (files[0].folder.path().join("link"), files[0].folder.path().join("new"));
+    let point_at = |file: &File| {
+        std::os::unix::fs::symlink(&file.path, &new_link).unwrap();
+        std::fs::rename(&new_link, &link).unwrap();
+    };
+    point_at(&files[0]);
+    let db = Database::open(&link).unwrap();
+    let mut names = Recorder::new(&db, "SELECT name FROM users", ());
+    db.execute("UPDATE users SET name = 'cy'", ()).unwrap();
+    assert_eq!(names.next(), "update 0 (cy)");
+    point_at(&files[1]);
+    assert_eq!(names.next(), "update 0 (bo)");
+    files[1].outside("UPDATE users SET name = 'di'");
+    assert_eq!(names.next(), "update 0 (di)");
+    point_at(&files[0]);
+    assert_eq!(names.next(), "update 0 (cy)");
+}
