@@ -54,8 +54,32 @@ pub(super) fn sibling(path: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
-/// The position that Litestream has written beside a file that it follows.
-pub(super) fn txid(path: &Path) -> Option<u64> {
-    let text = std::fs::read_to_string(sibling(path, "-txid")).ok()?;
-    u64::from_str_radix(text.trim_start_matches('\u{feff}').trim(), 16).ok()
+/// A file that Litestream follows, and the one beside it in which it notes each batch that it has finished.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Followed {
+    database: Option<Stamp>,
+    position: Option<Stamp>,
+    pub(super) txid: Option<u64>,
+}
+
+impl Followed {
+    pub(super) fn at(path: &Path) -> Self {
+        let position = sibling(path, "-txid");
+        let text = std::fs::read_to_string(&position).unwrap_or_default();
+        let txid = u64::from_str_radix(text.trim_start_matches('\u{feff}').trim(), 16).ok();
+        Self { database: Stamp::of(path), position: Stamp::of(&position), txid }
+    }
+
+    /// Whether the database has changed and its position has not, so that it may hold half a batch.
+    /// `whole` is how both last were when it did not.
+    pub(super) fn is_incomplete(self, whole: Option<Self>) -> bool {
+        let Some(database) = self.database else { return false };
+        let is_newer = self.position.is_some_and(|position| database.modified > position.modified);
+        is_newer
+            || whole.is_some_and(|whole| {
+                let is_rewritten =
+                    whole.database.is_some_and(|was| was.identity == database.identity && was != database);
+                is_rewritten && whole.position.is_some() && whole.position == self.position
+            })
+    }
 }

@@ -1,14 +1,14 @@
 //! The writer's transactions: our own writes, and looks at what others have committed.
 
 use std::cell::RefCell;
-use std::time::SystemTime;
+use std::time::{Duration, Instant, SystemTime};
 
 use rusqlite::Connection;
 
 use super::absorb::{Author, State};
 use super::builder::is_wal;
 use super::engine::{Engine, Locked};
-use super::file::{self, Identity, Stamp};
+use super::file::{self, Followed, Identity, Stamp};
 use super::statements::run_script;
 use super::{ReplicaPosition, Transaction};
 use crate::error::{Error, ErrorCode, Result};
@@ -20,6 +20,9 @@ use crate::sqlite::{Policy, Session};
 const BEGIN: &str = "BEGIN /* livelite */";
 const BEGIN_IMMEDIATE: &str = "BEGIN /* livelite */ IMMEDIATE";
 const COMMIT: &str = "COMMIT /* livelite */";
+
+/// Litestream notes its position just after it has unlocked the file. This long is waited for that.
+const POSITION_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(super) struct Writer {
@@ -35,7 +38,9 @@ pub(super) struct FileWatch {
     identity: Option<Identity>,
     data_version: Option<i64>,
     /// For a replica, which has no `data_version` to go by.
-    applied: Option<(Option<Stamp>, Option<u64>)>,
+    applied: Option<Followed>,
+    /// Since when a replica's file may hold half a batch.
+    incomplete_since: Option<Instant>,
     /// The `-wal` of a file that was replaced. Its pages must not be read into the new file.
     old_wal: Option<Identity>,
     /// The `-wal` of the file that is open, wherever a link may point by now.
@@ -50,10 +55,17 @@ impl FileWatch {
         if !engine.opener.replica {
             return Ok(std::mem::replace(&mut self.data_version, data_version) != data_version);
         }
-        let applied = (Stamp::of(path), file::txid(path));
+        let applied = Followed::at(path);
+        if applied.is_incomplete(self.applied) {
+            self.incomplete_since.get_or_insert_with(Instant::now);
+            let why = "the replica's file has changed and its position has not, so it may hold half a batch";
+            return Err(Error::new(ErrorCode::Busy, why));
+        } else if self.incomplete_since.take().is_some() {
+            engine.health.lock().fault = None;
+        }
         let position = &mut engine.health.lock().position;
         if let Some(txid) =
-            applied.1.filter(|&txid| position.as_ref().is_none_or(|position| position.txid != txid))
+            applied.txid.filter(|&txid| position.as_ref().is_none_or(|position| position.txid != txid))
         {
             *position = Some(ReplicaPosition { txid, moved: SystemTime::now() });
         }
@@ -67,7 +79,7 @@ impl FileWatch {
 
     /// Whether a replica's files are as they were at the last look.
     pub(super) fn is_applied(&self, path: &std::path::Path) -> bool {
-        self.applied == Some((Stamp::of(path), file::txid(path)))
+        self.applied == Some(Followed::at(path))
     }
 }
 
@@ -147,8 +159,21 @@ impl Locked<'_> {
 
     /// Opens a transaction in which everything committed so far has been published.
     fn begin(&mut self, writing: bool) -> Result<()> {
-        self.connect()?;
-        let outcome = self.begin_connected(writing);
+        let outcome = loop {
+            self.connect()?;
+            let outcome = self.begin_connected(writing);
+            match (&outcome, self.watch.incomplete_since) {
+                (Err(_), Some(since)) if since.elapsed() < POSITION_DELAY => self.session = None,
+                (Err(error), Some(_)) => {
+                    if self.engine.health.lock().fault.replace(error.clone()).is_none() {
+                        tracing::warn!("{error}: check that `litestream restore -f` is running");
+                    }
+                    break outcome;
+                }
+                _ => break outcome,
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        };
         // Another program can switch the file to WAL mode. It cannot switch it back while we have it open.
         if outcome.is_ok() && !self.watch.is_wal && self.engine.opener.path.is_some() {
             self.check_journal_mode()?;

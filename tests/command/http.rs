@@ -174,3 +174,29 @@ fn a_client_that_leaves_interrupts_its_statement() {
     drop(socket);
     eventually("it has stopped", || !is_locked());
 }
+
+#[test]
+fn a_replica_publishes_nothing_while_its_file_is_ahead_of_its_position() {
+    let file = File::with(&format!("{CHAT} PRAGMA journal_mode = DELETE"));
+    let note_position = |txid: u64| _ = file.beside("test.db-txid", format!("{txid:016x}\n"));
+    note_position(1);
+    let (_server, address) = serve(&file.path, &["--replica"]);
+    let names = lines(request(&address, "GET /v1/subscribe?sql=SELECT+group_concat(name)+FROM+users", ""));
+    assert_eq!(event(&names).1["rows"], json!([["ann,bo"]]));
+
+    let health = |address: &str| body(&http(address, "GET /healthz", ""))["status"].clone();
+    let modified = |name: &str| file.folder.path().join(name).metadata().unwrap().modified().unwrap();
+    eventually("the file is newer", || {
+        file.outside("UPDATE users SET name = random() WHERE id = 1");
+        modified("test.db") > modified("test.db-txid")
+    });
+    eventually("it says so", || health(&address) == "incomplete");
+    assert_eq!(body(&post(&address, "query", "SELECT * FROM users"))["code"], "busy");
+    let (_restarted, other) = serve(&file.path, &["--replica"]);
+    assert_eq!(health(&other), "incomplete");
+
+    file.outside("UPDATE users SET name = 'x'");
+    note_position(2);
+    assert_eq!(event(&names).1["ops"][0]["row"], json!(["x,x"]));
+    assert_eq!(health(&address), "ok");
+}

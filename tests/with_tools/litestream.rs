@@ -20,6 +20,14 @@ const QUERIES: [&str; 3] = [
     "SELECT name FROM users ORDER BY id",
 ];
 
+struct Follower(Process);
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        self.0.terminate();
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn every_client_ends_with_the_primarys_rows() {
     let file = File::with(&format!(
@@ -49,12 +57,7 @@ async fn every_client_ends_with_the_primarys_rows() {
     });
     let source = format!("file://{}", at("store").display());
     let follow = |name| {
-        Process::start(
-            Command::new("litestream")
-                .args(["restore", "-f", "-follow-interval", "50ms", "-o"])
-                .arg(at(name))
-                .arg(&source),
-        )
+        Follower(Process::start(Command::new("examples/replica/follow.sh").arg(at(name)).arg(&source)))
     };
     let (_follower, follower) = (follow("one.db"), follow("two.db"));
     let position =
@@ -108,7 +111,8 @@ async fn every_client_ends_with_the_primarys_rows() {
     let follower = follow("two.db");
     moves_on(&two);
     drop(follower);
-    ["two.db", "two.db-txid"].into_iter().for_each(|name| std::fs::remove_file(at(name)).unwrap());
+    // A position that Litestream refuses to go on from.
+    std::fs::write(at("two.db-txid"), "not a position").unwrap();
     let _follower = follow("two.db");
     moves_on(&two);
     is_done.store(true, Relaxed);

@@ -16,6 +16,7 @@ pub(super) async fn health(State(server): State<Server>) -> Response {
     let (status, word) = match db.fault() {
         _ if server.0.tickets.is_closing() => (StatusCode::SERVICE_UNAVAILABLE, "closing"),
         Some(fault) if fault.code() == ErrorCode::NotFound => (StatusCode::SERVICE_UNAVAILABLE, "waiting"),
+        Some(fault) if fault.code() == ErrorCode::Busy => (StatusCode::SERVICE_UNAVAILABLE, "incomplete"),
         Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "unreadable"),
         None => (StatusCode::OK, "ok"),
     };
