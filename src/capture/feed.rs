@@ -135,8 +135,10 @@ impl Feed {
             self.last_seq = self.last_seq.max(change.seq);
         }
         if any {
-            session.run("DELETE FROM temp._livelite_feed")?;
-            session.run("DELETE FROM temp._livelite_feed_seq")?;
+            session.keeping_counters(|| {
+                session.run("DELETE FROM temp._livelite_feed")?;
+                session.run("DELETE FROM temp._livelite_feed_seq")
+            })?;
         }
         self.last_seq = self.last_seq.max(position.unwrap_or(0));
         stored.extend(own);

@@ -132,15 +132,17 @@ impl State {
     /// Reads the schema, and fits the logs' triggers to it. With `writing`, that includes stale
     /// tracking, which is `seamless` if no row has changed since it became stale.
     pub(super) fn reload(&mut self, session: &Session, writing: bool, seamless: bool) -> Result<()> {
-        self.read_schema(session)?;
-        if writing && self.tracking.is_stale() {
-            self.tracking.renew(session, &self.catalog, seamless)?;
+        session.keeping_counters(|| {
             self.read_schema(session)?;
-        }
-        if self.feed.active {
-            self.feed.install(session, &self.catalog, &self.tracking, writing)?;
-        }
-        Ok(())
+            if writing && self.tracking.is_stale() {
+                self.tracking.renew(session, &self.catalog, seamless)?;
+                self.read_schema(session)?;
+            }
+            if self.feed.active {
+                self.feed.install(session, &self.catalog, &self.tracking, writing)?;
+            }
+            Ok(())
+        })
     }
 
     fn read_schema(&mut self, session: &Session) -> Result<()> {

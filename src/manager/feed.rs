@@ -137,7 +137,9 @@ impl Shared {
             let past: Vec<_> =
                 what.after.map(replay).transpose()?.into_iter().flatten().map(Arc::new).collect();
             if !bench.feed.active {
-                bench.feed.install(bench.session, bench.catalog, bench.tracking, false)?;
+                bench.session.keeping_counters(|| {
+                    bench.feed.install(bench.session, bench.catalog, bench.tracking, false)
+                })?;
             }
             let mut wanted = bench
                 .catalog

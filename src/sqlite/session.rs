@@ -70,6 +70,27 @@ impl Session {
         outcome
     }
 
+    /// Runs writes of our own, and leaves `last_insert_rowid()` and `changes()` as the application's last left them.
+    pub(crate) fn keeping_counters<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (rowid, changes) = (self.last_insert_rowid(), self.changes());
+        let outcome = work()?;
+        if (rowid, changes) != (self.last_insert_rowid(), self.changes()) {
+            // SQL has no other way to set them than to insert so many rows under that rowid.
+            let insert = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) \
+                          REPLACE INTO temp._livelite_counters (rowid) SELECT ?1 FROM n LIMIT ?2 + 0";
+            let seen = self.take_seen();
+            self.as_ourselves(|| {
+                self.run("CREATE TEMP TABLE IF NOT EXISTS _livelite_counters (unused)")?;
+                let mut insert = self.prepare_cached(insert)?;
+                Ok([1, changes.cast_signed()]
+                    .into_iter()
+                    .try_for_each(|rows| insert.execute((rowid, rows)).map(drop))?)
+            })?;
+            self.guard.0.lock().seen = seen;
+        }
+        Ok(outcome)
+    }
+
     /// Runs `work` with a bound on the length of any one value, so that no huge one is ever built.
     pub(crate) fn with_values_up_to<T>(&self, bytes: usize, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let length = Limit::SQLITE_LIMIT_LENGTH;

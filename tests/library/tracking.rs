@@ -171,3 +171,22 @@ fn format_1_opens_whole_and_a_newer_one_is_left_alone() {
     file.outside("UPDATE users SET name = 'x'");
     assert_eq!((names.next(), schema(&db)), ("update 0 (x)".into(), before));
 }
+
+#[test]
+fn our_own_writes_do_not_show_in_last_insert_rowid_or_changes() {
+    let counters = "SELECT last_insert_rowid(), changes()";
+    for (is_tracked, is_heard) in [(true, false), (false, true), (true, true)] {
+        let db = chat();
+        if is_tracked {
+            db.track(&Track::all()).unwrap();
+        }
+        let _feed = is_heard.then(|| db.changes().unwrap());
+        let migration =
+            format!("INSERT INTO users VALUES (7, 'a'), (8, 'b'); ALTER TABLE users ADD extra; {counters}");
+        assert_eq!(text(&db.execute(&migration, ()).unwrap().rows), "8,2");
+        assert_eq!(text(&db.execute(counters, ()).unwrap().rows), "8,2");
+        let nothing =
+            format!("DELETE FROM users WHERE 0; CREATE UNIQUE INDEX one ON users (name); {counters}");
+        assert_eq!(text(&db.execute(&nothing, ()).unwrap().rows), "8,0");
+    }
+}
