@@ -81,8 +81,7 @@ impl Feed {
             self.layouts.push(Layout::of(table, &columns));
             // Where rows cannot be told exactly, listeners are told to read the table again.
             let triggers = LOG.triggers(catalog, table, layout, &columns, "").unwrap_or_else(|_| {
-                let (target, name) =
-                    (crate::sqlite::quote(&table.name), format!("'{}'", table.name.replace('\'', "''")));
+                let (target, name) = (crate::sqlite::quote(&table.name), crate::syntax::string(&table.name));
                 let once = format!(
                     "WHERE NOT EXISTS (SELECT 1 FROM {} WHERE op = {} AND v0 = {name})",
                     LOG.entries,

@@ -4,6 +4,7 @@
 use super::table::Index;
 use super::{ColumnSet, Session, Table, join, quote};
 use crate::syntax::tokens::{self, Kind, Token};
+use crate::syntax::{self, Expr};
 
 const COMPLEX_INDEX: &str = "one of its unique indexes is too complex to look ahead into";
 
@@ -77,7 +78,7 @@ impl Conflicts {
                         quote(&info.name)
                     )
                 };
-                let (expression, row) = (tokens::render(expression), join(named.iter().map(define), ""));
+                let (expression, row) = (portable(expression, table)?, join(named.iter().map(define), ""));
                 (format!("({expression})"), format!("(SELECT {expression} FROM (SELECT 1{row}))"))
             };
             tests.push(format!("{held} = {incoming} COLLATE {}", quote(collation)));
@@ -95,7 +96,7 @@ impl Conflicts {
         }
         if index.partial {
             computed_from |= table.with_sources(ColumnSet::of(table.columns_named_in(filter)));
-            tests.push(format!("({})", tokens::render(filter)));
+            tests.push(format!("({})", portable(filter, table)?));
         }
         self.columns |= computed_from;
         Some(tests.join(" AND "))
@@ -130,13 +131,32 @@ fn incoming(table: &Table, column: usize) -> String {
             };
             match tokens::tokenize(default).as_deref() {
                 Some([token]) if is_name(token) => {
-                    format!("coalesce({new}, '{}')", token.name().unwrap_or_default().replace('\'', "''"))
+                    format!("coalesce({new}, {})", syntax::string(&token.name().unwrap_or_default()))
                 }
                 _ => format!("coalesce({new}, {default})"),
             }
         }
         _ => new,
     }
+}
+
+/// An expression on the table, with its double-quoted strings in single quotes. The schema may have them, but
+/// a trigger's body is compiled under each writer's own settings, and many writers turn them off.
+fn portable(expression: &[Token], table: &Table) -> Option<String> {
+    let mut tokens = expression.to_vec();
+    if tokens.iter().any(|token| token.text.starts_with('"')) {
+        for node in syntax::parse_expr(expression).ok()?.nodes() {
+            if let Expr::Name(parts) = node
+                && let [quoted] = parts.as_slice()
+                && quoted.text.starts_with('"')
+                && table.column(&quoted.name()?).is_none()
+            {
+                tokens.iter_mut().find(|token| token.start == quoted.start)?.text =
+                    syntax::string(&quoted.name()?);
+            }
+        }
+    }
+    Some(tokens::render(&tokens))
 }
 
 fn without_direction(term: &[Token]) -> &[Token] {

@@ -11,6 +11,6 @@ mod walk;
 mod write;
 
 pub(crate) use keywords::is_keyword;
-pub(crate) use parse::{MAX_DEPTH, Unparsed, parse, parse_view};
+pub(crate) use parse::{MAX_DEPTH, Unparsed, parse, parse_expr, parse_view};
 pub(crate) use tree::*;
-pub(crate) use write::{Writer, quote};
+pub(crate) use write::{Writer, quote, string};

@@ -295,7 +295,7 @@ impl Expr {
     }
 
     pub(crate) fn text(text: &str) -> Self {
-        Self::Literal(Token::new(Kind::Text, format!("'{}'", text.replace('\'', "''"))))
+        Self::Literal(Token::new(Kind::Text, super::string(text)))
     }
 
     pub(crate) fn call(name: &str, arguments: Vec<Self>) -> Self {

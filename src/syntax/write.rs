@@ -13,6 +13,11 @@ pub(crate) fn quote(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
+/// Text as an SQL literal.
+pub(crate) fn string(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
 #[derive(Default)]
 pub(crate) struct Writer {
     sql: String,

@@ -190,3 +190,19 @@ fn our_own_writes_do_not_show_in_last_insert_rowid_or_changes() {
         assert_eq!(text(&db.execute(&nothing, ()).unwrap().rows), "8,0");
     }
 }
+
+#[test]
+fn a_double_quoted_string_in_an_index_breaks_no_writer() {
+    let file = File::with(&format!(
+        r#"{CHAT} CREATE UNIQUE INDEX one_open ON messages ("room") WHERE "body" = "it's open";
+           CREATE UNIQUE INDEX one_name ON users (ifnull("name", "nobody"))"#
+    ));
+    let db = follower(&file, false);
+    db.track(&Track::all()).unwrap();
+    let mut room = Recorder::new(&db, ROOM, [5]);
+    let strict = file.connect();
+    strict.set_db_config(livelite::rusqlite::config::DbConfig::SQLITE_DBCONFIG_DQS_DML, false).unwrap();
+    let writes = "REPLACE INTO messages VALUES (8, 5, 1, 'it''s open'), (9, 5, 1, 'it''s open'); INSERT INTO users VALUES (3, 'x')";
+    assert_eq!(work_of(&db, || strict.execute_batch(writes).unwrap()), (1, 0));
+    assert_eq!(room.rows(), r"9,it\'s open");
+}

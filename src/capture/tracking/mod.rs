@@ -14,6 +14,7 @@ use ahash::HashMap;
 use super::log::{Layout, Log, NOW, op};
 use crate::error::{Error, Result};
 use crate::sqlite::{Catalog, Session, Table, TableKind};
+use crate::syntax::tokens;
 use crate::value::Header;
 
 const FORMAT: i64 = 1;
@@ -201,6 +202,8 @@ impl Tracking {
                 "its columns have changed",
                 probe.is_none_or(|probe| unique_indexes(&probe.sql) != unique_indexes(&wanted[0])),
             )
+        } else if wanted.iter().all(|sql| own.iter().any(|trigger| unquoted(&trigger.sql) == unquoted(sql))) {
+            Health::Stale("its triggers have a double-quoted string, which some writers refuse", false)
         } else {
             Health::Stale("its unique indexes or triggers have changed", true)
         }
@@ -319,6 +322,11 @@ impl Registered {
             .filter(|column| table.id.contains(column) || is_logged(&table.columns[*column].name))
             .collect()
     }
+}
+
+/// The text of each token, without any quotes around it.
+fn unquoted(sql: &str) -> Option<Vec<String>> {
+    Some(tokens::tokenize(sql)?.into_iter().map(|token| token.name().unwrap_or(token.text)).collect())
 }
 
 fn trigger_name(layout: i64, suffix: &str) -> String {

@@ -11,7 +11,7 @@ mod tests;
 
 use super::keywords::{JOIN_WORDS, RESERVED, is_among};
 use super::tokens::{Kind, Token};
-use super::{Cte, Select};
+use super::{Cte, Expr, Select};
 
 /// The height of a tree. Every later pass recurses as deep, so this also bounds their stacks.
 pub(crate) const MAX_DEPTH: usize = 120;
@@ -29,6 +29,12 @@ pub(crate) fn parse(sql: &str, tokens: &[Token]) -> Parsed<Select> {
     let mut parser = Parser::new(sql, tokens);
     let select = parser.select()?;
     parser.finish().map(|()| select)
+}
+
+pub(crate) fn parse_expr(tokens: &[Token]) -> Parsed<Expr> {
+    let mut parser = Parser::new("", tokens);
+    let expr = parser.expr()?;
+    parser.finish().map(|()| expr)
 }
 
 /// A `CREATE VIEW` as SQLite stores it, as the CTE that means the same, and the text of its `SELECT`.
