@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use ahash::{HashMap, HashSet};
 
+use super::owners::Owners;
 use super::table::Listing;
 use super::{Session, Table, TableKind, is_internal};
 use crate::error::{Error, ErrorCode, Result};
@@ -89,6 +90,7 @@ impl Catalog {
             session.prepare("SELECT name, type, wr, strict FROM pragma_table_list WHERE schema = 'main'")?;
         let listed =
             statement.query_map((), |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?)))?;
+        let owners = Owners::find(session, &definitions)?;
         let can_fail_midway = self.user_triggers().any(|trigger| trigger.raises(&["FAIL"]));
         for entry in listed.collect::<Result<Vec<(String, String, bool, bool)>, _>>()? {
             let (name, kind, without_rowid, strict) = entry;
@@ -100,6 +102,7 @@ impl Catalog {
                 _ => TableKind::Ordinary,
             };
             let mut table = Table::load(session, Listing { name, kind, sql, without_rowid, strict })?;
+            table.foreign = owners.claim(&table.name);
             // Either can keep a row's change and skip our AFTER trigger. Stored triggers fire after TEMP ones.
             if self.triggers_on(&table.name).any(|trigger| trigger.temporary) {
                 table.conflicts = Err("it has a TEMP trigger");

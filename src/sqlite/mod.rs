@@ -4,6 +4,7 @@ mod catalog;
 mod conflicts;
 mod guard;
 mod meter;
+mod owners;
 mod program;
 mod session;
 mod table;

@@ -91,6 +91,8 @@ pub(crate) struct Table {
     pub(crate) under_generated: ColumnSet,
     /// How to find the victims of a `REPLACE`, or why triggers cannot tell which rows change.
     pub(crate) conflicts: Result<Conflicts, &'static str>,
+    /// Why nothing may be stored on it, if it belongs to another program.
+    pub(crate) foreign: Option<&'static str>,
 }
 
 pub(super) struct Listing {
@@ -113,6 +115,7 @@ impl Table {
             indexes: Vec::new(),
             under_generated: ColumnSet::default(),
             conflicts: Err("it is not an ordinary table"),
+            foreign: None,
         };
         if table.kind != TableKind::Ordinary {
             return Ok(table);

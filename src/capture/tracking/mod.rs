@@ -216,6 +216,7 @@ impl Tracking {
         layout: i64,
         columns: &[usize],
     ) -> Result<Vec<String>, &'static str> {
+        table.foreign.map_or(Ok(()), Err)?;
         let triggers = LOG.triggers(catalog, table, layout, columns, &self.trim())?.into_iter();
         Ok(triggers
             .map(|(suffix, definition)| {
