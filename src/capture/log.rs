@@ -3,6 +3,9 @@
 //!
 //! The victims of a `REPLACE` fire no trigger. So a BEFORE trigger copies the rows that stand in
 //! the way to a side table, and the AFTER trigger logs those of them that are really gone.
+//!
+//! Where a failure can skip the AFTER trigger, a BEFORE trigger logs a schema event, which means "read
+//! this table again". The AFTER trigger takes that back, so it stays only if the change was not logged.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -10,6 +13,7 @@ use std::time::{Duration, SystemTime};
 use super::{Change, ChangeKind};
 use crate::error::Result;
 use crate::sqlite::{Catalog, ColumnSet, Conflicts, Session, Table, join, quote};
+use crate::syntax::string;
 use crate::value::{Header, Row, Value};
 
 /// The values of the column `op`. An update is two entries in a row.
@@ -148,6 +152,13 @@ struct Generator<'a> {
 impl Generator<'_> {
     fn triggers(&self, conflicts: &Conflicts, tail: &str) -> Vec<(&'static str, String)> {
         let Self { log: Log { entries, displaced, .. }, target, layout, table, .. } = self;
+        let (event, about) = (op::SCHEMA, string(&table.name));
+        let take_back = format!(
+            "UPDATE {entries} SET layout = 0, op = {}, v0 = NULL WHERE seq = (SELECT seq FROM {entries} \
+             WHERE op = {event} AND layout = {layout} AND v0 = {about} ORDER BY seq DESC LIMIT 1); {tail}",
+            op::NOTHING
+        );
+        let tail = if table.can_stop_midway { &take_back } else { tail };
         let (slots, name) =
             (join((0..self.columns.len()).map(|at| format!("v{at}")), ", "), quote(&table.name));
         let values = |row: &str| join(self.columns.iter().map(|&column| table.qualified(row, column)), ", ");
@@ -226,6 +237,16 @@ impl Generator<'_> {
                 ),
             ),
         ];
+        if table.can_stop_midway {
+            let warn = format!(
+                "INSERT INTO {entries} (time, layout, op, v0) VALUES ({NOW}, {layout}, {event}, {about});"
+            );
+            for (suffix, write) in
+                [("warn_insert", "INSERT"), ("warn_update", "UPDATE"), ("warn_delete", "DELETE")]
+            {
+                triggers.push((suffix, format!("BEFORE {write} ON {target} BEGIN {warn} END")));
+            }
+        }
         if self.nested {
             // Cascades run before the AFTER trigger, and must not take a row that is leaving by itself for a victim.
             let forget = format!("ON {target} BEGIN DELETE {ours} AND {own_row}; END");

@@ -165,7 +165,7 @@ impl Triggers {
     }
 
     fn install(&mut self, session: &Session, table: &Table, watch: Watch) -> Result<()> {
-        let is_precise = table.conflicts.is_ok() && watch.values.len() <= MAX_COLUMNS;
+        let is_precise = table.blind_spot().is_none() && watch.values.len() <= MAX_COLUMNS;
         let columns: Arc<[usize]> = watch.values.iter().copied().filter(|_| is_precise).collect();
         let rowid = columns.iter().position(|&column| Some(column) == table.rowid);
         let slot = self.inbox.lock().slots.insert(Slot {

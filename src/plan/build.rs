@@ -88,11 +88,7 @@ impl Plan {
             let table =
                 shape.bound.inner(shape.block()).first().map(|&first| &shape.bound.occurrences[first].table);
             let blind = table.and_then(|table| {
-                Some(format!(
-                    "changes to {} cannot be told by row: {}",
-                    table.name,
-                    table.conflicts.as_ref().err()?
-                ))
+                Some(format!("changes to {} cannot be told by row: {}", table.name, table.blind_spot()?))
             });
             blind.map_or("its outermost SELECT has no table".into(), Into::into)
         })?;

@@ -25,7 +25,8 @@ impl<'a> Tree<'a> {
     /// The anchor that links the most tables, and then has the fewest result rows for each of its own.
     pub(super) fn best(shape: &'a Shape<'a>) -> Option<Self> {
         let candidates = shape.bound.inner(shape.block()).into_iter().rev();
-        let watchable = candidates.filter(|&anchor| shape.bound.occurrences[anchor].table.conflicts.is_ok());
+        let watchable =
+            candidates.filter(|&anchor| shape.bound.occurrences[anchor].table.blind_spot().is_none());
         watchable.map(|anchor| Self::from(anchor, shape)).max_by_key(|tree| {
             let linked = tree.parents.iter().flatten().count();
             (

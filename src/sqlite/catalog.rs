@@ -91,7 +91,10 @@ impl Catalog {
         let listed =
             statement.query_map((), |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?)))?;
         let owners = Owners::find(session, &definitions)?;
-        let can_fail_midway = self.user_triggers().any(|trigger| trigger.raises(&["FAIL"]));
+        let can_fail_midway = self.user_triggers().any(Trigger::says_fail)
+            || definitions.values().any(|sql| {
+                has_run(sql, |[on, conflict, fail]| on.is("ON") && conflict.is("CONFLICT") && fail.is("FAIL"))
+            });
         for entry in listed.collect::<Result<Vec<(String, String, bool, bool)>, _>>()? {
             let (name, kind, without_rowid, strict) = entry;
             let Some(sql) = definitions.remove(&name) else { continue };
@@ -103,13 +106,10 @@ impl Catalog {
             };
             let mut table = Table::load(session, Listing { name, kind, sql, without_rowid, strict })?;
             table.foreign = owners.claim(&table.name);
-            // Either can keep a row's change and skip our AFTER trigger. Stored triggers fire after TEMP ones.
+            table.can_stop_midway = can_fail_midway && self.cascades_into_trigger(&table.name);
+            // It can keep a row's change and skip our AFTER trigger. Stored triggers fire after TEMP ones.
             if self.triggers_on(&table.name).any(|trigger| trigger.temporary) {
                 table.conflicts = Err("it has a TEMP trigger");
-            } else if can_fail_midway
-                && self.actions.iter().any(|action| action.parent.eq_ignore_ascii_case(&table.name))
-            {
-                table.conflicts = Err("its foreign keys cascade, and a trigger uses RAISE(FAIL)");
             }
             let filters = table.indexes.iter().filter_map(|index| Some(index.parts()?.1));
             self.partially_indexed
@@ -117,6 +117,17 @@ impl Catalog {
             self.tables.insert(table.name.to_ascii_lowercase(), Arc::new(table));
         }
         Ok(())
+    }
+
+    /// Whether a chain of foreign-key actions leads from the table to one that has a trigger.
+    fn cascades_into_trigger(&self, table: &str) -> bool {
+        let (mut pending, mut reached) = (vec![table], HashSet::default());
+        while let Some(parent) = pending.pop() {
+            let children = self.actions.iter().filter(|action| action.parent.eq_ignore_ascii_case(parent));
+            pending
+                .extend(children.map(|action| action.child.as_str()).filter(|child| reached.insert(*child)));
+        }
+        reached.into_iter().any(|child| self.triggers_on(child).next().is_some())
     }
 
     fn load_actions(&mut self, session: &Session) -> Result<()> {
@@ -200,23 +211,28 @@ impl Catalog {
     }
 }
 
-impl Trigger {
-    /// Whether `test` holds for some three tokens in a row. It is taken to, if they cannot be told.
-    fn has(&self, test: impl Fn(&[Token; 3]) -> bool) -> bool {
-        tokens::tokenize(&self.sql)
-            .is_none_or(|tokens| tokens.windows(3).filter_map(|run| run.try_into().ok()).any(test))
-    }
+/// Whether `test` holds for some three tokens in a row. It is taken to, if they cannot be told.
+fn has_run(sql: &str, test: impl Fn(&[Token; 3]) -> bool) -> bool {
+    tokens::tokenize(sql)
+        .is_none_or(|tokens| tokens.windows(3).filter_map(|run| run.try_into().ok()).any(test))
+}
 
-    pub(crate) fn raises(&self, kinds: &[&str]) -> bool {
-        self.has(|[raise, _, kind]| raise.is("RAISE") && kind.is_any(kinds))
+impl Trigger {
+    /// Whether it has `RAISE(FAIL …)` or `OR FAIL`, which end the statement and keep what it has done so far.
+    fn says_fail(&self) -> bool {
+        has_run(&self.sql, |[first, second, fail]| fail.is("FAIL") && (first.is("RAISE") || second.is("OR")))
     }
 
     /// Whether its body may insert into or update the table.
     pub(crate) fn writes(&self, table: &str) -> bool {
-        self.has(|[before, name, after]| name.names(table) && (before.is("INTO") || after.is("SET")))
+        has_run(&self.sql, |[before, name, after]| {
+            name.names(table) && (before.is("INTO") || after.is("SET"))
+        })
     }
 
     pub(crate) fn runs_before(&self) -> bool {
-        !self.has(|[when, event, _]| when.is("AFTER") && event.is_any(&["INSERT", "UPDATE", "DELETE"]))
+        !has_run(&self.sql, |[when, event, _]| {
+            when.is("AFTER") && event.is_any(&["INSERT", "UPDATE", "DELETE"])
+        })
     }
 }

@@ -91,6 +91,8 @@ pub(crate) struct Table {
     pub(crate) under_generated: ColumnSet,
     /// How to find the victims of a `REPLACE`, or why triggers cannot tell which rows change.
     pub(crate) conflicts: Result<Conflicts, &'static str>,
+    /// Whether a failure inside one of its cascades can keep a row's change, and skip its AFTER triggers.
+    pub(crate) can_stop_midway: bool,
     /// Why nothing may be stored on it, if it belongs to another program.
     pub(crate) foreign: Option<&'static str>,
 }
@@ -115,6 +117,7 @@ impl Table {
             indexes: Vec::new(),
             under_generated: ColumnSet::default(),
             conflicts: Err("it is not an ordinary table"),
+            can_stop_midway: false,
             foreign: None,
         };
         if table.kind != TableKind::Ordinary {
@@ -206,6 +209,12 @@ impl Table {
         let expressions =
             starts.flat_map(|open| &tokens[open..tokens::closing(&tokens, open).unwrap_or(tokens.len())]);
         ColumnSet::of(self.columns_named_in(expressions))
+    }
+
+    /// Why triggers cannot tell which of its rows change, if they cannot.
+    pub(crate) fn blind_spot(&self) -> Option<&'static str> {
+        let stopped = self.can_stop_midway.then_some("its foreign keys cascade into a trigger that can FAIL");
+        self.conflicts.as_ref().err().copied().or(stopped)
     }
 
     pub(crate) fn column(&self, name: &str) -> Option<usize> {

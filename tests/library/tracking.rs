@@ -206,3 +206,45 @@ fn a_double_quoted_string_in_an_index_breaks_no_writer() {
     assert_eq!(work_of(&db, || strict.execute_batch(writes).unwrap()), (1, 0));
     assert_eq!(room.rows(), r"9,it\'s open");
 }
+
+#[test]
+fn a_failure_inside_a_cascade_hides_no_change() {
+    for (bin, trigger) in [
+        ("UNIQUE", "INSERT OR FAIL INTO bin VALUES (old.id)"),
+        ("UNIQUE ON CONFLICT FAIL", "INSERT INTO bin VALUES (old.id)"),
+        ("", "SELECT RAISE(FAIL, 'no') WHERE old.id = 1"),
+    ] {
+        for write in ["DELETE FROM folder WHERE id = 1", "REPLACE INTO folder VALUES (3, 'a')"] {
+            let file = File::with(&format!(
+                "CREATE TABLE folder (id INTEGER PRIMARY KEY, name TEXT UNIQUE);
+                 CREATE TABLE file (id INTEGER PRIMARY KEY, folder INTEGER REFERENCES folder ON DELETE CASCADE);
+                 CREATE TABLE bin (file INTEGER {bin});
+                 CREATE TRIGGER to_bin AFTER DELETE ON file BEGIN {trigger}; END;
+                 INSERT INTO folder VALUES (1, 'a'), (2, 'b'); INSERT INTO file VALUES (1, 1), (2, 2); INSERT INTO bin VALUES (1)"
+            ));
+            let db = follower(&file, false);
+            db.track(&Track::tables(["folder"])).unwrap();
+            let (mut folders, mut feed) =
+                (Recorder::new(&db, "SELECT * FROM folder", ()), db.changes().unwrap());
+            let mut run = |sql: &str| {
+                _ = file.connect().execute_batch(sql);
+                db.sync().unwrap();
+                assert_eq!(
+                    folders.rows(),
+                    text(&db.query("SELECT * FROM folder", ()).unwrap()),
+                    "{trigger}; {sql}"
+                );
+                std::iter::from_fn(|| feed.try_recv().unwrap())
+                    .map(|change| change.kind.as_str())
+                    .collect::<Vec<_>>()
+            };
+            assert_eq!(run("DELETE FROM folder WHERE id = 2"), ["delete"]);
+            let told = run(write);
+            let is_untouched = text(&db.query("SELECT * FROM folder", ()).unwrap()) == "1,a";
+            assert!(
+                is_untouched || told.contains(&"schema") || told.contains(&"delete"),
+                "{trigger}; {write}: {told:?}"
+            );
+        }
+    }
+}

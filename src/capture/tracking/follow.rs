@@ -76,6 +76,9 @@ impl Tracking {
         hints: &mut Changes,
     ) -> Option<()> {
         let table = catalog.table(&self.layouts.get(&entry.layout)?.table)?;
+        if entry.op == op::SCHEMA {
+            hints.touch(&table.name);
+        }
         let Health::Sound(columns) = self.health(&table.name)? else { return None };
         let (changed, values) = (hints.table(&table.name, columns), entry.values.get(..columns.len())?);
         let mut written = ColumnSet::ALL;

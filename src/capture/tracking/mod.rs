@@ -184,7 +184,7 @@ impl Tracking {
             Err(why) => return dormant(why),
         };
         if own.len() != wanted.len() {
-            return Health::Stale("its triggers are gone, as when a table is rebuilt", true);
+            return Health::Stale("its triggers are gone or out of date, as when a table is rebuilt", true);
         }
         let is_in_place = |sql: &String| own.iter().any(|trigger| trigger.sql == *sql);
         // The newest trigger fires first. One that fires before ours can end the chain, or write out of order.
