@@ -29,7 +29,8 @@ impl Feed {
     pub(crate) fn stop(&mut self, session: &Session) -> Result<()> {
         (self.active, self.layouts) = (false, Vec::new());
         self.lift(session)?;
-        let tables = [LOG.entries, LOG.displaced, "_livelite_feed_known", "_livelite_feed_seq", "_livelite_counters"];
+        let tables =
+            [LOG.entries, LOG.displaced, "_livelite_feed_known", "_livelite_feed_seq", "_livelite_counters"];
         Ok(tables
             .iter()
             .try_for_each(|table| session.execute_batch(&format!("DROP TABLE IF EXISTS temp.{table}")))?)

@@ -60,6 +60,10 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         "Old values, also of deleted rows, linger in the log until it is trimmed; --exclude keeps a column out.",
     );
     note("Other programs cannot DROP COLUMN on a tracked table: run `livelite untrack` first.");
+    note(
+        "Alembic, drizzle-kit push and Prisma drop tables that they do not know, and writes then fail until `livelite track` \
+          runs again: have them ignore _livelite_* (see docs/tracking.md).",
+    );
     Ok(())
 }
 
@@ -73,7 +77,9 @@ pub(super) fn untrack(arguments: &UntrackArguments) -> Outcome {
 }
 
 fn print_status(db: &Database) -> Outcome {
-    let rows = db.tracking()?.into_iter().map(|table| {
+    let tables = db.tracking()?;
+    let is_stale = tables.iter().any(|table| table.state == TrackingState::Stale);
+    let rows = tables.into_iter().map(|table| {
         let state = match table.state {
             TrackingState::Tracked => "tracked",
             TrackingState::Stale => "stale",
@@ -86,5 +92,9 @@ fn print_status(db: &Database) -> Outcome {
             Some(table.reason).filter(|reason| !reason.is_empty()).or(without).unwrap_or_default(),
         ]
     });
-    Ok(print_table(["TABLE", "STATE", "NOTE"], rows)?)
+    print_table(["TABLE", "STATE", "NOTE"], rows)?;
+    if is_stale {
+        note("`livelite track` repairs what is stale, and `livelite untrack` removes it.");
+    }
+    Ok(())
 }

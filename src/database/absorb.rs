@@ -147,7 +147,17 @@ impl State {
 
     fn read_schema(&mut self, session: &Session) -> Result<()> {
         self.catalog = Catalog::load(session)?;
-        self.tracking.reload(session, &self.catalog)
+        let before = self.tracking.complaint();
+        self.tracking.reload(session, &self.catalog)?;
+        if let Some(complaint) =
+            self.tracking.complaint().filter(|now| self.read_only && before.as_ref() != Some(now))
+        {
+            tracing::warn!(
+                ?complaint,
+                "`livelite track` on this file repairs its tracking, and `livelite untrack` removes it"
+            );
+        }
+        Ok(())
     }
 
     /// Runs a statement, of which the authorizer has `seen` what it is. If it changes the schema,
@@ -161,7 +171,7 @@ impl State {
         if !seen.schema {
             return Ok(run());
         }
-        let has_logs = self.feed.active || self.catalog.table("_livelite_meta").is_some();
+        let has_logs = self.feed.active || self.tracking.is_stored();
         self.rebuild = true;
         if seen.alter {
             session.as_ourselves(|| self.lift(session).and_then(|()| self.tracking.lift(session)))?;

@@ -9,12 +9,18 @@ use super::engine::{Engine, Locked};
 use super::file::Stamp;
 use super::readers;
 
-const RENEWAL_PAUSE: Duration = Duration::from_secs(1);
+const IDLE_CHECK: Duration = Duration::from_millis(250);
+const RENEWAL_PAUSE: Duration = Duration::from_millis(500);
 
 pub(super) fn run(engine: &Arc<Engine>) {
     let config = engine.shared.lock().config.clone();
-    let mut keeper =
-        Keeper { engine, stamp: None, next_renewal: Instant::now(), notifier: Notifier::default() };
+    let mut keeper = Keeper {
+        engine,
+        stamp: None,
+        next_check: Instant::now(),
+        next_renewal: Instant::now(),
+        notifier: Notifier::default(),
+    };
     let mut next_clock = Instant::now() + config.clock_interval;
     while !engine.closing.load(Relaxed) {
         let now = Instant::now();
@@ -55,6 +61,7 @@ struct Keeper<'a> {
     engine: &'a Arc<Engine>,
     /// The file as it was at the last look, once no further write can leave it looking the same.
     stamp: Option<Stamp>,
+    next_check: Instant,
     next_renewal: Instant,
     notifier: Notifier,
 }
@@ -62,6 +69,13 @@ struct Keeper<'a> {
 impl Keeper<'_> {
     fn tend(&mut self, writer: &mut Locked<'_>, is_idle: bool, has_work: bool, has_listeners: bool) {
         let opener = &self.engine.opener;
+        // Broken tracking fails the application's writes, so it is looked for while nobody subscribes too.
+        let is_check_due =
+            (writer.watch.is_wal || writer.state.tracking.is_stored()) && Instant::now() >= self.next_check;
+        if is_check_due {
+            self.next_check = Instant::now() + IDLE_CHECK;
+        }
+        let is_idle = is_idle && !is_check_due;
         let may_have_moved = opener.path.as_deref().is_some_and(|path| {
             if opener.replica {
                 return !writer.watch.is_applied(path);

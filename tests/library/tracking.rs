@@ -248,3 +248,50 @@ fn a_failure_inside_a_cascade_hides_no_change() {
         }
     }
 }
+
+#[test]
+fn whatever_is_left_of_tracking_is_repaired_with_nobody_subscribed() {
+    let drop_all =
+        ["meta", "tables", "columns", "log", "displaced"].map(|name| format!("DROP TABLE _livelite_{name};"));
+    let rebuild = "CREATE TABLE new (id INTEGER PRIMARY KEY, room, body); DROP TABLE messages; ALTER TABLE new RENAME TO messages; @saved";
+    let others =
+        [&drop_all.concat(), rebuild, "PRAGMA legacy_alter_table = ON; ALTER TABLE messages RENAME TO notes"];
+    for (damage, is_running) in
+        drop_all.iter().map(String::as_str).chain(others).flat_map(|damage| [(damage, true), (damage, false)])
+    {
+        let file = File::with(CHAT);
+        file.open().track(&Track::tables(["messages"]).exclude("messages", "body").log_rows(50)).unwrap();
+        let (observer, running) = (follower(&file, true), is_running.then(|| file.open()));
+        let saved = observer
+            .query("SELECT group_concat(sql, ';') FROM sqlite_master WHERE type = 'trigger'", ())
+            .unwrap();
+        file.outside(&format!(
+            "BEGIN; {}; COMMIT",
+            damage.replace("@saved", &saved[0].get::<String>(0).unwrap())
+        ));
+        let state = || observer.tracking().unwrap().remove(0);
+        assert!(is_running || state().state == TrackingState::Stale, "{damage}");
+
+        let _repairer = running.unwrap_or_else(|| file.open());
+        eventually("it is repaired", || state().state == TrackingState::Tracked);
+        file.outside(&format!("INSERT INTO {} (room, body) VALUES (77, 'secret')", state().table));
+        let log = text(
+            &observer
+                .query("SELECT * FROM _livelite_log, (SELECT log_rows FROM _livelite_meta)", ())
+                .unwrap(),
+        );
+        assert!(log.contains(",77,") && log.ends_with(",50") && !log.contains("secret"), "{damage}: {log}");
+    }
+}
+
+#[test]
+fn triggers_that_are_put_back_after_a_renewal_are_removed() {
+    let file = File::with(CHAT);
+    let db = file.open();
+    db.track(&Track::tables(["messages"])).unwrap();
+    let saved =
+        db.query("SELECT group_concat(sql, ';') FROM sqlite_master WHERE type = 'trigger'", ()).unwrap();
+    db.execute("ALTER TABLE messages DROP COLUMN body", ()).unwrap();
+    file.outside(&format!("BEGIN; {}; COMMIT", saved[0].get::<String>(0).unwrap()));
+    eventually("writes work again", || file.connect().execute_batch("DELETE FROM messages").is_ok());
+}

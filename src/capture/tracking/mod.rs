@@ -4,6 +4,7 @@
 //! written out anew and compared with those that it has. `docs/tracking.md` gives the format.
 
 mod follow;
+mod salvage;
 mod store;
 
 use std::collections::BTreeMap;
@@ -13,7 +14,7 @@ use ahash::HashMap;
 
 use super::log::{Layout, Log, NOW, op};
 use crate::error::{Error, Result};
-use crate::sqlite::{Catalog, Session, Table, TableKind};
+use crate::sqlite::{Catalog, Session, Table, TableKind, Trigger};
 use crate::syntax::tokens;
 use crate::value::Header;
 
@@ -115,22 +116,31 @@ pub(crate) struct Tracking {
     layouts: HashMap<i64, Layout>,
     /// The number and the time of the last entry seen.
     cursor: Option<(i64, f64)>,
+    /// Whether some of our objects are in the file, and not all of our tables.
+    is_damaged: bool,
+    /// Whether there are triggers of no layout in use, as when a rebuild has put back those that it saved.
+    has_strays: bool,
 }
 
 impl Tracking {
     /// Reads what is stored, and judges it against the schema.
     pub(crate) fn reload(&mut self, session: &Session, catalog: &Catalog) -> Result<()> {
-        *self = Self { cursor: self.cursor, ..Self::default() };
-        if catalog.table("_livelite_meta").is_none() {
-            return Ok(());
-        }
-        let format = session.integer("SELECT coalesce(max(format), 0) FROM main._livelite_meta")?;
+        let before = std::mem::replace(self, Self { cursor: self.cursor, ..Self::default() });
+        let has = |name: &&str| catalog.table(name).is_some();
+        let format = match has(&"_livelite_meta") {
+            true => session.integer("SELECT coalesce(max(format), 0) FROM main._livelite_meta")?,
+            false => 0,
+        };
         if format > FORMAT {
             self.stored = Some((format, 0));
-        } else if format == FORMAT && store::TABLES.iter().all(|name| catalog.table(name).is_some()) {
+        } else if format == FORMAT && store::TABLES.iter().all(has) {
             self.stored =
                 Some((format, session.integer("SELECT log_rows FROM main._livelite_meta")?.cast_unsigned()));
             self.load_tables(session, catalog)?;
+            self.has_strays = catalog.triggers.iter().any(|trigger| self.is_stray(trigger));
+        } else {
+            self.tables = salvage::tables(catalog, &before.tables);
+            self.is_damaged = !self.tables.is_empty() || store::TABLES.iter().any(has);
         }
         Ok(())
     }
@@ -164,8 +174,7 @@ impl Tracking {
 
     fn judge(&self, registered: &Registered, catalog: &Catalog) -> Health {
         let prefix = trigger_name(registered.layout, "");
-        let is_own =
-            |trigger: &&crate::sqlite::Trigger| !trigger.temporary && trigger.name.starts_with(&prefix);
+        let is_own = |trigger: &&Trigger| !trigger.temporary && trigger.name.starts_with(&prefix);
         let own: Vec<_> = catalog.triggers.iter().filter(is_own).collect();
         if own.iter().any(|trigger| !trigger.table.eq_ignore_ascii_case(&registered.name)) {
             return Health::Stale("it was renamed", true);
@@ -269,7 +278,23 @@ impl Tracking {
     }
 
     pub(crate) fn is_stale(&self) -> bool {
-        self.tables.values().any(|table| matches!(table.health, Health::Stale(..)))
+        self.complaint().is_some()
+    }
+
+    /// What needs renewing, if anything does.
+    pub(crate) fn complaint(&self) -> Option<String> {
+        let of_table = |table: &Registered| match table.health {
+            Health::Stale(why, _) => Some(format!("the tracking of {} is stale: {why}", table.name)),
+            _ => None,
+        };
+        let leftovers =
+            (self.is_damaged || self.has_strays).then(|| "the file holds leftovers of tracking".into());
+        self.tables.values().find_map(of_table).or(leftovers)
+    }
+
+    /// Whether anything of ours is in the file.
+    pub(crate) fn is_stored(&self) -> bool {
+        self.stored.is_some() || self.is_damaged
     }
 
     /// The tables that should be in the log, and whose changes may be missing from it.
@@ -285,13 +310,35 @@ impl Tracking {
         })
     }
 
+    /// Whether it is a trigger of ours that belongs to no layout in use.
+    fn is_stray(&self, trigger: &Trigger) -> bool {
+        salvage::layout_of(trigger)
+            .is_some_and(|layout| self.tables.values().all(|table| table.layout != layout))
+    }
+
     pub(crate) fn status(&self, catalog: &Catalog, table: &Table) -> TableTracking {
         let registered = self.tables.get(&table.name.to_ascii_lowercase());
+        let is_on_it = |trigger: &Trigger| trigger.table.eq_ignore_ascii_case(&table.name);
         let (state, reason) = match (registered.map(|table| &table.health), self.check_format()) {
             (_, Err(newer)) => (TrackingState::Untracked, newer.to_string()),
+            _ if self.has_strays
+                && catalog.triggers.iter().any(|trigger| is_on_it(trigger) && self.is_stray(trigger)) =>
+            {
+                (
+                    TrackingState::Stale,
+                    "it has outdated triggers of livelite's, which can fail its writes".into(),
+                )
+            }
             (Some(Health::Sound(_)), _) => (TrackingState::Tracked, String::new()),
             (Some(Health::Stale(why, _)), _) => (TrackingState::Stale, (*why).into()),
             (Some(Health::Dormant(why)), _) => (TrackingState::Untracked, (*why).into()),
+            _ if catalog
+                .triggers
+                .iter()
+                .any(|trigger| is_on_it(trigger) && salvage::layout_of(trigger).is_some()) =>
+            {
+                (TrackingState::Stale, "it was renamed, which can fail its writes".into())
+            }
             _ if table.kind == TableKind::Virtual => {
                 (TrackingState::Untracked, "a virtual table cannot have triggers".into())
             }

@@ -3,7 +3,9 @@
 
 use std::time::SystemTime;
 
-use super::{DEFAULT_LOG_ROWS, FORMAT, Health, LOG, NOW, Registered, Track, Tracking, op, trigger_name};
+use super::{
+    DEFAULT_LOG_ROWS, FORMAT, Health, LOG, NOW, Registered, Track, Tracking, op, salvage, trigger_name,
+};
 use crate::error::{Error, Result};
 use crate::sqlite::{Catalog, Session, Table, TableKind, Trigger, is_internal, quote};
 
@@ -82,7 +84,7 @@ impl Tracking {
         } else if wanted.is_empty() {
             return Ok(());
         } else if !self.has_log() {
-            self.create(session, catalog)?;
+            self.create(session, catalog, DEFAULT_LOG_ROWS)?;
         }
         if let Some(rows) = what.log_rows.filter(|&rows| self.stored != Some((FORMAT, rows))) {
             session.execute("UPDATE main._livelite_meta SET log_rows = ?", [rows.cast_signed()])?;
@@ -96,7 +98,7 @@ impl Tracking {
         self.renew(session, catalog, false)
     }
 
-    fn create(&mut self, session: &Session, catalog: &Catalog) -> Result<()> {
+    fn create(&mut self, session: &Session, catalog: &Catalog, log_rows: u64) -> Result<()> {
         remove_all(session, catalog)?;
         LOG.make_room(session, 1)?;
         // Numbers start from the clock, so that one from an earlier log is not taken for one of this.
@@ -105,11 +107,11 @@ impl Tracking {
             "CREATE TABLE main._livelite_meta (format, log_rows, origin);
              CREATE TABLE main._livelite_tables (layout INTEGER PRIMARY KEY, name, definition, active);
              CREATE TABLE main._livelite_columns (layout, position, name, logged, PRIMARY KEY (layout, position)) WITHOUT ROWID;
-             INSERT INTO main._livelite_meta VALUES ({FORMAT}, {DEFAULT_LOG_ROWS}, {origin});
+             INSERT INTO main._livelite_meta VALUES ({FORMAT}, {log_rows}, {origin});
              INSERT INTO main._livelite_log (seq, time, layout, op) VALUES ({origin}, {NOW}, 0, {})",
             op::NOTHING
         ))?;
-        self.stored = Some((FORMAT, DEFAULT_LOG_ROWS));
+        self.stored = Some((FORMAT, log_rows));
         Ok(())
     }
 
@@ -170,9 +172,16 @@ impl Tracking {
     }
 
     /// Renews what is stale. With `seamless`, no row has changed since it became so.
-    pub(crate) fn renew(&self, session: &Session, catalog: &Catalog, seamless: bool) -> Result<()> {
+    pub(crate) fn renew(&mut self, session: &Session, catalog: &Catalog, seamless: bool) -> Result<()> {
         if !self.is_stale() {
             return Ok(());
+        } else if self.is_damaged && self.tables.is_empty() {
+            return remove_all(session, catalog);
+        } else if self.is_damaged {
+            self.create(session, catalog, salvage::log_rows(catalog))?;
+        }
+        for stray in catalog.triggers.iter().filter(|trigger| self.is_stray(trigger)) {
+            session.execute_batch(&format!("DROP TRIGGER IF EXISTS main.{}", quote(&stray.name)))?;
         }
         let mut renewed: Vec<(String, &Registered, bool)> = Vec::new();
         for table in self.tables.values() {
