@@ -86,7 +86,7 @@ paths:
   /healthz:
     get:
       summary: Health, and a replica's position
-      responses: { "200": { description: The database can be read }, "503": { description: "It cannot, or the server is closing" } }
+      responses: { "200": { description: The database can be read }, "503": { description: "It cannot, a replica is incomplete, or the server is closing" } }
   /:
     get: { summary: The console, responses: { "200": { description: Its page } } }
 components:
