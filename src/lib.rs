@@ -36,7 +36,9 @@
 mod capture;
 #[cfg(feature = "cli")]
 mod cli;
+mod config;
 mod database;
+mod defer;
 mod delta;
 mod error;
 mod manager;

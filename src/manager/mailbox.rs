@@ -9,8 +9,8 @@ use parking_lot::{Condvar, Mutex};
 
 use super::SubscriptionId;
 use super::feed::Backlog;
-use super::wake::{Callback, call_when_free};
 use crate::capture::Change;
+use crate::defer::{Callback, call_when_free};
 use crate::delta::{ResultHash, Rows, Update};
 use crate::error::Error;
 

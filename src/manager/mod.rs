@@ -4,7 +4,6 @@
 //! brings them up to date, `members` keeps connections and subscriptions, `delivery` turns results
 //! into updates, and `rounds` lends slow queries to readers. The other files are the public handles.
 
-mod config;
 mod delivery;
 mod feed;
 mod handle;
@@ -18,11 +17,11 @@ mod shared;
 mod status;
 mod subscriber;
 mod subscription;
-mod wake;
 
 use std::sync::Arc;
 
-pub use config::{Config, Limits};
+pub use crate::config::{Config, Limits};
+pub(crate) use crate::defer::Hold;
 pub use feed::{ChangeFeed, ChangeFilter};
 pub use handle::SubscriptionHandle;
 #[cfg(feature = "server")]
@@ -34,7 +33,6 @@ pub(crate) use shared::{Host, Registry, Shared, Workbench};
 pub use status::{Listing, Metrics, Page, Status, SubscriptionInfo};
 pub use subscriber::{Event, Subscriber};
 pub use subscription::Subscription;
-pub(crate) use wake::Hold;
 
 use crate::delta::Selective;
 use crate::error::Result;

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-pub(super) type Callback = Arc<dyn Fn() + Send + Sync>;
+pub(crate) type Callback = Arc<dyn Fn() + Send + Sync>;
 
 thread_local! {
     static HOLDS: Cell<u32> = const { Cell::new(0) };
@@ -38,7 +38,7 @@ impl Drop for Hold {
     }
 }
 
-pub(super) fn call_when_free(callback: Callback) {
+pub(crate) fn call_when_free(callback: Callback) {
     let _hold = Hold::new();
     ANY_WAITING.set(WAITING.try_with(|waiting| waiting.borrow_mut().push(callback)).is_ok());
 }

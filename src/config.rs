@@ -110,7 +110,7 @@ impl Default for Config {
 }
 
 impl Config {
-    pub(super) fn budget(&self) -> Budget {
+    pub(crate) fn budget(&self) -> Budget {
         Budget { steps: self.slow_steps, time: self.slow_time }
     }
 }
