@@ -92,6 +92,13 @@ codes! {
     Internal = "internal",
 }
 
+impl ErrorCode {
+    /// See [`Error::is_passing`].
+    pub(crate) fn is_passing(self) -> bool {
+        matches!(self, Self::Busy | Self::Internal)
+    }
+}
+
 impl fmt::Display for ErrorCode {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.as_str())
@@ -133,7 +140,7 @@ impl Error {
 
     /// Whether the system is at fault and not the query, so that the same run may work later.
     pub(crate) fn is_passing(&self) -> bool {
-        matches!(self.code, ErrorCode::Busy | ErrorCode::Internal)
+        self.code.is_passing()
     }
 
     fn from_sqlite(failure: ffi::Error, message: &str) -> Self {

@@ -36,15 +36,18 @@
 mod capture;
 #[cfg(feature = "cli")]
 mod cli;
+mod clock;
 mod config;
 mod database;
 mod defer;
+mod delivery;
 mod delta;
+mod engine;
 mod error;
-mod manager;
 mod plan;
 #[cfg(any(feature = "server", feature = "remote"))]
 mod protocol;
+mod queries;
 mod refresh;
 #[cfg(feature = "remote")]
 pub mod remote;
@@ -59,13 +62,15 @@ pub use capture::{Change, ChangeKind, TableTracking, Track, TrackingState};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub use cli::run as run_command;
-pub use database::{Builder, Committed, Database, Executed, ReplicaPosition, Transaction};
-pub use delta::{Operation, Replica, ResultHash, Rows, RowsIter, Selective, Update};
-pub use error::{Error, ErrorCode, Result};
-pub use manager::{
-    ChangeFeed, ChangeFilter, Config, ConnectionId, Event, Limits, Listing, Metrics, Page, Query, Status,
-    Subscriber, Subscription, SubscriptionHandle, SubscriptionId, SubscriptionInfo, SubscriptionManager,
+pub use config::{Config, Limits};
+pub use database::{
+    Builder, ChangeFeed, Committed, Database, Event, Executed, ReplicaPosition, Subscriber, Subscription,
+    SubscriptionHandle, SubscriptionManager, Transaction,
 };
+pub use delivery::{ChangeFilter, ConnectionId, SubscriptionId};
+pub use delta::{Operation, Replica, ResultHash, Rows, RowsIter, Selective, Update};
+pub use engine::{Listing, Metrics, Page, Query, Status, SubscriptionInfo};
+pub use error::{Error, ErrorCode, Result};
 pub use plan::{Explanation, Strategy};
 pub use rusqlite;
 pub use value::{ColumnIndex, IntoParams, Params, Row, Value};

@@ -23,6 +23,13 @@ pub struct Change {
     pub after: Option<Row>,
 }
 
+impl Change {
+    /// The bytes that its rows count for in limits.
+    pub(crate) fn size(&self) -> usize {
+        self.before.iter().chain(&self.after).map(Row::size).sum()
+    }
+}
+
 /// What a [`Change`] did.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

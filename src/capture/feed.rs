@@ -3,9 +3,10 @@
 
 use std::sync::Arc;
 
+use super::change::{Change, ChangeKind};
 use super::log::{Decoder, Layout, Log, NOW, op};
+use super::tracking::Tracking;
 use super::triggers::drop_temporary;
-use super::{Change, ChangeKind, Tracking};
 use crate::error::Result;
 use crate::sqlite::{Catalog, Session, TableKind};
 
@@ -22,13 +23,13 @@ pub(crate) struct Feed {
 }
 
 impl Feed {
-    pub(crate) fn lift(&self, session: &Session) -> Result<()> {
+    pub(crate) fn drop_triggers(&self, session: &Session) -> Result<()> {
         drop_temporary(session, NAME_PREFIX)
     }
 
     pub(crate) fn stop(&mut self, session: &Session) -> Result<()> {
         (self.active, self.layouts) = (false, Vec::new());
-        self.lift(session)?;
+        self.drop_triggers(session)?;
         let tables =
             [LOG.entries, LOG.displaced, "_livelite_feed_known", "_livelite_feed_seq", "_livelite_counters"];
         Ok(tables
@@ -45,7 +46,7 @@ impl Feed {
         tracking: &Tracking,
         writing: bool,
     ) -> Result<()> {
-        self.lift(session)?;
+        self.drop_triggers(session)?;
         let untracked =
             catalog.tables().filter(|table| table.kind == TableKind::Ordinary && !tracking.logs(&table.name));
         let untracked: Vec<_> = untracked.filter(|_| !session.is_readonly("main").unwrap_or(true)).collect();

@@ -32,7 +32,7 @@ impl<'a> Image<'a> {
 }
 
 #[derive(Debug)]
-pub(crate) struct TableChanges {
+pub(crate) struct TableHints {
     pub(crate) table: Arc<str>,
     /// Any row may have changed.
     pub(crate) whole: bool,
@@ -43,7 +43,7 @@ pub(crate) struct TableChanges {
     written: Vec<ColumnSet>,
 }
 
-impl TableChanges {
+impl TableHints {
     /// The images of rows that came, went, or had one of `columns` written.
     pub(crate) fn images(&self, columns: ColumnSet) -> impl Iterator<Item = Image<'_>> {
         let images = self.values.chunks_exact(self.columns.len().max(1)).zip(&self.written);
@@ -74,10 +74,10 @@ impl TableChanges {
 
 /// The hints of one commit, or of several taken up together.
 #[derive(Debug, Default)]
-pub(crate) struct Changes(Vec<TableChanges>);
+pub(crate) struct Hints(Vec<TableHints>);
 
-impl Changes {
-    pub(crate) fn of(&self, table: &str) -> Option<&TableChanges> {
+impl Hints {
+    pub(crate) fn of(&self, table: &str) -> Option<&TableHints> {
         self.0.iter().find(|changed| *changed.table == *table)
     }
 
@@ -90,17 +90,11 @@ impl Changes {
     }
 
     /// Where to put images of these columns.
-    pub(crate) fn table(&mut self, table: &Arc<str>, columns: &Arc<[usize]>) -> &mut TableChanges {
-        let is_it = |changed: &TableChanges| Arc::ptr_eq(&changed.table, table) || changed.table == *table;
+    pub(crate) fn table(&mut self, table: &Arc<str>, columns: &Arc<[usize]>) -> &mut TableHints {
+        let is_it = |changed: &TableHints| Arc::ptr_eq(&changed.table, table) || changed.table == *table;
         let at = self.0.iter().rposition(is_it).unwrap_or_else(|| {
             let (table, columns) = (table.clone(), columns.clone());
-            self.0.push(TableChanges {
-                table,
-                columns,
-                whole: false,
-                values: Vec::new(),
-                written: Vec::new(),
-            });
+            self.0.push(TableHints { table, columns, whole: false, values: Vec::new(), written: Vec::new() });
             self.0.len() - 1
         });
         if !Arc::ptr_eq(&self.0[at].columns, columns) && self.0[at].columns != *columns {

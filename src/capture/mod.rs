@@ -9,13 +9,14 @@ mod feed;
 mod hints;
 mod log;
 mod shadows;
+mod state;
 mod sweep;
 mod tracking;
 mod triggers;
 
 pub use change::{Change, ChangeKind};
-pub(crate) use feed::Feed;
-pub(crate) use hints::{Changes, Image};
+pub(crate) use hints::{Hints, Image};
+pub(crate) use state::{Capture, FeedNews, Unpublished};
 pub(crate) use tracking::Tracking;
 pub use tracking::{TableTracking, Track, TrackingState};
-pub(crate) use triggers::{Need, Triggers};
+pub(crate) use triggers::Need;

@@ -9,7 +9,7 @@ use rusqlite::functions::{Context, FunctionFlags};
 use rusqlite::types::Null;
 use slab::Slab;
 
-use super::Changes;
+use super::Hints;
 use super::shadows::Shadows;
 use super::sweep::Sweep;
 use crate::error::Result;
@@ -68,7 +68,7 @@ struct Slot {
 #[derive(Debug, Default)]
 struct Inbox {
     slots: Slab<Slot>,
-    changes: Changes,
+    changes: Hints,
 }
 
 #[derive(Debug, Default)]
@@ -98,7 +98,7 @@ impl Triggers {
         self.shadows.set_hook(session, false)
     }
 
-    pub(crate) fn take(&self, session: &Session) -> Changes {
+    pub(crate) fn take(&self, session: &Session) -> Hints {
         self.collect_shadows(session);
         std::mem::take(&mut self.inbox.lock().changes)
     }
@@ -206,7 +206,7 @@ impl Triggers {
     }
 
     /// Drops every trigger, whatever rollbacks and schema changes have done to them.
-    pub(crate) fn lift(&mut self, session: &Session) -> Result<()> {
+    pub(crate) fn drop_all(&mut self, session: &Session) -> Result<()> {
         self.installed.clear();
         self.inbox.lock().slots.clear();
         drop_temporary(session, NAME_PREFIX)

@@ -1,19 +1,17 @@
-//! Settings, and opening connections with them.
+//! Opening a database, and its settings.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::Connection;
 
-use super::{Database, Engine, Owner};
+use super::api::Database;
+use super::opener::Opener;
+use crate::config::{Config, Limits};
 use crate::delta::Selective;
-use crate::error::{Error, ErrorCode, Result};
-use crate::manager::{Config, Limits};
-use crate::sqlite::Session;
+use crate::error::{Error, Result};
 use crate::value::Value;
-
-type Setup = Arc<dyn Fn(&Connection) -> rusqlite::Result<()> + Send + Sync>;
 
 /// Opens a [`Database`] with other settings than the defaults, which are `foreign_keys = ON`, a
 /// busy timeout of 5 s, and in WAL mode `synchronous = NORMAL`.
@@ -38,16 +36,27 @@ pub struct Builder {
     opener: Opener,
 }
 
-#[derive(Clone, Default)]
-pub(super) struct Opener {
-    /// None in memory.
-    pub(super) path: Option<PathBuf>,
-    pub(super) read_only: bool,
-    pub(super) replica: bool,
-    must_exist: bool,
-    busy_timeout: Option<Duration>,
-    pragmas: Vec<(String, Value)>,
-    setups: Vec<Setup>,
+impl Database {
+    /// Opens a file, or creates it in WAL mode. An existing file keeps its journal mode.
+    ///
+    /// # Errors
+    /// If the file cannot be opened, or is no database.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::builder().open(path)
+    }
+
+    /// Opens a new database in memory.
+    ///
+    /// # Errors
+    /// If the system is out of memory or threads.
+    pub fn open_in_memory() -> Result<Self> {
+        Self::builder().open_in_memory()
+    }
+
+    /// Opens with other settings than the defaults.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
 }
 
 impl Builder {
@@ -163,70 +172,8 @@ impl Builder {
     fn finish(mut self) -> Result<Database> {
         self.config.selective.check()?;
         self.opener.read_only |= self.opener.replica;
-        Ok(Database(Arc::new(Owner(Engine::start(self.config, self.opener)?))))
+        Database::start(self.config, self.opener)
     }
-}
-
-impl Opener {
-    /// With `may_create`, a missing file is created if the settings allow that.
-    pub(super) fn open(&self, read_only: bool, may_create: bool) -> Result<Session> {
-        let mut flags = OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        flags |= if read_only { OpenFlags::SQLITE_OPEN_READ_ONLY } else { OpenFlags::SQLITE_OPEN_READ_WRITE };
-        let (connection, is_new) = match self.path.as_deref().map(|path| (path, path.metadata())) {
-            None => (Connection::open_in_memory_with_flags(flags)?, false),
-            Some((_, Ok(found))) if found.is_dir() => return Err(Error::bad_request("it is a directory")),
-            Some((path, Ok(found))) => {
-                (Connection::open_with_flags(path, flags)?, found.len() == 0 && may_create && !read_only)
-            }
-            Some((path, Err(_))) if may_create && !read_only && !self.must_exist => {
-                (Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_CREATE)?, true)
-            }
-            Some((_, Err(error))) if error.kind() == std::io::ErrorKind::NotFound => {
-                return Err(Error::new(ErrorCode::NotFound, "there is no such file"));
-            }
-            Some((_, Err(error))) => return Err(Error::new(ErrorCode::Internal, error.to_string())),
-        };
-        connection.busy_timeout(
-            self.busy_timeout.unwrap_or(Duration::from_secs(5)).min(Duration::from_secs(86_400)),
-        )?;
-        connection.pragma_update(None, "foreign_keys", true)?;
-        let is_set = |name: &str| self.pragmas.iter().any(|(own, _)| own.eq_ignore_ascii_case(name));
-        for (name, value) in &self.pragmas {
-            match connection.pragma_update(None, name, value.as_param()) {
-                // What is stored in the file is for the writer to set.
-                Err(error)
-                    if read_only && error.sqlite_error_code() == Some(rusqlite::ErrorCode::ReadOnly) => {}
-                outcome => outcome?,
-            }
-        }
-        if is_new && !is_set("journal_mode") {
-            connection.pragma_update(None, "journal_mode", "WAL")?;
-        }
-        if !read_only && is_wal(&connection)? {
-            for (name, value) in [("synchronous", 1), ("journal_size_limit", 16 << 20)] {
-                if !is_set(name) {
-                    connection.pragma_update(None, name, value)?;
-                }
-            }
-        }
-        self.setups.iter().try_for_each(|setup| setup(&connection))?;
-        Session::new(connection)
-    }
-
-    /// An empty database in memory, with as much of the schema as SQLite can create there.
-    #[cfg(feature = "server")]
-    pub(super) fn copy_schema(&self, from: &Session) -> Result<Session> {
-        let copy = Self { path: None, ..self.clone() }.open(false, false)?;
-        let objects = "SELECT sql FROM main.sqlite_master WHERE sql NOTNULL ORDER BY rootpage > 0, rowid";
-        let objects = from.rows(objects, [])?;
-        // Virtual tables come first, since they create their own storage. Triggers need a second pass.
-        objects.iter().chain(&objects).for_each(|object| _ = copy.execute(&object[0].to_string(), ()));
-        Ok(copy)
-    }
-}
-
-pub(super) fn is_wal(connection: &Connection) -> Result<bool> {
-    Ok(connection.query_row("PRAGMA main.journal_mode", (), |row| row.get::<_, String>(0))? == "wal")
 }
 
 impl std::fmt::Debug for Builder {

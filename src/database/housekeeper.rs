@@ -1,64 +1,42 @@
-//! The database's own thread. It looks for other processes' commits, ends coalescing windows,
-//! reruns what is on a timer, starts workers for slow queries, and drops unneeded triggers.
+//! The database's own thread. It looks for other processes' commits, tells the engine when time has
+//! passed, starts workers, renews stale tracking, and drops the triggers that nobody needs.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::engine::{Engine, Locked};
 use super::file::Stamp;
-use super::readers;
+use super::notifier::Notifier;
+use super::shared::Shared;
+use super::workers;
+use super::writing::WriterGuard;
+use crate::error::{ErrorCode, Result};
 
+/// Broken tracking fails the application's writes, so it is looked for this often while nobody subscribes.
 const IDLE_CHECK: Duration = Duration::from_millis(250);
 const RENEWAL_PAUSE: Duration = Duration::from_millis(500);
+/// Whoever holds the writer for longer than this has looked, and keeps other writers out.
+const WRITER_PATIENCE: Duration = Duration::from_millis(20);
 
-pub(super) fn run(engine: &Arc<Engine>) {
-    let config = engine.shared.lock().config.clone();
-    let mut keeper = Keeper {
-        engine,
+pub(super) fn run(shared: &Arc<Shared>) {
+    let now = Instant::now();
+    let mut keeper = Housekeeper {
+        shared,
         stamp: None,
-        next_check: Instant::now(),
-        next_renewal: Instant::now(),
+        next_check: now,
+        next_renewal: now,
         notifier: Notifier::default(),
     };
-    let mut next_clock = Instant::now() + config.clock_interval;
-    while !engine.closing.load(Relaxed) {
-        let now = Instant::now();
-        let mut registry = engine.shared.lock();
-        let is_clock_due = now >= next_clock;
-        if is_clock_due {
-            next_clock = now + config.clock_interval;
+    while !shared.is_closing.load(Relaxed) {
+        match keeper.round() {
+            Ok(next) => shared.bell.wait_until(next),
+            Err(_) => return,
         }
-        registry.mark_timed(now, is_clock_due);
-        let next_timer = registry.close_windows(now);
-        let (is_idle, has_work, wants_round) =
-            (registry.is_idle(), registry.has_dirty() || registry.needs_shrank, registry.wants_round);
-        let has_listeners = registry.has_listeners();
-        drop(registry);
-
-        let workers = &engine.readers.workers;
-        if wants_round && workers.load(Relaxed) < engine.readers.most_workers() {
-            workers.fetch_add(1, Relaxed);
-            if let Err(error) = engine.spawn("livelite-reader", readers::work) {
-                workers.fetch_sub(1, Relaxed);
-                tracing::error!(%error, "slow queries have to wait");
-            }
-        }
-        // Whoever holds the writer for longer than this has looked, and keeps other writers out.
-        if let Some(mut writer) = engine.try_lock_for(config.poll_interval.min(Duration::from_millis(20))) {
-            keeper.tend(&mut writer, is_idle, has_work, has_listeners);
-        }
-        let next_poll = keeper
-            .notifier
-            .echo()
-            .map_or(now + config.poll_interval, |echo| Instant::now() + echo)
-            .min(next_clock);
-        engine.shared.bell.wait_until(next_timer.map_or(next_poll, |timer| timer.min(next_poll)));
     }
 }
 
-struct Keeper<'a> {
-    engine: &'a Arc<Engine>,
+struct Housekeeper<'a> {
+    shared: &'a Arc<Shared>,
     /// The file as it was at the last look, once no further write can leave it looking the same.
     stamp: Option<Stamp>,
     next_check: Instant,
@@ -66,69 +44,64 @@ struct Keeper<'a> {
     notifier: Notifier,
 }
 
-impl Keeper<'_> {
-    fn tend(&mut self, writer: &mut Locked<'_>, is_idle: bool, has_work: bool, has_listeners: bool) {
-        let opener = &self.engine.opener;
-        // Broken tracking fails the application's writes, so it is looked for while nobody subscribes too.
-        let is_check_due =
-            (writer.watch.is_wal || writer.state.tracking.is_stored()) && Instant::now() >= self.next_check;
-        if is_check_due {
+impl Housekeeper<'_> {
+    /// Does what is due, and returns when to come back.
+    fn round(&mut self) -> Result<Instant> {
+        let (shared, started) = (self.shared, Instant::now());
+        let mut engine = shared.engine()?;
+        engine.tick();
+        let (has_batch, next_tick) = (engine.has_batch(), engine.next_tick());
+        drop(engine);
+        if has_batch {
+            workers::start(shared);
+        }
+        if let Some(writer) = shared.writer_within(shared.config.poll_interval.min(WRITER_PATIENCE)) {
+            self.tend(&mut writer?)?;
+        }
+        let next_poll =
+            self.notifier.echo().map_or(started + shared.config.poll_interval, |echo| Instant::now() + echo);
+        Ok(next_poll.min(next_tick))
+    }
+
+    fn tend(&mut self, writer: &mut WriterGuard<'_>) -> Result<()> {
+        let engine = self.shared.engine()?;
+        let has_work =
+            engine.queries.has_marked() || engine.can_tidy(&writer.capture) || writer.capture.has_news();
+        let (is_idle, version) = (engine.delivery.is_idle(), engine.version);
+        drop(engine);
+        if (self.may_have_moved(writer, is_idle) || has_work)
+            && let Err(error) = writer.look(|session, capture, engine| engine.tidy(session, capture))
+        {
+            tracing::debug!(%error, "a look at the database failed");
+            writer.capture.is_in_doubt |= error.code() != ErrorCode::Busy;
+            self.stamp = None;
+        }
+        self.notifier.follow(self.shared, self.shared.version.load(Relaxed) != version);
+        if writer.capture.tracking.is_stale() && Instant::now() >= self.next_renewal {
+            writer.renew_tracking();
+            let pause = if writer.capture.tracking.is_stale() { RENEWAL_PAUSE } else { Duration::ZERO };
+            self.next_renewal = Instant::now() + pause;
+        }
+        Ok(())
+    }
+
+    /// Whether it is time to look for a commit by another process.
+    fn may_have_moved(&mut self, writer: &WriterGuard<'_>, is_idle: bool) -> bool {
+        let Some(path) = &self.shared.opener.path else { return false };
+        if self.shared.opener.replica {
+            return !writer.watch.is_replica_current(path);
+        } else if is_idle {
+            if Instant::now() < self.next_check || !writer.is_wal && !writer.capture.tracking.is_stored() {
+                return false;
+            }
             self.next_check = Instant::now() + IDLE_CHECK;
         }
-        let is_idle = is_idle && !is_check_due;
-        let may_have_moved = opener.path.as_deref().is_some_and(|path| {
-            if opener.replica {
-                return !writer.watch.is_applied(path);
-            } else if writer.watch.is_wal {
-                return !is_idle;
-            }
-            // Outside WAL mode a look takes a lock, which can fail another program's write.
-            let stamp = Stamp::of(path);
-            !is_idle
-                && (std::mem::replace(&mut self.stamp, stamp.filter(|stamp| stamp.is_settled())) != stamp
-                    || stamp.is_none())
-        });
-        let version = self.engine.shared.version.load(Relaxed);
-        let feed_is_unheard = writer.state.feed.active && !has_listeners;
-        if may_have_moved || has_work || feed_is_unheard || writer.state.rebuild {
-            let tidied = writer.look(|bench| {
-                if std::mem::take(&mut bench.registry.needs_shrank) {
-                    bench.triggers.watch(bench.session, bench.registry.needs(), true)?;
-                }
-                if bench.feed.active && !bench.registry.has_listeners() {
-                    bench.feed.stop(bench.session)
-                } else {
-                    Ok(())
-                }
-            });
-            if let Err(error) = tidied {
-                tracing::debug!(%error, "a look at the database failed");
-                writer.state.rebuild |= error.code() != crate::ErrorCode::Busy;
-                self.stamp = None;
-            }
+        if writer.is_wal {
+            return true;
         }
-        self.notifier.follow(self.engine, self.engine.shared.version.load(Relaxed) != version);
-        if writer.state.tracking.is_stale() && Instant::now() >= self.next_renewal {
-            writer.renew_tracking();
-            self.next_renewal = Instant::now()
-                + if writer.state.tracking.is_stale() { RENEWAL_PAUSE } else { Duration::ZERO };
-        }
+        // Outside WAL mode a look takes a lock, which can fail another program's write.
+        let stamp = Stamp::of(path);
+        std::mem::replace(&mut self.stamp, stamp.filter(|stamp| stamp.is_settled())) != stamp
+            || stamp.is_none()
     }
 }
-
-/// Without the feature `notify`, polling is all there is.
-#[cfg(not(feature = "notify"))]
-#[derive(Default)]
-struct Notifier {}
-
-#[cfg(not(feature = "notify"))]
-impl Notifier {
-    fn follow(&mut self, _: &Arc<Engine>, _: bool) {}
-
-    fn echo(&self) -> Option<Duration> {
-        None
-    }
-}
-
-#[cfg(feature = "notify")]
-use super::notifier::Notifier;

@@ -6,10 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use notify::{RecommendedWatcher, RecursiveMode, Watcher};
-
-use super::engine::Engine;
-use super::file::sibling;
+use super::shared::Shared;
 
 const QUIET_FOR: Duration = Duration::from_secs(60);
 /// The WAL is written before the commit shows in shared memory, and that is not reported.
@@ -19,19 +16,19 @@ const ECHOES: [Duration; 3] =
 #[derive(Default)]
 pub(super) struct Notifier {
     /// It holds no watcher where the platform refused one.
-    watching: Option<(Option<RecommendedWatcher>, Instant)>,
+    watching: Option<(Option<Box<dyn Send>>, Instant)>,
     reported: Arc<std::sync::atomic::AtomicBool>,
     echo: usize,
 }
 
 impl Notifier {
     /// To be called after each look, with whether it found a commit.
-    pub(super) fn follow(&mut self, engine: &Arc<Engine>, moved: bool) {
+    pub(super) fn follow(&mut self, shared: &Shared, moved: bool) {
         match &mut self.watching {
-            Some((_, last)) if moved || engine.opener.read_only => *last = Instant::now(),
+            Some((_, last)) if moved || shared.opener.read_only => *last = Instant::now(),
             Some((_, last)) if last.elapsed() > QUIET_FOR => self.watching = None,
-            None if moved || engine.opener.read_only => {
-                self.watching = Some((self.watch(engine), Instant::now()))
+            None if moved || shared.opener.read_only => {
+                self.watching = Some((self.watch(shared), Instant::now()))
             }
             _ => {}
         }
@@ -44,19 +41,28 @@ impl Notifier {
         ECHOES.get(ECHOES.len() - self.echo).copied()
     }
 
-    fn watch(&self, engine: &Arc<Engine>) -> Option<RecommendedWatcher> {
-        let (path, shared, reported) =
-            (engine.opener.path.as_deref()?, Arc::downgrade(&engine.shared), self.reported.clone());
-        let names =
-            if engine.opener.replica { ["-txid"] } else { ["-wal"] }.map(|suffix| sibling(path, suffix));
+    /// Without the feature `notify`, polling is all there is.
+    #[cfg(not(feature = "notify"))]
+    fn watch(&self, _: &Shared) -> Option<Box<dyn Send>> {
+        None
+    }
+
+    #[cfg(feature = "notify")]
+    fn watch(&self, shared: &Shared) -> Option<Box<dyn Send>> {
+        use notify::{RecommendedWatcher, RecursiveMode, Watcher};
+
+        let (path, bell, reported) =
+            (shared.opener.path.as_deref()?, shared.bell.clone(), self.reported.clone());
+        let names = if shared.opener.replica { ["-txid"] } else { ["-wal"] }
+            .map(|suffix| super::file::sibling(path, suffix));
         let folder = names[0].parent()?.to_owned();
         let ring = move |event: notify::Result<notify::Event>| {
             let is_ours = event.is_ok_and(|event| {
                 !event.kind.is_access() && event.paths.iter().any(|path| names.contains(path))
             });
-            if is_ours && let Some(shared) = shared.upgrade() {
+            if is_ours {
                 reported.store(true, std::sync::atomic::Ordering::Relaxed);
-                shared.bell.ring();
+                bell.ring();
             }
         };
         // A watch through kqueue opens the files, and closing them would drop SQLite's locks.
@@ -64,7 +70,10 @@ impl Notifier {
             .ok()
             .filter(|_| RecommendedWatcher::kind() != notify::WatcherKind::Kqueue);
         watcher.and_then(|mut watcher| {
-            watcher.watch(&folder, RecursiveMode::NonRecursive).ok().map(|()| watcher)
+            watcher
+                .watch(&folder, RecursiveMode::NonRecursive)
+                .ok()
+                .map(|()| Box::new(watcher) as Box<dyn Send>)
         })
     }
 }

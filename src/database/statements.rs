@@ -3,11 +3,10 @@
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::{Batch, Statement};
 
-use super::Transaction;
-use super::absorb::State;
+use super::transaction::{Transaction, is_plain_write, terminated};
+use crate::config::Limits;
 use crate::delta::Rows;
 use crate::error::{Error, ErrorCode, Result};
-use crate::manager::Limits;
 use crate::sqlite::{Allowance, Policy, Session, bind};
 use crate::syntax::tokens;
 use crate::value::{Header, Params, Row, Slots};
@@ -36,25 +35,6 @@ pub struct Executed {
     pub last_insert_rowid: i64,
     /// What its last statement returned, as with `RETURNING`.
     pub rows: Rows,
-}
-
-/// SQLite copies the rest of a script for each statement, unless it ends in a NUL.
-pub(super) fn terminated(sql: &str) -> Result<String> {
-    if sql.contains('\0') {
-        return Err(Error::new(ErrorCode::Syntax, "the SQL contains a NUL character"));
-    }
-    Ok(format!("{sql}\0"))
-}
-
-/// The authorizer does not see a cached statement again, so only these may be cached.
-pub(super) fn is_plain_write(sql: &str) -> bool {
-    tokens::starts_with(sql, &["INSERT", "UPDATE", "DELETE", "REPLACE"])
-}
-
-pub(super) fn run_out(mut statement: Statement<'_>) -> rusqlite::Result<()> {
-    let mut rows = statement.raw_query();
-    while rows.next()?.is_some() {}
-    Ok(())
 }
 
 fn fetch(session: &Session, statement: &mut Statement<'_>, limits: &Limits) -> Result<Rows> {
@@ -101,7 +81,7 @@ impl Transaction<'_> {
             && !sql.trim_end_matches([';', ' ', '\r', '\n']).contains([';', '\0']);
         let all = || {
             if is_lone_write {
-                let put_back = self.state.borrow().step_aside(session, sql)?;
+                let put_back = self.capture.borrow().step_aside(session, sql)?;
                 run.statement(&mut *session.prepare_cached(sql)?, true)?;
                 return put_back.map_or(Ok(()), |triggers| session.define(&triggers));
             }
@@ -173,42 +153,7 @@ impl Run<'_, '_> {
                 rows,
             })
         };
-        self.done = Some(self.transaction.state.borrow_mut().run_prepared(session, seen, run)??);
+        self.done = Some(self.transaction.capture.borrow_mut().run_prepared(session, &seen, run)??);
         Ok(slots)
     }
-}
-
-/// Runs a script as SQLite would, with its own transactions, and calls `committed` after each commit.
-pub(super) fn run_script(
-    session: &Session,
-    state: &mut State,
-    sql: &str,
-    mut committed: impl FnMut(&mut State),
-) -> Result<()> {
-    let text = terminated(sql)?;
-    let (mut batch, mut changed_schema) = (Batch::new(session, &text), false);
-    session.take_seen();
-    while let Some(statement) = batch.next().map_err(|error| session.with_suggestion(error.into()))? {
-        let (seen, was_open) = (session.take_seen(), !session.is_autocommit());
-        let text = if statement.readonly() && !seen.pragma { None } else { statement.expanded_sql() };
-        // Both can change rows or triggers behind our back.
-        let is_maintenance =
-            text.as_deref().is_some_and(|text| tokens::starts_with(text, &["PRAGMA", "VACUUM"]));
-        state.rebuild |= is_maintenance;
-        changed_schema |= seen.schema;
-        let is_change = was_open || text.is_some();
-        if seen.schema && !was_open && !is_maintenance {
-            session.execute_batch("BEGIN IMMEDIATE")?;
-            state.run_prepared(session, seen, || run_out(statement))??;
-            session.execute_batch("COMMIT")?;
-        } else {
-            state.run_prepared(session, seen, || run_out(statement))??;
-        }
-        if is_change && session.is_autocommit() {
-            state.rebuild |= std::mem::take(&mut changed_schema);
-            state.committed = true;
-            committed(state);
-        }
-    }
-    Ok(())
 }

@@ -3,12 +3,12 @@
 use std::cell::RefCell;
 use std::ops::Deref;
 
-use rusqlite::Connection;
+use rusqlite::{Connection, Statement};
 
-use super::absorb::State;
-use crate::capture::{Tracking, Triggers};
-use crate::error::{Error, Result};
+use crate::capture::{Capture, Tracking};
+use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::{Catalog, Session};
+use crate::syntax::tokens;
 
 /// An open transaction. It derefs to [`rusqlite::Connection`].
 ///
@@ -16,7 +16,7 @@ use crate::sqlite::{Catalog, Session};
 /// around an `ALTER TABLE`. See [`Database::write`](crate::Database::write) for an example.
 pub struct Transaction<'a> {
     pub(super) session: &'a Session,
-    pub(super) state: RefCell<&'a mut State>,
+    pub(super) capture: RefCell<&'a mut Capture>,
 }
 
 impl Transaction<'_> {
@@ -25,7 +25,7 @@ impl Transaction<'_> {
     /// # Errors
     /// As for [`rusqlite::Connection::execute`].
     pub fn execute(&self, sql: &str, params: impl rusqlite::Params) -> rusqlite::Result<usize> {
-        if super::statements::is_plain_write(sql) {
+        if is_plain_write(sql) {
             return self.session.prepare_cached(sql)?.execute(params);
         }
         self.step(|| self.session.prepare(sql), |mut statement| statement.execute(params))
@@ -37,12 +37,9 @@ impl Transaction<'_> {
     /// As for [`rusqlite::Connection::execute_batch`].
     pub fn execute_batch(&self, sql: &str) -> rusqlite::Result<()> {
         use rusqlite::fallible_iterator::FallibleIterator;
-        let text = super::statements::terminated(sql).map_err(foreign)?;
+        let text = terminated(sql).map_err(foreign)?;
         let mut batch = rusqlite::Batch::new(self.session, &text);
-        while self
-            .step(|| batch.next(), |statement| statement.map(super::statements::run_out).transpose())?
-            .is_some()
-        {}
+        while self.step(|| batch.next(), |statement| statement.map(run_out).transpose())?.is_some() {}
         Ok(())
     }
 
@@ -51,8 +48,7 @@ impl Transaction<'_> {
     /// # Errors
     /// If there is no such table.
     pub fn touch(&self, table: &str) -> Result<()> {
-        let state = self.state.borrow();
-        if state.rebuild { Ok(()) } else { touch(self.session, &state.catalog, &state.triggers, table) }
+        self.capture.borrow().touch(self.session, table)
     }
 
     fn step<S, T>(
@@ -60,15 +56,15 @@ impl Transaction<'_> {
         prepare: impl FnOnce() -> rusqlite::Result<S>,
         run: impl FnOnce(S) -> rusqlite::Result<T>,
     ) -> rusqlite::Result<T> {
-        let mut state = self.state.borrow_mut();
-        state.rebuild |= self.session.take_seen().schema;
+        let mut capture = self.capture.borrow_mut();
+        capture.note(&self.session.take_seen());
         let statement = prepare().map_err(|error| match error.sqlite_error_code() {
             Some(rusqlite::ErrorCode::AuthorizationForStatementDenied) => {
                 foreign(self.session.with_refusal(error.into()))
             }
             _ => error,
         })?;
-        state.run_prepared(self.session, self.session.take_seen(), || run(statement)).map_err(foreign)?
+        capture.run_prepared(self.session, &self.session.take_seen(), || run(statement)).map_err(foreign)?
     }
 
     /// Changes what is tracked.
@@ -76,11 +72,11 @@ impl Transaction<'_> {
         &self,
         change: impl FnOnce(&mut Tracking, &Session, &Catalog) -> Result<()>,
     ) -> Result<()> {
-        let state = &mut **self.state.borrow_mut();
-        state.rebuild = true;
+        let capture = &mut **self.capture.borrow_mut();
+        capture.is_in_doubt = true;
         self.session.as_ourselves(|| {
-            state.feed.lift(self.session)?;
-            change(&mut state.tracking, self.session, &state.catalog)
+            capture.feed.drop_triggers(self.session)?;
+            change(&mut capture.tracking, self.session, &capture.catalog)
         })
     }
 }
@@ -88,14 +84,29 @@ impl Transaction<'_> {
 /// Our error in rusqlite's form. It keeps its code and message on the way back.
 fn foreign(error: Error) -> rusqlite::Error {
     let code = error.sqlite_code().unwrap_or(match error.code() {
-        crate::ErrorCode::Forbidden => rusqlite::ffi::SQLITE_AUTH,
+        ErrorCode::Forbidden => rusqlite::ffi::SQLITE_AUTH,
         _ => rusqlite::ffi::SQLITE_ERROR,
     });
     rusqlite::Error::SqliteFailure(rusqlite::ffi::Error::new(code), Some(error.to_string()))
 }
 
-pub(super) fn touch(session: &Session, catalog: &Catalog, triggers: &Triggers, table: &str) -> Result<()> {
-    catalog.require(session, table).map(|table| triggers.touch(&table.name))
+/// SQLite copies the rest of a script for each statement, unless it ends in a NUL.
+pub(super) fn terminated(sql: &str) -> Result<String> {
+    if sql.contains('\0') {
+        return Err(Error::new(ErrorCode::Syntax, "the SQL contains a NUL character"));
+    }
+    Ok(format!("{sql}\0"))
+}
+
+/// The authorizer does not see a cached statement again, so only these may be cached.
+pub(super) fn is_plain_write(sql: &str) -> bool {
+    tokens::starts_with(sql, &["INSERT", "UPDATE", "DELETE", "REPLACE"])
+}
+
+pub(super) fn run_out(mut statement: Statement<'_>) -> rusqlite::Result<()> {
+    let mut rows = statement.raw_query();
+    while rows.next()?.is_some() {}
+    Ok(())
 }
 
 impl Deref for Transaction<'_> {

@@ -34,8 +34,7 @@ mod tests {
 
     #[test]
     fn a_tree_that_says_anything_else_is_refused() {
-        let session = Session::new(rusqlite::Connection::open_in_memory().unwrap()).unwrap();
-        session.execute_batch("CREATE TABLE t (a, b); CREATE TABLE u (c)").unwrap();
+        let session = Session::in_memory("CREATE TABLE t (a, b); CREATE TABLE u (c)");
         for (text, misread) in [
             ("SELECT a FROM t LEFT JOIN u ON a = c", "SELECT a FROM t AS `LEFT` JOIN u ON a = c"),
             ("SELECT a FROM t ORDER BY b DESC", "SELECT a FROM t ORDER BY b"),

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::access::Named;
 use super::{Fields, Principal, Service, encode};
-use crate::manager::Item;
+use crate::delivery::Item;
 use crate::sqlite::Allowance;
 use crate::{
     Committed, Error, ErrorCode, Executed, Params, Query, Result, Rows, Subscriber, SubscriptionHandle,
@@ -80,10 +80,10 @@ impl Dispatcher {
         let too_large = || {
             Error::new(
                 ErrorCode::TooLarge,
-                format!("the request is larger than {} bytes", shared.limits.request_bytes),
+                format!("the request is larger than {} bytes", shared.config.limits.request_bytes),
             )
         };
-        if bytes > shared.limits.request_bytes { Err(shared.refused(too_large())) } else { Ok(()) }
+        if bytes > shared.config.limits.request_bytes { Err(shared.refused(too_large())) } else { Ok(()) }
     }
 
     /// Carries a request out, and returns its answer unless that comes through the mailbox.
@@ -193,7 +193,8 @@ impl Dispatcher {
         self.subscribe(id, query)?;
         let known = &mut self.state.lock().named;
         // Subscriptions that failed or were ended from elsewhere leave their entries behind.
-        if known.len() > 2 * self.service.db.shared().limits.subscriptions_per_connection.min(1 << 30) {
+        if known.len() > 2 * self.service.db.shared().config.limits.subscriptions_per_connection.min(1 << 30)
+        {
             known.retain(|id, _| self.subscriber.find(id).is_some());
         }
         _ = if let Some(named) = named { known.insert(id.into(), named.clone()) } else { known.remove(id) };
@@ -203,7 +204,7 @@ impl Dispatcher {
     /// Starts a change feed. Returns the number to resume after, if it can be resumed.
     pub(crate) fn listen(&self, id: &str, fields: &mut Fields) -> Result<Option<u64>> {
         self.principal.require_admin("the change feed")?;
-        self.subscriber.listen(id, fields.changes()?)
+        self.subscriber.listen(Some(id), fields.changes()?)
     }
 
     fn rebind(&self, id: &str, fields: &mut Fields) -> Result<()> {
@@ -212,7 +213,7 @@ impl Dispatcher {
             if let Some(named) = named { named.bind(params, &self.principal) } else { Ok(params) }
         });
         if let Err(error) = params.and_then(|params| subscription.rebind(params)) {
-            self.subscriber.complain(id, error);
+            self.subscriber.complain(subscription.id(), error)?;
         }
         Ok(())
     }
@@ -256,7 +257,7 @@ impl Dispatcher {
     }
 
     fn allowance(&self) -> Allowance {
-        Allowance { cancel: Some(self.cancel.clone()), ..self.service.db.shared().limits.allowance() }
+        Allowance { cancel: Some(self.cancel.clone()), ..self.service.db.shared().config.limits.allowance() }
     }
 
     /// For a client that has left.
@@ -267,22 +268,22 @@ impl Dispatcher {
     /// An item of the mailbox as a message. An update is encoded once for all who get it.
     pub(crate) fn encode(&self, item: Item) -> String {
         match item {
-            Item::Update(letter) => {
-                let (update, id) = (&letter.packet.update, letter.name.as_deref());
+            Item::Update(message) => {
+                let (update, id) = (&message.packet.update, message.name.as_deref());
                 if let Update::Stalled { version, error } = update {
                     let stalled =
                         Update::Stalled { version: *version, error: self.principal.may_see(error.clone()) };
-                    return encode::message("error", id, &encode::update(&stalled), letter.more);
+                    return encode::message("error", id, &encode::update(&stalled), message.more);
                 }
                 encode::message(
                     encode::kind_of(update),
                     id,
-                    letter.packet.encoded.get_or_init(|| encode::update(update).into()),
-                    letter.more,
+                    message.packet.encoded.get_or_init(|| encode::update(update).into()),
+                    message.more,
                 )
             }
             Item::Ended(_, id, error) => encode::error(id.as_deref(), &self.principal.may_see(*error)),
-            Item::Change(backlog, change) => encode::change(backlog.name.as_deref(), &change),
+            Item::Change(unread, change) => encode::change(unread.name.as_deref(), &change),
             Item::Reply(text) => text.into(),
         }
     }

@@ -10,7 +10,8 @@ mod sheet;
 mod tally;
 mod unique;
 
-use std::time::{Duration, Instant};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use crate::delta::Rows;
 use crate::error::{Error, ErrorCode, Result};
@@ -130,11 +131,25 @@ pub(crate) struct Budget {
     pub(crate) time: Duration,
 }
 
+/// How long a refresh may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pace {
+    /// It gives up past the [`Budget`], and at once if it did so the last time.
+    Quick,
+    Patient,
+}
+
 #[derive(Debug)]
 pub(crate) struct Refreshed {
     pub(crate) result: Result<Rows>,
     pub(crate) patched: bool,
     pub(crate) time: Duration,
+}
+
+impl Refreshed {
+    pub(crate) fn failed(error: Error) -> Self {
+        Self { result: Err(error), patched: false, time: Duration::ZERO }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -162,15 +177,37 @@ impl Evaluator {
         (self.state, self.unique) = Default::default();
     }
 
-    /// With `inline`, it returns `None` for work beyond the budget, and leaves that in `dirty`.
+    /// Returns `None` for work that is too slow for `pace`, and leaves that in `dirty`. A panic, as in an
+    /// application's collation, fails the query and nothing else.
     pub(crate) fn refresh(
+        &mut self,
+        context: &Context<'_>,
+        dirty: &mut Dirty,
+        allowance: &Allowance,
+        budget: Budget,
+        pace: Pace,
+    ) -> Option<Refreshed> {
+        let refresh = || {
+            context
+                .session
+                .meter
+                .within(allowance, || self.patch_or_run(context, dirty, budget, pace == Pace::Quick))
+        };
+        catch_unwind(AssertUnwindSafe(refresh)).unwrap_or_else(|_| {
+            (*self, *dirty) = Default::default();
+            Some(Refreshed::failed(Error::new(ErrorCode::Internal, "the query panicked")))
+        })
+    }
+
+    fn patch_or_run(
         &mut self,
         context: &Context<'_>,
         dirty: &mut Dirty,
         budget: Budget,
         inline: bool,
     ) -> Option<Refreshed> {
-        let (meter, started) = (&context.session.meter, Instant::now());
+        let meter = &context.session.meter;
+        let started = meter.clock.now();
         let allowed = Allowance {
             steps: inline.then_some(budget.steps),
             time: inline.then_some(budget.time),
@@ -189,7 +226,7 @@ impl Evaluator {
             let rows = meter.within(&Allowance { steps: Some(worthwhile), ..allowed.clone() }, || {
                 context.session.with_values_up_to(context.limits.bytes, || self.patch(context, &ids))
             });
-            let time = started.elapsed();
+            let time = meter.clock.now() - started;
             self.slow_patch = is_slow(self.slow_patch, meter.steps() - before, time);
             if let Ok(rows) = rows {
                 *dirty = Dirty::No;
@@ -201,12 +238,12 @@ impl Evaluator {
             return None;
         }
         self.state = State::None;
-        let (before, run_started) = (meter.steps(), Instant::now());
+        let (before, run_started) = (meter.steps(), meter.clock.now());
         let rows = meter.within(&allowed, || {
             context.session.with_values_up_to(context.limits.bytes, || self.run(context))
         });
         self.cost = meter.steps() - before;
-        self.slow_run = is_slow(self.slow_run, self.cost, run_started.elapsed());
+        self.slow_run = is_slow(self.slow_run, self.cost, meter.clock.now() - run_started);
         if inline && self.slow_run && rows.as_ref().is_err_and(|error| error.code() == ErrorCode::Timeout) {
             return None;
         }
@@ -214,7 +251,7 @@ impl Evaluator {
         Some(Refreshed {
             result: rows.and_then(|rows| self.checked(context, rows)),
             patched: false,
-            time: started.elapsed(),
+            time: meter.clock.now() - started,
         })
     }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ahash::HashSet;
 use index::ValueIndex;
 
-use crate::capture::{Changes, Image};
+use crate::capture::{Hints, Image};
 use crate::error::Result;
 use crate::plan::{Effect, Lookup, Plan, Remote};
 use crate::sqlite::{Allowance, Session};
@@ -60,7 +60,7 @@ impl Router {
     /// `allowance` bounds the work of following links. Past it, the queries concerned are rerun.
     pub(crate) fn route(
         &self,
-        changes: &Changes,
+        changes: &Hints,
         session: &Session,
         allowance: &Allowance,
         mark: &mut Mark<'_>,
@@ -98,7 +98,7 @@ impl Router {
 /// The routing of one commit. Each method returns `None` when all queries have to be rerun.
 struct Pass<'a, 'm> {
     router: &'a Router,
-    changes: &'a Changes,
+    changes: &'a Hints,
     session: &'a Session,
     allowance: &'a Allowance,
     start: u64,

@@ -6,7 +6,7 @@ use std::sync::{Arc, mpsc};
 use std::task::Poll;
 use std::time::Duration;
 
-use crate::manager::Item;
+use crate::delivery::Item;
 use crate::protocol::{Dispatcher, Principal, Service};
 
 /// How long the end of the input waits for the snapshots of slow queries.
@@ -31,8 +31,8 @@ pub(crate) fn serve(service: Service, mut input: impl BufRead, output: impl Writ
 }
 
 fn receive_all(dispatcher: &Dispatcher, input: &mut impl BufRead, is_heard: &AtomicBool) -> io::Result<()> {
-    let most =
-        (dispatcher.service.db.shared().limits.request_bytes as u64).saturating_add("\r\n".len() as u64);
+    let most = (dispatcher.service.db.shared().config.limits.request_bytes as u64)
+        .saturating_add("\r\n".len() as u64);
     while is_heard.load(Relaxed) {
         if dispatcher.subscriber.mailbox.is_congested() {
             std::thread::sleep(Duration::from_millis(5));

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::clock::Clock;
+
 /// The virtual-machine steps between two looks at the allowance.
 pub(super) const STEPS_PER_TICK: u64 = 128;
 
@@ -17,20 +19,25 @@ pub(crate) struct Allowance {
     pub(crate) cancel: Option<Arc<AtomicBool>>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Meter {
+    pub(crate) clock: Clock,
     steps: AtomicU64,
-    limits: Mutex<Limits>,
+    bounds: Mutex<Bounds>,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Limits {
+struct Bounds {
     steps: Option<u64>,
     deadline: Option<Instant>,
     cancel: Option<Arc<AtomicBool>>,
 }
 
 impl Meter {
+    pub(super) fn new(clock: Clock) -> Self {
+        Self { clock, steps: AtomicU64::new(0), bounds: Mutex::default() }
+    }
+
     /// The steps taken so far on this connection.
     pub(crate) fn steps(&self) -> u64 {
         self.steps.load(Relaxed)
@@ -39,16 +46,16 @@ impl Meter {
     /// Runs `work` within `allowance`, and within any allowance that is already in force.
     pub(crate) fn within<T>(&self, allowance: &Allowance, work: impl FnOnce() -> T) -> T {
         let outer = {
-            let mut limits = self.limits.lock();
-            let inner = Limits {
-                steps: sooner(limits.steps, allowance.steps.map(|steps| self.steps().saturating_add(steps))),
+            let mut bounds = self.bounds.lock();
+            let inner = Bounds {
+                steps: sooner(bounds.steps, allowance.steps.map(|steps| self.steps().saturating_add(steps))),
                 deadline: sooner(
-                    limits.deadline,
-                    allowance.time.and_then(|time| Instant::now().checked_add(time)),
+                    bounds.deadline,
+                    allowance.time.and_then(|time| self.clock.now().checked_add(time)),
                 ),
-                cancel: allowance.cancel.clone().or_else(|| limits.cancel.clone()),
+                cancel: allowance.cancel.clone().or_else(|| bounds.cancel.clone()),
             };
-            std::mem::replace(&mut *limits, inner)
+            std::mem::replace(&mut *bounds, inner)
         };
         let _restore = Restore(self, outer);
         work()
@@ -58,10 +65,10 @@ impl Meter {
     pub(super) fn tick(&self) -> bool {
         let steps = self.steps() + STEPS_PER_TICK;
         self.steps.store(steps, Relaxed);
-        let limits = self.limits.lock();
-        limits.steps.is_some_and(|limit| steps > limit)
-            || limits.cancel.as_ref().is_some_and(|cancel| cancel.load(Relaxed))
-            || limits.deadline.is_some_and(|deadline| Instant::now() > deadline)
+        let bounds = self.bounds.lock();
+        bounds.steps.is_some_and(|limit| steps > limit)
+            || bounds.cancel.as_ref().is_some_and(|cancel| cancel.load(Relaxed))
+            || bounds.deadline.is_some_and(|deadline| self.clock.now() > deadline)
     }
 }
 
@@ -69,10 +76,10 @@ fn sooner<T: Ord>(a: Option<T>, b: Option<T>) -> Option<T> {
     a.into_iter().chain(b).min()
 }
 
-struct Restore<'a>(&'a Meter, Limits);
+struct Restore<'a>(&'a Meter, Bounds);
 
 impl Drop for Restore<'_> {
     fn drop(&mut self) {
-        *self.0.limits.lock() = std::mem::take(&mut self.1);
+        *self.0.bounds.lock() = std::mem::take(&mut self.1);
     }
 }

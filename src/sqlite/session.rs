@@ -10,6 +10,7 @@ use rusqlite::{Connection, Statement};
 
 use super::guard::{Accesses, Guard, Policy, Seen};
 use super::meter::{Meter, STEPS_PER_TICK};
+use crate::clock::Clock;
 use crate::error::{Error, ErrorCode, Result};
 use crate::syntax::tokens;
 use crate::value::Value;
@@ -24,10 +25,17 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn new(connection: Connection) -> Result<Self> {
-        let mut session = Self { connection, guard: Arc::default(), meter: Arc::default() };
+    pub(crate) fn new(connection: Connection, clock: Clock) -> Result<Self> {
+        let mut session = Self { connection, guard: Arc::default(), meter: Meter::new(clock).into() };
         session.install_hooks()?;
         Ok(session)
+    }
+
+    #[cfg(test)]
+    pub(crate) fn in_memory(schema: &str) -> Self {
+        let connection = Connection::open_in_memory().unwrap();
+        connection.execute_batch(schema).unwrap();
+        Self::new(connection, Clock::new(std::time::Instant::now)).unwrap()
     }
 
     /// Also puts the hooks back after code that had the connection to itself.

@@ -4,7 +4,7 @@ use rusqlite::OptionalExtension;
 
 use super::{Health, LOG, Tracking, op};
 use crate::capture::log::{Decoder, Entry};
-use crate::capture::{Change, Changes};
+use crate::capture::{Change, Hints};
 use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::{Catalog, ColumnSet, Session};
 use crate::value::Value;
@@ -15,18 +15,13 @@ impl Tracking {
         self.cursor.map(|(seq, _)| seq.cast_unsigned())
     }
 
-    /// A place in the log to go back to, if the entries after it are rolled back.
-    pub(crate) fn bookmark(&mut self) -> &mut Option<(i64, f64)> {
-        &mut self.cursor
-    }
-
     /// Moves to the end of the log, and puts the entries on the way into `hints` and, up to a
     /// limit, into `feed`. Returns whether none was missed.
     pub(crate) fn follow(
         &mut self,
         session: &Session,
         catalog: &Catalog,
-        mut hints: Option<&mut Changes>,
+        mut hints: Option<&mut Hints>,
         mut feed: Option<(&mut Vec<Change>, usize)>,
     ) -> Result<bool> {
         if !self.has_log() {
@@ -73,7 +68,7 @@ impl Tracking {
         catalog: &Catalog,
         entry: &Entry,
         before: &mut Option<Vec<Value>>,
-        hints: &mut Changes,
+        hints: &mut Hints,
     ) -> Option<()> {
         let table = catalog.table(&self.layouts.get(&entry.layout)?.table)?;
         if entry.op == op::SCHEMA {

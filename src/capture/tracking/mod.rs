@@ -115,7 +115,7 @@ pub(crate) struct Tracking {
     tables: BTreeMap<String, Registered>,
     layouts: HashMap<i64, Layout>,
     /// The number and the time of the last entry seen.
-    cursor: Option<(i64, f64)>,
+    pub(super) cursor: Option<(i64, f64)>,
     /// Whether some of our objects are in the file, and not all of our tables.
     is_damaged: bool,
     /// Whether there are triggers of no layout in use, as when a rebuild has put back those that it saved.

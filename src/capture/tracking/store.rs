@@ -151,7 +151,7 @@ impl Tracking {
 
     /// Swaps the stored triggers, which would block `DROP COLUMN`, for one that never fires. It
     /// follows its table through a rename.
-    pub(crate) fn lift(&self, session: &Session) -> Result<()> {
+    pub(crate) fn set_aside(&self, session: &Session) -> Result<()> {
         let sql = "SELECT name, tbl_name FROM main.sqlite_master WHERE type = 'trigger' AND name GLOB ?1 || '*' AND name NOT GLOB '*_lifted'";
         for table in self.tables.values() {
             let layouts = session.rows(

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 
 use super::{Failure, Principal, Server, blocking, read_fields};
-use crate::manager::Item;
+use crate::delivery::Item;
 use crate::protocol::{Dispatcher, Fields, encode};
 use crate::{Error, ErrorCode};
 
@@ -113,9 +113,9 @@ async fn open(
 fn event(dispatcher: &Dispatcher, item: Item) -> String {
     let (kind, id) = match &item {
         // A stall has an empty id, which makes a browser forget the last.
-        Item::Update(letter) => (
-            encode::kind_of(&letter.packet.update),
-            letter.packet.update.hash().map(ToString::to_string).unwrap_or_default(),
+        Item::Update(message) => (
+            encode::kind_of(&message.packet.update),
+            message.packet.update.hash().map(ToString::to_string).unwrap_or_default(),
         ),
         Item::Change(_, change) => ("change", change.seq.to_string()),
         Item::Ended(..) | Item::Reply(_) => ("error", ENDED.into()),

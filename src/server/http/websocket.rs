@@ -35,7 +35,7 @@ pub(super) async fn upgrade(
     let upgrade = upgrade.map_err(|_| Error::bad_request("this route takes a WebSocket"))?;
     let ticket = server.0.tickets.issue(Dispatcher::new(&server.0.service, principal))?;
     // Up to twice the limit, a request gets its error and the connection goes on.
-    let most = server.0.service.db.shared().limits.request_bytes.saturating_mul(2);
+    let most = server.0.service.db.shared().config.limits.request_bytes.saturating_mul(2);
     let upgrade = upgrade
         .read_buffer_size(2048)
         .write_buffer_size(16 << 10)

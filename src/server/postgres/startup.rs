@@ -61,7 +61,7 @@ impl Door {
         let ticket = ticket.map_err(|error| Fault::new("53300", error.message()))?;
         let random = getrandom::u64().map_err(Fault::broken)?;
         let (key, (cancel, cancelled)) = (((random >> 33) as i32, random as i32), watch::channel(()));
-        wire.most = inner.service.db.shared().limits.request_bytes;
+        wire.most = inner.service.db.shared().config.limits.request_bytes;
         wire.send(Backend::Authentication(Authentication::Ok)).await?;
         wire.send(Backend::BackendKeyData(BackendKeyData::new(key.0, SecretKey::I32(key.1)))).await?;
         self.cancels.insert(key, cancel);

@@ -8,7 +8,7 @@ use super::cursor::Cursor;
 use super::fault::{Fault, Outcome};
 use super::session::Session;
 use super::types;
-use crate::manager::Item;
+use crate::delivery::Item;
 
 impl Session<'_> {
     /// Sends up to `most` of the rows that are ready: as data rows in `formats`, or else as `COPY` lines.
@@ -74,8 +74,8 @@ impl Session<'_> {
     /// Hands an item of the mailbox to its cursor, which may be the one in hand.
     fn file(&mut self, item: Item, in_hand: &mut Cursor) {
         let (id, update, weight) = match item {
-            Item::Update(letter) => {
-                (letter.subscription, Ok(letter.packet.update.clone()), letter.packet.weight)
+            Item::Update(message) => {
+                (message.subscription, Ok(message.packet.update.clone()), message.packet.weight)
             }
             Item::Ended(Some(id), _, error) => (id, Err(*error), 0),
             _ => return,

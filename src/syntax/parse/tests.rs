@@ -5,12 +5,6 @@ use crate::sqlite::{Program, Session};
 use crate::syntax::keywords::UNRESERVED;
 use crate::syntax::{Writer, tokens};
 
-fn open(schema: &str) -> Session {
-    let session = Session::new(rusqlite::Connection::open_in_memory().unwrap()).unwrap();
-    session.execute_batch(schema).unwrap();
-    session
-}
-
 /// Returns whether SQLite takes the statement at all.
 fn round_trip(session: &Session, sql: &str) -> bool {
     let Ok(program) = Program::of(session, sql) else { return false };
@@ -22,7 +16,7 @@ fn round_trip(session: &Session, sql: &str) -> bool {
 
 #[test]
 fn every_clause_is_read_as_sqlite_reads_it() {
-    let session = open(
+    let session = Session::in_memory(
         "CREATE TABLE t (a, b, c); CREATE INDEX i ON t (a); CREATE TABLE u (a, d); CREATE TABLE one (x)",
     );
     for sql in [
@@ -46,7 +40,7 @@ fn every_clause_is_read_as_sqlite_reads_it() {
 
 #[test]
 fn every_pair_of_operators_binds_as_in_sqlite() {
-    let session = open("CREATE TABLE t (a, b, c, d)");
+    let session = Session::in_memory("CREATE TABLE t (a, b, c, d)");
     let binary = "OR,AND,=,<>,IS,IS NOT,IS DISTINCT FROM,<,>=,&,<<,+,-,*,%,||,->,->>,LIKE,NOT GLOB,LIKE d ESCAPE,\
                   BETWEEN d AND,NOT BETWEEN d < 1 AND,ISNULL +,NOT NULL *,IN (d) ||,COLLATE nocase =";
     let binary: Vec<&str> = binary.split(',').collect();
@@ -62,7 +56,8 @@ fn every_pair_of_operators_binds_as_in_sqlite() {
 fn every_keyword_is_a_name_wherever_sqlite_lets_it_be() {
     let mut taken = 0;
     for word in JOIN_WORDS.split_ascii_whitespace().chain(UNRESERVED.split_ascii_whitespace()) {
-        let session = open(&format!("CREATE TABLE `{word}` (`{word}`, a); CREATE TABLE t (`{word}`, b)"));
+        let session =
+            Session::in_memory(&format!("CREATE TABLE `{word}` (`{word}`, a); CREATE TABLE t (`{word}`, b)"));
         for sql in [
             "SELECT @ FROM @ LEFT JOIN (SELECT 1) ON @ ORDER BY @ DESC",
             "SELECT @.@, @.* FROM t NATURAL JOIN @ GROUP BY @ ORDER BY @.@ NULLS LAST",

@@ -7,9 +7,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use super::mailbox::{Item, Mailbox};
-use super::{ConnectionId, Query, Shared, SubscriptionHandle, SubscriptionId, SubscriptionManager};
+use super::handle::SubscriptionHandle;
+use crate::database::shared::Shared;
+use crate::delivery::{ChangeFilter, ConnectionId, Item, Mailbox, SubscriptionId};
 use crate::delta::Update;
+use crate::engine::Query;
 use crate::error::{Error, ErrorCode, Result};
 
 /// An update for one of a [`Subscriber`]'s subscriptions.
@@ -47,17 +49,17 @@ pub struct Subscriber {
 }
 
 impl Subscriber {
-    pub(super) fn new(shared: &Arc<Shared>) -> Self {
+    pub(in crate::database) fn new(shared: &Arc<Shared>) -> Self {
         let (id, mailbox) =
             ((shared.last_connection.fetch_add(1, Relaxed) + 1).into(), Arc::<Mailbox>::default());
         shared.mailboxes.insert(id, mailbox.clone());
-        if shared.host().is_err() {
+        if shared.is_closing.load(Relaxed) {
             mailbox.close();
         }
         Self { shared: shared.clone(), id, mailbox }
     }
 
-    /// The connection's id, for the [`SubscriptionManager`].
+    /// The connection's id, for the [`SubscriptionManager`](crate::SubscriptionManager).
     pub fn id(&self) -> ConnectionId {
         self.id
     }
@@ -67,23 +69,21 @@ impl Subscriber {
     /// # Errors
     /// If the query or its parameters are wrong, the id is in use, or a limit is reached.
     pub fn subscribe(&self, id: &str, query: impl Into<Query>) -> Result<SubscriptionHandle> {
-        self.manager().subscribe(self.id, id, query)
+        SubscriptionHandle::subscribe(&self.shared, self.id, Some(id.into()), query.into())
     }
 
     /// Looks up one of its subscriptions.
     pub fn find(&self, id: &str) -> Option<SubscriptionHandle> {
-        self.manager().find(self.id, id)
+        SubscriptionHandle::find(&self.shared, self.id, id)
     }
 
     /// Ends one of its subscriptions. Returns whether it was still there.
     pub fn unsubscribe(&self, id: &str) -> bool {
-        let mut registry = self.shared.lock();
-        registry.listeners.retain(|listener| listener.connection != self.id || !listener.is_named(id));
-        registry.named(self.id, id).is_some_and(|id| registry.end(id, None))
-    }
-
-    fn manager(&self) -> SubscriptionManager {
-        SubscriptionManager(self.shared.clone())
+        self.shared.engine().is_ok_and(|mut engine| {
+            let delivery = &mut engine.delivery;
+            delivery.listeners.remove(self.id, Some(id));
+            delivery.find(self.id, id).is_some_and(|id| delivery.end(id, None))
+        })
     }
 
     /// The next event, or `None` once the connection has ended.
@@ -119,7 +119,7 @@ impl Subscriber {
     }
 
     /// Hands every event to `sink`, on a thread of its own, until `sink` breaks or the connection is
-    /// ended through the [`SubscriptionManager`]. A slow sink holds up nobody: it gets a catch-up.
+    /// ended through the [`SubscriptionManager`](crate::SubscriptionManager). A slow sink holds up nobody: it gets a catch-up.
     ///
     /// ```
     /// use std::ops::ControlFlow;
@@ -177,34 +177,36 @@ impl Subscriber {
         }
     }
 
-    /// Starts a change feed that shares this connection's mailbox.
-    #[cfg(feature = "server")]
-    pub(crate) fn listen(&self, id: &str, what: super::ChangeFilter) -> Result<Option<u64>> {
-        self.shared.listen(self.id, Some(id.into()), what)
+    /// Starts a change feed that shares this connection's mailbox. Returns the number to resume after, if there is one.
+    pub(crate) fn listen(&self, id: Option<&str>, what: ChangeFilter) -> Result<Option<u64>> {
+        self.shared.look(|session, capture, engine| {
+            engine.listen(session, capture, self.id, self.shared.mailbox(self.id)?, id.map(Into::into), what)
+        })
     }
 
     /// Reports an error on a subscription that goes on: as a stall, which a snapshot ends at once.
     #[cfg(feature = "server")]
-    pub(crate) fn complain(&self, id: &str, error: Error) {
-        let mut registry = self.shared.lock();
-        registry.named(self.id, id).into_iter().for_each(|id| registry.complain(id, &error));
+    pub(crate) fn complain(&self, id: SubscriptionId, error: Error) -> Result<()> {
+        let engine = &mut *self.shared.engine()?;
+        engine.delivery.complain(id, error, engine.version);
+        Ok(())
     }
 
     /// Takes up outside commits, and queues `reply` after every update up to the version that it is given.
     #[cfg(feature = "server")]
     pub(crate) fn sync(&self, reply: impl FnOnce(u64) -> Item) -> Result<()> {
-        self.shared.work(|_| Ok(()))?;
-        let mut registry = self.shared.lock();
-        let reply = reply(registry.version);
-        registry.reply_when_paid(self.id, reply).into_iter().for_each(|reply| self.mailbox.push(reply));
-        Ok(())
+        self.shared.look(|session, _, engine| {
+            engine.refresh(session);
+            engine.delivery.reply_after_backlogs(self.id, &self.mailbox, reply(engine.version));
+            Ok(())
+        })
     }
 }
 
 fn event(item: Item) -> Option<Event> {
     let (id, subscription, update, more) = match item {
-        Item::Update(letter) => {
-            (letter.name?, letter.subscription, Ok(letter.packet.update.clone()), letter.more)
+        Item::Update(message) => {
+            (message.name?, message.subscription, Ok(message.packet.update.clone()), message.more)
         }
         Item::Ended(subscription, name, error) => (name?, subscription?, Err(*error), false),
         Item::Change(..) | Item::Reply(_) => return None,
@@ -222,7 +224,7 @@ impl futures_core::Stream for Subscriber {
 
 impl Drop for Subscriber {
     fn drop(&mut self) {
-        self.shared.disconnect(self.id);
+        _ = self.shared.disconnect(self.id);
     }
 }
 

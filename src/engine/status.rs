@@ -1,15 +1,22 @@
 //! Status and metrics.
 
-use std::ops::Bound;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::members::Member;
-use super::shared::REFUSALS;
-use super::{ConnectionId, Registry, Shared, SubscriptionId};
-use crate::delta::Selective;
-use crate::error::{Error, ErrorCode};
+use super::state::Engine;
+use crate::delivery::{ConnectionId, SubscriptionEntry, SubscriptionId};
+use crate::delta::{Rows, Selective};
+use crate::error::{Error, ErrorCode, Result};
 use crate::plan::Strategy;
+
+/// The codes of the limits, in the order of their counters.
+pub(crate) const LIMIT_CODES: [ErrorCode; 6] = [
+    ErrorCode::GlobalLimit,
+    ErrorCode::ConnectionLimit,
+    ErrorCode::ResultTooLarge,
+    ErrorCode::TooLarge,
+    ErrorCode::RateLimited,
+    ErrorCode::Timeout,
+];
 
 /// How a subscription is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -128,7 +135,7 @@ impl Default for Listing {
 }
 
 /// The answer to a [`Listing`].
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Page {
     /// In the order of their ids.
@@ -183,80 +190,88 @@ pub struct Metrics {
     pub refusals: Vec<(ErrorCode, u64)>,
 }
 
-impl Shared {
-    pub(super) fn metrics(&self) -> Metrics {
-        let mailbox_fill = self.mailboxes.iter().map(|mailbox| mailbox.gauge().unread).sum();
-        let registry = self.lock();
-        let members_where = |test: fn(&super::queries::Evaluation) -> bool| {
-            registry
-                .queries
+impl Engine {
+    /// All but what `database` counts: connections, their mailboxes, and the requests that it has refused.
+    pub(crate) fn metrics(&self) -> Metrics {
+        let subscribed = |test: fn(&Result<Rows>) -> bool| {
+            let matching = self.queries.ids().filter(|&query| self.queries.result(query).is_some_and(test));
+            matching.map(|query| self.delivery.count_of(query)).sum()
+        };
+        let failures = |is_passing: bool| {
+            self.failures
                 .iter()
-                .filter(|(_, query)| test(query))
-                .map(|(_, query)| query.members.len())
+                .filter(|(code, _)| code.is_passing() == is_passing)
+                .map(|(_, count)| count)
                 .sum()
         };
+        let (work, sent) = (self.queries.totals, self.delivery.totals);
         Metrics {
-            version: registry.version,
-            connections: self.mailboxes.len(),
-            subscriptions: registry.members.len(),
-            keyed_subscriptions: members_where(|query| query.rows().is_some_and(|rows| rows.key().is_some())),
-            stalled_subscriptions: members_where(|query| matches!(query.result, Some(Err(_)))),
-            queries: registry.queries.len(),
-            templates: registry.families.len(),
-            slow_queries: registry.behind.len(),
-            listeners: registry.listeners.len(),
-            refusals: REFUSALS
-                .into_iter()
-                .zip(self.refusals.iter().map(|count| count.load(Relaxed)))
-                .collect(),
-            mailbox_fill,
-            ..registry.totals.clone()
+            version: self.version,
+            subscriptions: self.delivery.len(),
+            keyed_subscriptions: subscribed(|result| result.as_ref().is_ok_and(|rows| rows.key().is_some())),
+            stalled_subscriptions: subscribed(Result::is_err),
+            queries: self.queries.len(),
+            templates: self.queries.template_count(),
+            slow_queries: self.scheduler.behind(),
+            listeners: self.delivery.listeners.len(),
+            reruns: work.reruns,
+            patches: work.patches,
+            refresh_time: work.time,
+            updates_sent: sent.updates,
+            updates_collapsed: sent.collapsed,
+            slow_consumers: sent.slow_consumers,
+            bytes_saved: sent.bytes_saved,
+            query_errors: failures(false),
+            system_errors: failures(true),
+            refusals: LIMIT_CODES.map(|code| (code, self.failures.get(&code).copied().unwrap_or(0))).into(),
+            ..Metrics::default()
         }
     }
-}
 
-impl Registry {
-    fn status(&self, member: &Member) -> Status {
-        match self.queries[member.query as usize].result {
+    fn status(&self, subscription: &SubscriptionEntry) -> Status {
+        match self.queries.result(subscription.query) {
             Some(Err(_)) => Status::Stalled,
-            _ if member.paused => Status::Paused,
-            _ if self.connections[member.connection].mailbox.gauge().lagging => Status::Lagging,
+            _ if subscription.is_paused => Status::Paused,
+            _ if self.delivery.connection_of(subscription).1.gauge().lagging => Status::Lagging,
             _ => Status::Live,
         }
     }
 
-    pub(super) fn matching<'a>(&'a self, listing: &'a Listing) -> impl Iterator<Item = &'a Member> {
-        let start = listing.start_after.map_or(Bound::Unbounded, Bound::Excluded);
-        self.by_id.range((start, Bound::Unbounded)).map(|(_, &slot)| &self.members[slot]).filter(|member| {
+    pub(crate) fn matching<'a>(
+        &'a self,
+        listing: &'a Listing,
+    ) -> impl Iterator<Item = &'a SubscriptionEntry> {
+        self.delivery.after(listing.start_after).filter(|subscription| {
+            let plan = self.queries.plan(subscription.query);
             let reads = |table: &String| {
-                self.family_of(member.query)
-                    .plan()
-                    .is_ok_and(|plan| plan.tables.iter().any(|name| name.eq_ignore_ascii_case(table)))
+                plan.is_ok_and(|plan| plan.tables.iter().any(|name| name.eq_ignore_ascii_case(table)))
             };
-            listing.connection.is_none_or(|connection| self.connections[member.connection].id == connection)
+            listing
+                .connection
+                .is_none_or(|connection| self.delivery.connection_of(subscription).0 == connection)
                 && listing.table.as_ref().is_none_or(reads)
-                && listing.status.is_none_or(|status| self.status(member) == status)
+                && listing.status.is_none_or(|status| self.status(subscription) == status)
         })
     }
 
-    pub(super) fn list(&self, listing: &Listing) -> Page {
+    pub(crate) fn list(&self, listing: &Listing) -> Page {
         let mut matching = self.matching(listing);
         let subscriptions: Vec<_> =
-            matching.by_ref().take(listing.limit).map(|member| self.info(member)).collect();
+            matching.by_ref().take(listing.limit).map(|subscription| self.info(subscription)).collect();
         Page { next: matching.next().and(subscriptions.last()).map(|last| last.id), subscriptions }
     }
 
-    pub(super) fn watched_tables(&self) -> Vec<String> {
-        let plans = self.families.iter().filter_map(|(_, family)| family.plan().ok());
+    pub(crate) fn watched_tables(&self) -> Vec<String> {
         let names: std::collections::BTreeSet<&str> =
-            plans.flat_map(|plan| &plan.tables).map(AsRef::as_ref).collect();
+            self.queries.plans().flat_map(|plan| &plan.tables).map(AsRef::as_ref).collect();
         names.into_iter().map(Into::into).collect()
     }
 
-    pub(super) fn info(&self, member: &Member) -> SubscriptionInfo {
-        let (query, connection, sent) =
-            (&self.queries[member.query as usize], &self.connections[member.connection], &member.sent);
-        let plan = self.family_of(member.query).plan().map(|plan| plan.explain(&query.params));
+    pub(crate) fn info(&self, subscription: &SubscriptionEntry) -> SubscriptionInfo {
+        let SubscriptionEntry { id, query, options, sent, .. } = subscription;
+        let (connection, mailbox) = self.delivery.connection_of(subscription);
+        let (result, work) = (self.queries.result(*query), self.queries.work(*query));
+        let plan = self.queries.plan(*query).map(|plan| plan.explain(self.queries.params(*query)));
         let key = plan.as_ref().ok().and_then(|plan| {
             Some(plan.key.as_ref()?.iter().map(|&column| plan.columns[column].clone()).collect())
         });
@@ -265,32 +280,32 @@ impl Registry {
             Err(error) => (Vec::new(), Strategy::Rerun, format!("it cannot be planned: {error}")),
         };
         SubscriptionInfo {
-            id: member.id,
-            client_id: member.name.as_deref().map(Into::into),
-            label: member.label.as_deref().map(Into::into),
-            connection: connection.id,
-            sql: member.sql.to_string(),
+            id: *id,
+            client_id: options.name.as_deref().map(Into::into),
+            label: options.label.as_deref().map(Into::into),
+            connection,
+            sql: options.sql.to_string(),
             tables,
             strategy,
             reason,
-            status: self.status(member),
-            error: query.result.as_ref().and_then(|result| result.as_ref().err().cloned()),
-            rows: query.rows().map_or(0, crate::Rows::len),
+            status: self.status(subscription),
+            error: result.and_then(|result| result.as_ref().err().cloned()),
+            rows: result.and_then(|result| result.as_ref().ok()).map_or(0, Rows::len),
             key,
-            selective: member.selective.unwrap_or(self.config.selective),
-            window: member.window,
+            selective: options.selective.unwrap_or(self.delivery.selective),
+            window: options.window,
             changes_received: sent.changes,
             updates_sent: sent.updates,
             updates_collapsed: sent.collapsed,
-            mailbox_fill: connection.mailbox.gauge().unread,
+            mailbox_fill: mailbox.gauge().unread,
             query_errors: sent.query_errors.into(),
             system_errors: sent.system_errors.into(),
             average_latency: Duration::from_nanos(sent.latency_nanos / sent.changes.max(1)),
-            bytes_saved: sent.saved,
-            shared_by: query.members.len(),
-            reruns: query.work.reruns,
-            patches: query.work.patches,
-            refresh_time: query.work.time,
+            bytes_saved: sent.bytes_saved,
+            shared_by: self.delivery.count_of(*query),
+            reruns: work.reruns,
+            patches: work.patches,
+            refresh_time: work.time,
         }
     }
 }

@@ -2,47 +2,32 @@
 //! subscription's backlog gives way to its latest result, which costs one pointer.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::SubscriptionId;
-use super::feed::Backlog;
+use super::ids::SubscriptionId;
+use super::packet::Packet;
 use crate::capture::Change;
-use crate::defer::{Callback, call_when_free};
-use crate::delta::{ResultHash, Rows, Update};
+use crate::defer::{Callback, Hold, call_when_free};
 use crate::error::Error;
 
 const MAX_WEIGHT: usize = 32 << 20;
 
-/// One update, shared by all who get it.
-#[derive(Debug)]
-pub(crate) struct Packet {
-    pub(crate) update: Update,
-    /// The result after it.
-    pub(super) rows: Option<Rows>,
-    /// The memory that it keeps alive, roughly.
-    pub(crate) weight: usize,
-    /// The bytes that selective updates left out.
-    pub(super) saved: usize,
-    /// Its form on the wire, made by the first transport to send it.
-    #[cfg_attr(not(feature = "server"), expect(dead_code, reason = "only transports encode"))]
-    pub(crate) encoded: OnceLock<Box<str>>,
+/// What one listener to the change feed has yet to read.
+#[derive(Debug, Default)]
+pub(crate) struct Unread {
+    /// The client's id for the feed.
+    pub(crate) name: Option<Arc<str>>,
+    pub(super) count: AtomicUsize,
+    pub(super) bytes: AtomicUsize,
 }
 
-impl Packet {
-    pub(super) fn new(update: Update, rows: Option<&Rows>, weight: usize) -> Self {
-        Self { update, rows: rows.cloned(), weight, saved: 0, encoded: OnceLock::new() }
-    }
-
-    pub(super) fn snapshot(version: u64, rows: &Rows, weight: usize) -> Self {
-        Self::new(Update::snapshot(version, ResultHash::of(rows), rows.clone()), Some(rows), weight)
-    }
-}
-
+/// A packet, addressed to one subscription.
 #[derive(Debug)]
-pub(crate) struct Letter {
+pub(crate) struct Message {
     pub(crate) subscription: SubscriptionId,
     /// The client's id for the subscription.
     pub(crate) name: Option<Arc<str>>,
@@ -56,10 +41,10 @@ pub(crate) struct Letter {
     expect(dead_code, reason = "only transports reply, and name their feeds")
 )]
 pub(crate) enum Item {
-    Update(Letter),
+    Update(Message),
     /// A subscription, or without one a feed, has ended.
     Ended(Option<SubscriptionId>, Option<Arc<str>>, Box<Error>),
-    Change(Arc<Backlog>, Arc<Change>),
+    Change(Arc<Unread>, Arc<Change>),
     /// A transport's answer to a request, kept in order with the updates.
     Reply(Box<str>),
 }
@@ -76,7 +61,7 @@ struct State {
     /// The number and the weight of the updates in the queue.
     fill: (usize, usize),
     /// While the reader lags, the latest update of each subscription, and whether others came before it.
-    catch_up: BTreeMap<SubscriptionId, (Letter, bool)>,
+    catch_up: BTreeMap<SubscriptionId, (Message, bool)>,
     /// The number and the bytes of the replies in the queue.
     replies: (usize, usize),
     waker: Option<Waker>,
@@ -86,16 +71,16 @@ struct State {
 
 /// A mailbox's state, for status and metrics.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Gauge {
-    pub(super) unread: usize,
-    pub(super) lagging: bool,
+pub(crate) struct Gauge {
+    pub(crate) unread: usize,
+    pub(crate) lagging: bool,
 }
 
 impl Mailbox {
     /// Delivers one group of updates. Returns the subscriptions whose earlier updates were collapsed, once for each.
     pub(super) fn deliver(
         &self,
-        group: impl ExactSizeIterator<Item = Letter>,
+        group: impl ExactSizeIterator<Item = Message>,
         capacity: usize,
     ) -> Vec<SubscriptionId> {
         let (mut state, mut collapsed) = (self.state.lock(), Vec::new());
@@ -104,12 +89,12 @@ impl Mailbox {
             state.take_back(&mut collapsed);
         }
         let (is_lagging, mut left) = (!state.catch_up.is_empty(), group.len());
-        for letter in group {
+        for message in group {
             left -= 1;
             if is_lagging {
-                state.collapse(letter, &mut collapsed)
+                state.collapse(message, &mut collapsed)
             } else {
-                state.enqueue(Letter { more: left > 0, ..letter })
+                state.enqueue(Message { more: left > 0, ..message })
             }
         }
         self.wake(&mut state);
@@ -129,7 +114,7 @@ impl Mailbox {
     }
 
     /// What is queued can still be read.
-    pub(super) fn close(&self) {
+    pub(crate) fn close(&self) {
         let mut state = self.state.lock();
         state.closed = true;
         self.wake(&mut state);
@@ -145,8 +130,8 @@ impl Mailbox {
         }
     }
 
-    pub(super) fn on_ready(&self, callback: Callback) {
-        let _hold = super::Hold::new();
+    pub(crate) fn on_ready(&self, callback: Callback) {
+        let _hold = Hold::new();
         let mut state = self.state.lock();
         state.callback = Some(callback);
         if state.closed || !state.queue.is_empty() || !state.catch_up.is_empty() {
@@ -183,20 +168,20 @@ impl Mailbox {
         count > 20_000 || bytes > MAX_WEIGHT
     }
 
-    pub(super) fn gauge(&self) -> Gauge {
+    pub(crate) fn gauge(&self) -> Gauge {
         let state = self.state.lock();
         Gauge { unread: state.fill.0 + state.catch_up.len(), lagging: !state.catch_up.is_empty() }
     }
 }
 
 impl State {
-    fn enqueue(&mut self, letter: Letter) {
-        self.fill = (self.fill.0 + 1, self.fill.1 + letter.packet.weight);
-        self.queue.push_back(Item::Update(letter));
+    fn enqueue(&mut self, message: Message) {
+        self.fill = (self.fill.0 + 1, self.fill.1 + message.packet.weight);
+        self.queue.push_back(Item::Update(message));
     }
 
-    fn uncount(&mut self, letter: &Letter) {
-        self.fill = (self.fill.0 - 1, self.fill.1 - letter.packet.weight);
+    fn uncount(&mut self, message: &Message) {
+        self.fill = (self.fill.0 - 1, self.fill.1 - message.packet.weight);
     }
 
     /// Collapses the updates after the last reply. Those before it have to be read before it.
@@ -207,28 +192,28 @@ impl State {
             .rposition(|item| matches!(item, Item::Reply(_) | Item::Ended(..)))
             .map_or(0, |last| last + 1);
         for item in self.queue.split_off(kept) {
-            if let Item::Update(letter) = item {
-                self.uncount(&letter);
-                self.collapse(letter, collapsed);
+            if let Item::Update(message) = item {
+                self.uncount(&message);
+                self.collapse(message, collapsed);
             } else {
                 self.queue.push_back(item);
             }
         }
     }
 
-    fn collapse(&mut self, letter: Letter, collapsed: &mut Vec<SubscriptionId>) {
-        let is_repeat = self.catch_up.contains_key(&letter.subscription);
-        collapsed.extend(is_repeat.then_some(letter.subscription));
-        self.catch_up.insert(letter.subscription, (letter, is_repeat));
+    fn collapse(&mut self, message: Message, collapsed: &mut Vec<SubscriptionId>) {
+        let is_repeat = self.catch_up.contains_key(&message.subscription);
+        collapsed.extend(is_repeat.then_some(message.subscription));
+        self.catch_up.insert(message.subscription, (message, is_repeat));
     }
 
     fn release_catch_up(&mut self) {
-        let letters = std::mem::take(&mut self.catch_up).into_values();
-        for (left, (mut letter, skipped)) in (0..letters.len()).rev().zip(letters) {
-            if let Some(rows) = letter.packet.rows.as_ref().filter(|_| skipped) {
-                letter.packet = Arc::new(Packet::snapshot(letter.packet.update.version(), rows, 0));
+        let messages = std::mem::take(&mut self.catch_up).into_values();
+        for (left, (mut message, skipped)) in (0..messages.len()).rev().zip(messages) {
+            if let Some(rows) = message.packet.rows.as_ref().filter(|_| skipped) {
+                message.packet = Packet::snapshot(message.packet.update.version(), rows, 0);
             }
-            self.enqueue(Letter { more: left > 0, ..letter });
+            self.enqueue(Message { more: left > 0, ..message });
         }
     }
 
@@ -238,8 +223,11 @@ impl State {
         }
         let item = self.queue.pop_front();
         match &item {
-            Some(Item::Update(letter)) => self.uncount(letter),
-            Some(Item::Change(backlog, change)) => backlog.read(change),
+            Some(Item::Update(message)) => self.uncount(message),
+            Some(Item::Change(unread, change)) => {
+                unread.count.fetch_sub(1, Relaxed);
+                unread.bytes.fetch_sub(change.size(), Relaxed);
+            }
             Some(Item::Reply(text)) => self.replies = (self.replies.0 - 1, self.replies.1 - text.len()),
             None if !self.closed => {
                 self.queue.shrink_to(16);

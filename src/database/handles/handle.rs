@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Shared, SubscriptionId, SubscriptionInfo};
+use crate::database::shared::Shared;
+use crate::delivery::{ConnectionId, SubscriptionId};
 use crate::delta::Selective;
+use crate::engine::{Query, SubscriptionInfo};
 use crate::error::Result;
 use crate::value::IntoParams;
 
@@ -31,6 +33,22 @@ impl SubscriptionHandle {
         Self { shared: shared.clone(), id }
     }
 
+    pub(super) fn subscribe(
+        shared: &Arc<Shared>,
+        connection: ConnectionId,
+        name: Option<Arc<str>>,
+        query: Query,
+    ) -> Result<Self> {
+        let id = shared.look(|session, _, engine| {
+            engine.subscribe(session, connection, shared.mailbox(connection)?, name, query)
+        })?;
+        Ok(Self::new(shared, id))
+    }
+
+    pub(super) fn find(shared: &Arc<Shared>, connection: ConnectionId, name: &str) -> Option<Self> {
+        shared.engine().ok()?.delivery.find(connection, name).map(|id| Self::new(shared, id))
+    }
+
     /// livelite's id for the subscription.
     pub fn id(&self) -> SubscriptionId {
         self.id
@@ -39,17 +57,18 @@ impl SubscriptionHandle {
     /// Changes the parameters. One delta follows, even if no row differs, or a stall if the run
     /// fails. Parameters that do not fit are an error, and change nothing.
     pub fn rebind(&self, params: impl IntoParams) -> Result<()> {
-        self.shared.rebind(self.id, &params.into_params()?)
+        let params = params.into_params()?;
+        self.shared.look(|_, _, engine| engine.rebind(self.id, &params))
     }
 
     /// Holds updates back.
     pub fn pause(&self) -> Result<()> {
-        self.shared.lock().set_paused(self.id, true)
+        self.shared.engine()?.delivery.set_paused(self.id, true)
     }
 
     /// Ends a pause. One catch-up follows if the result has changed.
     pub fn resume(&self) -> Result<()> {
-        self.shared.lock().set_paused(self.id, false)
+        self.shared.engine()?.delivery.set_paused(self.id, false)
     }
 
     /// The thresholds in force: its own, or else the database's.
@@ -59,10 +78,7 @@ impl SubscriptionHandle {
 
     /// Gives it thresholds of its own, or with `None` the database's.
     pub fn set_selective(&self, selective: Option<Selective>) -> Result<()> {
-        let mut registry = self.shared.lock();
-        let slot = registry.slot_of(self.id)?;
-        registry.members[slot].selective = selective.map(Selective::check).transpose()?;
-        Ok(())
+        self.shared.engine()?.delivery.set_selective(self.id, selective.map(Selective::check).transpose()?)
     }
 
     /// The names of the columns that identify a row, where any are proven or declared.
@@ -72,18 +88,19 @@ impl SubscriptionHandle {
 
     /// Declares a key, or with `None` goes back to the proven one. A snapshot follows if that changes the key.
     pub fn set_key(&self, columns: Option<&[&str]>) -> Result<()> {
-        self.shared.set_key(self.id, columns.map(|columns| columns.iter().map(|&name| name.into()).collect()))
+        let key = columns.map(|columns| columns.iter().map(|&name| name.into()).collect());
+        self.shared.look(|session, _, engine| engine.set_key(session, self.id, key))
     }
 
     /// Its status and totals.
     pub fn info(&self) -> Result<SubscriptionInfo> {
-        let registry = self.shared.lock();
-        Ok(registry.info(&registry.members[registry.slot_of(self.id)?]))
+        let engine = self.shared.engine()?;
+        Ok(engine.info(engine.delivery.get(self.id)?))
     }
 
     /// Ends the subscription. Updates that are already queued can still be read. Returns whether it was still there.
     pub fn unsubscribe(&self) -> bool {
-        self.shared.lock().end(self.id, None)
+        self.shared.engine().is_ok_and(|mut engine| engine.delivery.end(self.id, None))
     }
 }
 

@@ -1,41 +1,16 @@
-//! Subscriptions: who holds which query, what each is owed, and the mailboxes that deliver it.
-//!
-//! All state is in one [`Registry`] behind one lock. `queries` shares evaluations and `refreshing`
-//! brings them up to date, `members` keeps connections and subscriptions, `delivery` turns results
-//! into updates, and `rounds` lends slow queries to readers. The other files are the public handles.
-
-mod delivery;
-mod feed;
-mod handle;
-mod mailbox;
-mod members;
-mod queries;
-mod query;
-mod refreshing;
-mod rounds;
-mod shared;
-mod status;
-mod subscriber;
-mod subscription;
+//! All of a database's subscriptions.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-pub use crate::config::{Config, Limits};
-pub(crate) use crate::defer::Hold;
-pub use feed::{ChangeFeed, ChangeFilter};
-pub use handle::SubscriptionHandle;
-#[cfg(feature = "server")]
-pub(crate) use mailbox::Item;
-pub use members::{ConnectionId, SubscriptionId};
-pub use query::Query;
-pub(crate) use rounds::Round;
-pub(crate) use shared::{Host, Registry, Shared, Workbench};
-pub use status::{Listing, Metrics, Page, Status, SubscriptionInfo};
-pub use subscriber::{Event, Subscriber};
-pub use subscription::Subscription;
-
+use super::handle::SubscriptionHandle;
+use super::subscriber::Subscriber;
+use crate::config::Config;
+use crate::database::shared::Shared;
+use crate::delivery::{ConnectionId, SubscriptionId};
 use crate::delta::Selective;
-use crate::error::Result;
+use crate::engine::{Engine, Listing, Metrics, Page, Query};
+use crate::error::{Error, Result};
 
 /// Everything that is subscribed to one database: look-ups, status, metrics and settings.
 ///
@@ -55,6 +30,10 @@ use crate::error::Result;
 pub struct SubscriptionManager(pub(crate) Arc<Shared>);
 
 impl SubscriptionManager {
+    fn ask<T: Default>(&self, ask: impl FnOnce(&mut Engine) -> T) -> T {
+        self.0.engine().map(|mut engine| ask(&mut engine)).unwrap_or_default()
+    }
+
     /// Opens a connection, as [`Database::connect`](crate::Database::connect) does.
     pub fn connect(&self) -> Subscriber {
         Subscriber::new(&self.0)
@@ -70,42 +49,38 @@ impl SubscriptionManager {
         id: &str,
         query: impl Into<Query>,
     ) -> Result<SubscriptionHandle> {
-        let id = self.0.subscribe(connection, Some(id.into()), query.into())?;
-        Ok(SubscriptionHandle::new(&self.0, id))
+        SubscriptionHandle::subscribe(&self.0, connection, Some(id.into()), query.into())
     }
 
     /// Looks a subscription up by the id that livelite gave it.
     pub fn get(&self, id: SubscriptionId) -> Option<SubscriptionHandle> {
-        self.0.lock().slot_of(id).ok().map(|_| SubscriptionHandle::new(&self.0, id))
+        self.ask(|engine| engine.delivery.get(id).is_ok()).then(|| SubscriptionHandle::new(&self.0, id))
     }
 
     /// Looks a subscription up by the id that its client chose.
     pub fn find(&self, connection: ConnectionId, id: &str) -> Option<SubscriptionHandle> {
-        self.0.lock().named(connection, id).map(|id| SubscriptionHandle::new(&self.0, id))
+        SubscriptionHandle::find(&self.0, connection, id)
     }
 
     /// Ends a subscription, and tells its subscriber. Returns whether it was still there.
     pub fn unsubscribe(&self, id: SubscriptionId) -> bool {
-        self.0.lock().end(id, Some(crate::Error::closed("subscription")))
+        self.ask(|engine| engine.delivery.end(id, Some(Error::closed("subscription"))))
     }
 
     /// Ends a connection and all its subscriptions. Returns how many it had.
     pub fn disconnect(&self, connection: ConnectionId) -> usize {
-        self.0.disconnect(connection)
+        self.0.disconnect(connection).unwrap_or(0)
     }
 
     /// The subscriptions whose queries read a table: all of them, or those of one connection.
     pub fn affected_by(&self, table: &str, connection: Option<ConnectionId>) -> Vec<SubscriptionId> {
-        self.0
-            .lock()
-            .matching(&Listing { table: Some(table.into()), connection, ..Listing::default() })
-            .map(|member| member.id)
-            .collect()
+        let listing = Listing { table: Some(table.into()), connection, ..Listing::default() };
+        self.ask(|engine| engine.matching(&listing).map(|subscription| subscription.id).collect())
     }
 
     /// The tables that some subscription reads, in order of name.
     pub fn watched_tables(&self) -> Vec<String> {
-        self.0.lock().watched_tables()
+        self.ask(|engine| engine.watched_tables())
     }
 
     /// Reruns the queries on a table, after a change that SQLite cannot see, such as one to the
@@ -114,27 +89,36 @@ impl SubscriptionManager {
     /// # Errors
     /// If there is no such table, or the database has ended.
     pub fn handle_change(&self, table: &str) -> Result<()> {
-        self.0.host()?.touch(table)
+        let mut writer = self.0.writer()?;
+        writer.inspect(|session, capture| capture.touch(session, table))?;
+        writer.capture.unpublished.own = true;
+        writer.inspect(|_, _| Ok(()))
     }
 
     /// The number of subscriptions that a connection has.
     pub fn count_for(&self, connection: ConnectionId) -> usize {
-        self.0.lock().count_for(connection)
+        self.ask(|engine| engine.delivery.count_for(connection))
     }
 
     /// One page of subscriptions, in the order of their ids.
     pub fn list(&self, listing: &Listing) -> Page {
-        self.0.lock().list(listing)
+        self.ask(|engine| engine.list(listing))
     }
 
     /// Counts and totals.
     pub fn metrics(&self) -> Metrics {
-        self.0.metrics()
+        let mut metrics = self.ask(|engine| engine.metrics());
+        metrics.connections = self.0.mailboxes.len();
+        metrics.mailbox_fill = self.0.mailboxes.iter().map(|mailbox| mailbox.gauge().unread).sum();
+        for ((_, count), refused) in metrics.refusals.iter_mut().zip(&self.0.refusals) {
+            *count += refused.load(Relaxed);
+        }
+        metrics
     }
 
     /// The settings in force.
     pub fn config(&self) -> Config {
-        self.0.lock().config.clone()
+        Config { selective: self.ask(|engine| engine.delivery.selective), ..Config::clone(&self.0.config) }
     }
 
     /// Changes the thresholds of all subscriptions that have none of their own.
@@ -142,7 +126,7 @@ impl SubscriptionManager {
     /// # Errors
     /// If the ratio is not between 0 and 1.
     pub fn set_selective(&self, selective: Selective) -> Result<()> {
-        self.0.lock().config.selective = selective.check()?;
+        self.0.engine()?.delivery.selective = selective.check()?;
         Ok(())
     }
 }

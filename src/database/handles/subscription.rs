@@ -6,9 +6,12 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use super::mailbox::Item;
-use super::{Query, Shared, Subscriber, SubscriptionHandle};
+use super::handle::SubscriptionHandle;
+use super::subscriber::Subscriber;
+use crate::database::shared::Shared;
+use crate::delivery::Item;
 use crate::delta::Update;
+use crate::engine::Query;
 use crate::error::{Error, Result};
 
 /// A live query: a snapshot, then deltas. Dropping it unsubscribes.
@@ -39,8 +42,7 @@ pub struct Subscription {
 impl Subscription {
     pub(crate) fn new(shared: &Arc<Shared>, query: Query) -> Result<Self> {
         let subscriber = Subscriber::new(shared);
-        let id = shared.subscribe(subscriber.id(), None, query)?;
-        Ok(Self { handle: SubscriptionHandle::new(shared, id), subscriber })
+        Ok(Self { handle: SubscriptionHandle::subscribe(shared, subscriber.id(), None, query)?, subscriber })
     }
 
     /// The next update. An error is final, and `None` means that the subscription has ended.
@@ -77,8 +79,8 @@ impl Subscription {
 
 fn update(item: Item) -> Result<Update> {
     match item {
-        Item::Update(letter) => {
-            Ok(Arc::try_unwrap(letter.packet).map_or_else(|shared| shared.update.clone(), |own| own.update))
+        Item::Update(message) => {
+            Ok(Arc::try_unwrap(message.packet).map_or_else(|shared| shared.update.clone(), |own| own.update))
         }
         Item::Ended(.., error) => Err(*error),
         Item::Change(..) | Item::Reply(_) => Err(Error::closed("subscription")),

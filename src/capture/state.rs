@@ -1,0 +1,227 @@
+//! What livelite knows of the database, and has installed on the writer.
+
+use std::sync::Arc;
+
+use super::change::Change;
+use super::feed::Feed;
+use super::hints::Hints;
+use super::tracking::Tracking;
+use super::triggers::Triggers;
+use crate::error::Result;
+use crate::sqlite::{Catalog, Seen, Session};
+
+#[derive(Debug, Default)]
+pub(crate) struct Capture {
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) triggers: Triggers,
+    pub(crate) tracking: Tracking,
+    pub(crate) feed: Feed,
+    pub(crate) read_only: bool,
+    pub(crate) unpublished: Unpublished,
+    /// The schema, or our triggers, may not be what is recorded here.
+    pub(crate) is_in_doubt: bool,
+    /// How often the schema was taken in anew.
+    pub(crate) reloads: u64,
+    schema_version: Option<i64>,
+}
+
+/// Whose commits have yet to be taken through the stages.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Unpublished {
+    pub(crate) own: bool,
+    pub(crate) outside: bool,
+}
+
+/// How things stood when a write began.
+pub(crate) struct Savepoint {
+    cursor: Option<(i64, f64)>,
+    reloads: u64,
+}
+
+/// What the feed's listeners are to be told, once it is committed.
+#[derive(Default)]
+pub(crate) struct FeedNews {
+    pub(crate) changes: Vec<Arc<Change>>,
+    /// A table, or all, of which changes were missed, and why.
+    pub(crate) losses: Vec<(Option<String>, String)>,
+}
+
+impl Capture {
+    /// Makes ready for a new connection. `is_same_file` says that what was read of the schema still holds.
+    pub(crate) fn attach(&mut self, session: &mut Session, is_same_file: bool) -> Result<()> {
+        self.read_only = session.is_readonly("main")?;
+        self.is_in_doubt |= !is_same_file;
+        self.triggers.attach(session, !self.read_only)?;
+        if self.feed.active && is_same_file {
+            self.feed.install(session, &self.catalog, &self.tracking, false)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn savepoint(&self) -> Savepoint {
+        Savepoint { cursor: self.tracking.cursor, reloads: self.reloads }
+    }
+
+    /// Forgets a write that has been rolled back.
+    pub(crate) fn roll_back(&mut self, session: &Session, to: Savepoint) {
+        self.note(&session.take_seen());
+        self.is_in_doubt |= self.reloads != to.reloads;
+        self.tracking.cursor = to.cursor;
+        self.triggers.take(session);
+    }
+
+    /// Has every hint of the open write be in.
+    pub(crate) fn prepare_to_commit(&mut self, session: &Session) -> Result<()> {
+        self.note(&session.take_seen());
+        if self.triggers.watches_virtual_table() {
+            // A savepoint makes full-text indexes write out what they hold in memory.
+            session.run("SAVEPOINT _livelite")?;
+            session.run("RELEASE _livelite")?;
+        }
+        Ok(())
+    }
+
+    /// Whether there is anything to take through the stages.
+    pub(crate) fn has_news(&self) -> bool {
+        self.is_in_doubt || self.unpublished != Unpublished::default()
+    }
+
+    /// Reads the schema again if it may have changed, and returns whether it did so. The TEMP triggers
+    /// are then gone. `is_writing` says that the transaction may write to the main database.
+    pub(crate) fn check_schema(&mut self, session: &Session, is_writing: bool) -> Result<bool> {
+        let version = || session.integer("PRAGMA main.schema_version").map(Some);
+        self.is_in_doubt |= self.unpublished.outside && self.schema_version != version()?;
+        if !self.is_in_doubt {
+            return Ok(false);
+        }
+        self.drop_triggers(session)?;
+        self.reload(session, is_writing, false)?;
+        session.flush_prepared_statement_cache();
+        (self.schema_version, self.is_in_doubt, self.reloads) = (version()?, false, self.reloads + 1);
+        Ok(true)
+    }
+
+    /// Takes the hints and the feed's changes since the last call. Queries read the `watched` tables.
+    pub(crate) fn collect<'a>(
+        &mut self,
+        session: &Session,
+        watched: impl Iterator<Item = &'a Arc<str>>,
+        feed_limit: usize,
+    ) -> Result<(Hints, FeedNews)> {
+        let (mut hints, mut logged) = (self.triggers.take(session), Vec::new());
+        let mut watched = watched.take_while(|_| self.unpublished.outside).peekable();
+        let (for_queries, for_feed) =
+            (watched.peek().map(|_| &mut hints), self.feed.active.then_some((&mut logged, feed_limit)));
+        let is_complete = self.tracking.follow(session, &self.catalog, for_queries, for_feed)?;
+        watched
+            .filter(|table| !is_complete || !self.tracking.logs(table))
+            .for_each(|table| hints.touch(table));
+
+        let mut news = FeedNews::default();
+        if self.feed.active {
+            let is_complete = is_complete && logged.len() <= feed_limit;
+            match self.feed.drain(session, logged, self.tracking.position(), feed_limit)? {
+                Some(changes) if is_complete => news.changes = changes,
+                _ => news.losses.push((
+                    None,
+                    "the log was trimmed, removed or replaced, or one commit was too large".into(),
+                )),
+            }
+            for (table, why) in self.tracking.leaking(&self.catalog).filter(|_| self.read_only) {
+                news.losses.push((Some(table.into()), format!("the tracking of {table} is stale: {why}")));
+            }
+        }
+        Ok((hints, news))
+    }
+
+    /// Drops the TEMP triggers. They are put back once the schema has been checked.
+    pub(crate) fn drop_triggers(&mut self, session: &Session) -> Result<()> {
+        self.is_in_doubt = true;
+        self.triggers.drop_all(session)?;
+        self.feed.drop_triggers(session)
+    }
+
+    /// See [`Triggers::step_aside`].
+    pub(crate) fn step_aside(&self, session: &Session, sql: &str) -> Result<Option<String>> {
+        if self.is_in_doubt { Ok(None) } else { self.triggers.step_aside(session, &self.catalog, sql) }
+    }
+
+    /// Has the queries on a table rerun at the next commit.
+    pub(crate) fn touch(&self, session: &Session, table: &str) -> Result<()> {
+        if self.is_in_doubt {
+            Ok(())
+        } else {
+            self.catalog.require(session, table).map(|table| self.triggers.touch(&table.name))
+        }
+    }
+
+    /// Renews stale tracking, at the start of a write.
+    pub(crate) fn renew_tracking(&mut self, session: &Session) -> Result<()> {
+        if !self.tracking.is_stale() {
+            return Ok(());
+        }
+        self.is_in_doubt = true;
+        self.reload(session, true, false)
+    }
+
+    /// Reads the schema, and fits the logs' triggers to it. With `is_writing`, that includes stale
+    /// tracking, which is `seamless` if no row has changed since it became stale.
+    fn reload(&mut self, session: &Session, is_writing: bool, seamless: bool) -> Result<()> {
+        session.keeping_counters(|| {
+            self.read_schema(session)?;
+            if is_writing && self.tracking.is_stale() {
+                self.tracking.renew(session, &self.catalog, seamless)?;
+                self.read_schema(session)?;
+            }
+            if self.feed.active {
+                self.feed.install(session, &self.catalog, &self.tracking, is_writing)?;
+            }
+            Ok(())
+        })
+    }
+
+    fn read_schema(&mut self, session: &Session) -> Result<()> {
+        self.catalog = Catalog::load(session)?.into();
+        let before = self.tracking.complaint();
+        self.tracking.reload(session, &self.catalog)?;
+        if let Some(complaint) =
+            self.tracking.complaint().filter(|now| self.read_only && before.as_ref() != Some(now))
+        {
+            tracing::warn!(
+                ?complaint,
+                "`livelite track` on this file repairs its tracking, and `livelite untrack` removes it"
+            );
+        }
+        Ok(())
+    }
+
+    /// Takes note of statements that were prepared and run without [`Self::run_prepared`].
+    pub(crate) fn note(&mut self, seen: &Seen) {
+        self.is_in_doubt |= seen.schema;
+    }
+
+    /// Runs a statement, of which the authorizer has `seen` what it is. If it changes the schema,
+    /// triggers that would block it are dropped, and the logs miss nothing of the statements after it.
+    pub(crate) fn run_prepared<T>(
+        &mut self,
+        session: &Session,
+        seen: &Seen,
+        run: impl FnOnce() -> T,
+    ) -> Result<T> {
+        if !seen.schema {
+            return Ok(run());
+        }
+        self.note(seen);
+        if seen.alter {
+            session.as_ourselves(|| {
+                self.drop_triggers(session).and_then(|()| self.tracking.set_aside(session))
+            })?;
+        }
+        let outcome = run();
+        if (self.feed.active || self.tracking.is_stored()) && !session.is_autocommit() {
+            session.as_ourselves(|| self.reload(session, true, true))?;
+        }
+        session.take_seen();
+        Ok(outcome)
+    }
+}

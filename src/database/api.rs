@@ -1,0 +1,412 @@
+//! The public face of a database.
+
+use std::sync::Arc;
+
+use rusqlite::Connection;
+
+use super::file::ReplicaPosition;
+use super::handles::{ChangeFeed, Subscriber, Subscription, SubscriptionManager};
+use super::opener::Opener;
+use super::shared::Shared;
+use super::statements::{self, Executed};
+use super::transaction::Transaction;
+use super::{housekeeper, readers};
+use crate::capture::{TableTracking, Track, TrackingState};
+use crate::config::Config;
+use crate::delivery::ChangeFilter;
+use crate::delta::Rows;
+use crate::engine::Query;
+use crate::error::{Error, Result};
+use crate::plan::{Explanation, Plan, Template, TemplateKey};
+use crate::sqlite::{Allowance, TableKind};
+use crate::value::{IntoParams, Params};
+
+/// A SQLite database whose queries can be live. Clones share it, and dropping the last one ends
+/// its subscriptions and threads.
+///
+/// Writes and `subscribe` block while another write is under way. From async code, wrap them in
+/// `tokio::task::spawn_blocking`; receiving never blocks a runtime.
+///
+/// ```
+/// # tokio::runtime::Runtime::new().unwrap().block_on(async {
+/// let db = livelite::Database::open_in_memory()?;
+/// db.execute_batch("CREATE TABLE messages (body TEXT)")?;
+/// let mut messages = db.subscribe("SELECT body FROM messages", ())?;
+///
+/// let writer = db.clone();
+/// let write = tokio::task::spawn_blocking(move || {
+///     writer.execute("INSERT INTO messages VALUES ('hi')", ())?;
+///     writer.sync() // whatever the write has changed is now waiting to be received
+/// });
+/// write.await.unwrap()?;
+///
+/// let mut replica = livelite::Replica::new();
+/// while let Some(update) = messages.try_recv()? {
+///     replica.apply(&update)?;
+/// }
+/// assert_eq!(replica.rows().len(), 1);
+/// # Ok::<(), livelite::Error>(())
+/// # }).unwrap();
+/// ```
+#[derive(Clone)]
+pub struct Database(Arc<Owner>);
+
+struct Owner(Arc<Shared>);
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.0.shut_down();
+    }
+}
+
+impl Database {
+    pub(super) fn start(config: Config, opener: Opener) -> Result<Self> {
+        let shared = Arc::new(Shared::new(config, opener));
+        match shared.look(|_, _, _| Ok(())) {
+            Err(error) if !shared.opener.replica => return Err(error),
+            _ => {}
+        }
+        shared.spawn("livelite", housekeeper::run)?;
+        Ok(Self(Arc::new(Owner(shared))))
+    }
+
+    pub(crate) fn shared(&self) -> &Arc<Shared> {
+        &self.0.0
+    }
+
+    /// Keeps a query live. The first update is a snapshot; this call does not wait for a slow one.
+    ///
+    /// # Errors
+    /// If the text is not one valid read-only query, the parameters do not fit it, or a limit is reached.
+    pub fn subscribe(&self, sql: &str, params: impl IntoParams) -> Result<Subscription> {
+        self.subscribe_with(Query::new(sql).params(params))
+    }
+
+    /// [`subscribe`](Self::subscribe) with options.
+    ///
+    /// # Errors
+    /// The same, and if an option does not fit the query.
+    pub fn subscribe_with(&self, query: Query) -> Result<Subscription> {
+        Subscription::new(self.shared(), query)
+    }
+
+    /// Opens a connection for subscriptions that advance together.
+    pub fn connect(&self) -> Subscriber {
+        self.manager().connect()
+    }
+
+    /// Look-ups, status, metrics and settings.
+    pub fn manager(&self) -> SubscriptionManager {
+        SubscriptionManager(self.shared().clone())
+    }
+
+    /// Runs one or more statements as one transaction, all or nothing. Named parameters bind
+    /// across statements; positional ones need a single statement.
+    ///
+    /// # Errors
+    /// If a statement or the commit fails. `BEGIN`, `COMMIT`, `ROLLBACK`, `VACUUM`, `ATTACH` and
+    /// `PRAGMA` are `forbidden`: see [`execute_batch`](Self::execute_batch).
+    pub fn execute(&self, sql: &str, params: impl IntoParams) -> Result<Executed> {
+        self.execute_within(sql, &params.into_params()?, &self.shared().config.limits.allowance())
+    }
+
+    pub(crate) fn execute_within(
+        &self,
+        sql: &str,
+        params: &Params,
+        allowance: &Allowance,
+    ) -> Result<Executed> {
+        let run = |transaction: &Transaction<'_>| {
+            transaction.run_untrusted(sql, params, allowance, &self.shared().config.limits)
+        };
+        let (executed, version) = self.shared().write(run).map_err(|error| self.shared().refused(error))?;
+        Ok(Executed { version, ..executed })
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) fn execute_each(&self, statements: &[String], allowance: &Allowance) -> Result<Vec<Executed>> {
+        let (params, limits) = (Params::default(), &self.shared().config.limits);
+        let run = |tx: &Transaction<'_>| {
+            statements
+                .iter()
+                .map(|sql| tx.run_untrusted(sql, &params, &Allowance::default(), limits))
+                .collect()
+        };
+        let all = |tx: &Transaction<'_>| -> Result<_> { tx.session.meter.within(allowance, || run(tx)) };
+        Ok(self.shared().write(all)?.0)
+    }
+
+    /// Runs a script, and returns the version after it. As with rusqlite, each statement commits by
+    /// itself unless the script has its own `BEGIN` and `COMMIT`.
+    ///
+    /// # Errors
+    /// At the first statement that fails. A transaction that is still open is then rolled back, as
+    /// is one that the script leaves open.
+    pub fn execute_batch(&self, sql: &str) -> Result<u64> {
+        self.shared().writer()?.run_script(sql)
+    }
+
+    /// Runs `work` in one transaction, which commits if it returns `Ok`.
+    ///
+    /// ```
+    /// # let db = livelite::Database::open_in_memory()?;
+    /// # db.execute_batch("CREATE TABLE accounts (id, cents); INSERT INTO accounts VALUES (1, 9), (2, 0)")?;
+    /// let moved = db.write(|tx| -> livelite::Result<usize> {
+    ///     tx.execute("UPDATE accounts SET cents = cents - 5 WHERE id = 1", ())?;
+    ///     Ok(tx.execute("UPDATE accounts SET cents = cents + 5 WHERE id = 2", ())?)
+    /// })?;
+    /// assert_eq!((moved.value, moved.version), (1, db.version()));
+    /// # Ok::<(), livelite::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// What `work` returns, or the failure of the commit. Inside `work`, ending the transaction and
+    /// calling back into this database are errors.
+    pub fn write<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
+    ) -> Result<Committed<T>, E> {
+        let (value, version) = self.shared().write(work)?;
+        Ok(Committed { value, version })
+    }
+
+    /// Lends the writer, outside any transaction and with livelite's triggers lifted, to migration
+    /// tools, pragmas and `VACUUM`. Afterwards every query is planned and run anew.
+    ///
+    /// ```
+    /// # let db = livelite::Database::open_in_memory()?;
+    /// db.migrate(|connection| -> livelite::Result<()> {
+    ///     Ok(connection.execute_batch("PRAGMA user_version = 2; VACUUM")?)
+    /// })?;
+    /// # Ok::<(), livelite::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// What `work` returns. A transaction that it leaves open is rolled back, and is an error.
+    pub fn migrate<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T, E>,
+    ) -> Result<Committed<T>, E> {
+        let (value, version) = self.shared().writer()?.migrate(work)?;
+        Ok(Committed { value, version })
+    }
+
+    /// Runs a query once.
+    ///
+    /// # Errors
+    /// If the text is not one valid read-only query, the parameters do not fit it, or its run fails.
+    pub fn query(&self, sql: &str, params: impl IntoParams) -> Result<Rows> {
+        Ok(self.query_within(sql, &params.into_params()?, &self.shared().config.limits.allowance())?.value)
+    }
+
+    /// The rows are at least as new as the version.
+    pub(crate) fn query_within(
+        &self,
+        sql: &str,
+        params: &Params,
+        allowance: &Allowance,
+    ) -> Result<Committed<Rows>> {
+        let version = self.version();
+        let rows = self
+            .shared()
+            .read(|session| statements::query(session, sql, params, allowance, &self.shared().config.limits));
+        Ok(Committed { value: rows.map_err(|error| self.shared().refused(error))?, version })
+    }
+
+    /// Prepares statements without running them, and returns what `inspect` makes of each.
+    #[cfg(feature = "server")]
+    pub(crate) fn prepare_each<T>(
+        &self,
+        sql: &str,
+        inspect: impl Fn(&rusqlite::Statement<'_>) -> T,
+    ) -> Result<Vec<T>> {
+        use rusqlite::fallible_iterator::FallibleIterator;
+        let text = super::transaction::terminated(sql)?;
+        let prepare = |session: &crate::sqlite::Session| {
+            let all = || {
+                Ok(rusqlite::Batch::new(session, &text).map(|statement| Ok(inspect(&statement))).collect()?)
+            };
+            session
+                .under(crate::sqlite::Policy::Restricted, all)
+                .map_err(|error| session.with_suggestion(error))
+        };
+        self.shared().read(|session| match prepare(session) {
+            // A read-only connection does not load triggers, and so not those that make a view writable.
+            Err(error) if error.message().ends_with("because it is a view") => {
+                prepare(&self.shared().opener.copy_schema(session)?)
+            }
+            outcome => outcome,
+        })
+    }
+
+    /// Lends a read-only connection, on one committed state, for rusqlite's own API.
+    ///
+    /// ```
+    /// # let db = livelite::Database::open_in_memory()?;
+    /// let two: i64 = db.read(|connection| -> livelite::Result<_> {
+    ///     Ok(connection.query_row("SELECT 1 + 1", (), |row| row.get(0))?)
+    /// })?;
+    /// # assert_eq!(two, 2);
+    /// # Ok::<(), livelite::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// What `work` returns, or the failure to get a connection.
+    pub fn read<T, E: From<Error>>(&self, work: impl FnOnce(&Connection) -> Result<T, E>) -> Result<T, E> {
+        self.shared().read(|session| readers::without_writes(session, work))?
+    }
+
+    /// Takes up other processes' commits now, waits for slow queries, and returns the version that
+    /// every subscription has then been sent, apart from those that are paused or in a window.
+    ///
+    /// # Errors
+    /// If the database cannot be read.
+    pub fn sync(&self) -> Result<u64> {
+        let version = self.shared().look(|_, _, engine| Ok(engine.version))?;
+        self.shared().wait_for(version)?;
+        Ok(version)
+    }
+
+    /// The version of the last commit seen. It compares only with others of this `Database`.
+    pub fn version(&self) -> u64 {
+        self.shared().version.load(std::sync::atomic::Ordering::Relaxed)
+    }
+
+    /// Says how a query would be kept up to date, and why. Its parameters may be left out.
+    ///
+    /// ```
+    /// # let db = livelite::Database::open_in_memory()?;
+    /// db.execute_batch("CREATE TABLE scores (id INTEGER PRIMARY KEY, points INTEGER)")?;
+    /// let plan = db.explain("SELECT * FROM scores ORDER BY points DESC LIMIT 10", ())?;
+    /// assert_eq!(plan.strategy, livelite::Strategy::Window);
+    /// assert_eq!(plan.indexes, ["CREATE INDEX scores_by_points ON scores (points)"]);
+    /// # Ok::<(), livelite::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As for [`subscribe`](Self::subscribe).
+    pub fn explain(&self, sql: &str, params: impl IntoParams) -> Result<Explanation> {
+        let params = params.into_params()?;
+        let config = &self.shared().config;
+        config.limits.check_sql(sql.len()).map_err(|error| self.shared().refused(error))?;
+        self.shared().writer()?.inspect(|session, capture| {
+            let (template, lifted) =
+                Template::of(TemplateKey { text: sql.into(), filter: None, key: None }, &capture.catalog);
+            let plan = Plan::new(&template, session, &capture.catalog, config.always_rerun)?;
+            let given =
+                if params == Params::default() { Vec::new() } else { plan.slots.fill_exactly(&params)? };
+            let tracking = plan.tables.iter().filter_map(|name| {
+                Some(capture.tracking.status(&capture.catalog, capture.catalog.table(name)?))
+            });
+            let untracked = tracking.filter(|table| table.state != TrackingState::Tracked);
+            Ok(Explanation { untracked: untracked.collect(), ..plan.explain(&[given, lifted].concat()) })
+        })
+    }
+
+    /// Stores triggers and a bounded log in the file, so that other processes' commits are patched
+    /// like our own. Old values linger in the log, and other programs cannot drop a column of a
+    /// tracked table. It is atomic, and repeating it changes nothing.
+    ///
+    /// ```
+    /// use livelite::{Track, TrackingState};
+    ///
+    /// # let db = livelite::Database::open_in_memory()?;
+    /// db.execute_batch("CREATE TABLE users (id INTEGER PRIMARY KEY, password TEXT)")?;
+    /// db.track(&Track::all().exclude("users", "password"))?;
+    /// assert_eq!(db.tracking()?[0].state, TrackingState::Tracked);
+    /// db.untrack(&[])?;
+    /// # Ok::<(), livelite::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If a named table or column is missing or cannot be tracked, or the file has a newer format.
+    pub fn track(&self, what: &Track) -> Result<()> {
+        self.shared()
+            .write(|transaction| {
+                transaction.retrack(|tracking, session, catalog| tracking.track(session, catalog, what))
+            })
+            .map(drop)
+    }
+
+    /// Stops tracking the named tables, or all if there is none. After the last, nothing is left in the file.
+    ///
+    /// # Errors
+    /// If a named table is missing, or the file has a newer format.
+    pub fn untrack(&self, tables: &[&str]) -> Result<()> {
+        self.shared()
+            .write(|transaction| {
+                transaction.retrack(|tracking, session, catalog| tracking.untrack(session, catalog, tables))
+            })
+            .map(drop)
+    }
+
+    /// Whether each table is tracked, and if not, why.
+    ///
+    /// # Errors
+    /// If the file has a newer format.
+    pub fn tracking(&self) -> Result<Vec<TableTracking>> {
+        self.shared().writer()?.inspect(|_, capture| {
+            capture.tracking.check_format()?;
+            let tables = capture
+                .catalog
+                .tables()
+                .filter(|table| matches!(table.kind, TableKind::Ordinary | TableKind::Virtual));
+            Ok(tables.map(|table| capture.tracking.status(&capture.catalog, table)).collect())
+        })
+    }
+
+    /// Listens to committed changes: our own on any table, and other processes' on tracked ones.
+    ///
+    /// # Errors
+    /// If a limit is reached, or the file has a newer tracking format.
+    pub fn changes(&self) -> Result<ChangeFeed> {
+        self.changes_with(ChangeFilter::all())
+    }
+
+    /// [`changes`](Self::changes) for some tables, or from an earlier point.
+    ///
+    /// # Errors
+    /// The same, `unknown_table`, and `history_lost` if the log cannot give all since that point.
+    pub fn changes_with(&self, what: ChangeFilter) -> Result<ChangeFeed> {
+        ChangeFeed::new(self.shared(), what)
+    }
+
+    /// How far a [`replica`](Builder::replica) has come. Other databases have no position.
+    pub fn replica_position(&self) -> Option<ReplicaPosition> {
+        self.shared().health.lock().position.clone()
+    }
+
+    #[cfg(feature = "server")]
+    pub(crate) fn is_replica(&self) -> bool {
+        self.shared().opener.replica
+    }
+
+    /// Why the database could not be read when livelite last looked, if it could not.
+    pub fn fault(&self) -> Option<Error> {
+        self.shared().health.lock().fault.clone()
+    }
+
+    /// Whether slow queries and one-off reads run beside the writer, which takes a file in WAL mode.
+    pub fn has_readers(&self) -> bool {
+        self.shared().readers.are_usable()
+    }
+}
+
+/// What a closure returned, with the version of the commit that it made.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Committed<T> {
+    /// What the closure returned.
+    pub value: T,
+    /// An update with this version or a later one shows the commit.
+    pub version: u64,
+}
+
+impl std::fmt::Debug for Database {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Database")
+            .field("path", &self.shared().opener.path)
+            .field("version", &self.version())
+            .finish()
+    }
+}

@@ -1,0 +1,223 @@
+//! What a database's handles and threads share, and the lock on the engine.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::thread::JoinHandle;
+use std::time::Instant;
+
+use dashmap::DashMap;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use super::file::ReplicaPosition;
+use super::opener::Opener;
+use super::readers::Readers;
+use super::writer::Writer;
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::defer::Hold;
+use crate::delivery::{ConnectionId, Mailbox};
+use crate::engine::{Engine, LIMIT_CODES};
+use crate::error::{Error, ErrorCode, Result};
+
+pub(crate) struct Shared {
+    pub(crate) config: Arc<Config>,
+    pub(super) opener: Opener,
+    /// The first lock to be taken.
+    pub(super) writer: Mutex<Writer>,
+    pub(super) writer_holder: Holder,
+    /// The second.
+    engine: Mutex<Engine>,
+    /// Notified whenever the engine is unlocked.
+    engine_changed: Condvar,
+    pub(super) readers: Readers,
+    /// Rung when the housekeeper has something to do.
+    pub(super) bell: Arc<Bell>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    pub(super) is_closing: AtomicBool,
+
+    // These stand apart from the engine, so that nobody waits for a commit to read them.
+    pub(super) mailboxes: DashMap<ConnectionId, Arc<Mailbox>, ahash::RandomState>,
+    pub(super) last_connection: AtomicU64,
+    pub(super) version: AtomicU64,
+    pub(super) health: Mutex<Health>,
+    /// The requests that each limit has refused.
+    pub(super) refusals: [AtomicU64; LIMIT_CODES.len()],
+}
+
+#[derive(Default)]
+pub(super) struct Health {
+    pub(super) fault: Option<Error>,
+    pub(super) position: Option<ReplicaPosition>,
+}
+
+/// The thread that holds a lock.
+#[derive(Default)]
+pub(super) struct Holder(AtomicUsize);
+
+impl Holder {
+    fn this_thread() -> usize {
+        thread_local!(static MARK: u8 = const { 0 });
+        MARK.with(|mark| std::ptr::from_ref(mark).addr())
+    }
+
+    pub(super) fn set(&self, is_held: bool) {
+        self.0.store(if is_held { Self::this_thread() } else { 0 }, Relaxed);
+    }
+
+    pub(super) fn is_this_thread(&self) -> bool {
+        self.0.load(Relaxed) == Self::this_thread()
+    }
+}
+
+/// The engine, locked.
+pub(super) struct EngineGuard<'a> {
+    shared: &'a Shared,
+    engine: MutexGuard<'a, Engine>,
+    /// What the housekeeper knew to do when the lock was taken.
+    agenda: (bool, Instant),
+    _hold: Hold,
+}
+
+impl Shared {
+    pub(super) fn new(config: Config, opener: Opener) -> Self {
+        let config = Arc::new(config);
+        Self {
+            engine: Engine::new(config.clone(), Clock::new(Instant::now)).into(),
+            readers: Readers::new(config.readers),
+            config,
+            opener,
+            writer: Mutex::default(),
+            writer_holder: Holder::default(),
+            engine_changed: Condvar::new(),
+            bell: Arc::default(),
+            threads: Mutex::default(),
+            is_closing: AtomicBool::new(false),
+            mailboxes: DashMap::default(),
+            last_connection: AtomicU64::new(0),
+            version: AtomicU64::new(0),
+            health: Mutex::default(),
+            refusals: Default::default(),
+        }
+    }
+
+    pub(super) fn engine(&self) -> Result<EngineGuard<'_>> {
+        let (_hold, engine) = (Hold::new(), self.engine.lock());
+        Ok(EngineGuard { shared: self, agenda: agenda(&engine), engine, _hold })
+    }
+
+    /// Waits until the queries on readers, too, have published all up to `version`.
+    pub(super) fn wait_for(&self, version: u64) -> Result<()> {
+        self.engine_changed
+            .wait_while(&mut self.engine.lock(), |engine| !engine.scheduler.has_reached(version));
+        Ok(())
+    }
+
+    /// The mailbox of a connection that is open. The caller holds the engine, so it stays open for now.
+    pub(super) fn mailbox(&self, connection: ConnectionId) -> Result<Arc<Mailbox>> {
+        let open = self.mailboxes.get(&connection).filter(|_| !self.is_closing.load(Relaxed));
+        open.map(|mailbox| mailbox.clone()).ok_or_else(|| Error::closed("connection"))
+    }
+
+    /// Ends a connection, and returns how many subscriptions it had. What its mailbox holds can still be read.
+    pub(super) fn disconnect(&self, connection: ConnectionId) -> Result<usize> {
+        let mut engine = self.engine()?;
+        let Some((_, mailbox)) = self.mailboxes.remove(&connection) else { return Ok(0) };
+        let count = engine.delivery.disconnect(connection);
+        mailbox.close();
+        Ok(count)
+    }
+
+    /// Counts the error, if it is a limit's.
+    pub(crate) fn refused(&self, error: Error) -> Error {
+        if let Some(limit) = LIMIT_CODES.iter().position(|&code| code == error.code()) {
+            self.refusals[limit].fetch_add(1, Relaxed);
+        }
+        error
+    }
+
+    pub(super) fn spawn(self: &Arc<Self>, name: &str, work: fn(&Arc<Self>)) -> Result<()> {
+        let shared = self.clone();
+        // SQLite compiles deep expressions by recursion.
+        let thread =
+            std::thread::Builder::new().name(name.into()).stack_size(8 << 20).spawn(move || work(&shared));
+        let thread = thread
+            .map_err(|error| Error::new(ErrorCode::Internal, format!("cannot start a thread: {error}")))?;
+        let mut threads = self.threads.lock();
+        threads.retain(|thread| !thread.is_finished());
+        threads.push(thread);
+        Ok(())
+    }
+
+    pub(super) fn shut_down(&self) {
+        self.is_closing.store(true, Relaxed);
+        let connections: Vec<ConnectionId> = self.mailboxes.iter().map(|entry| *entry.key()).collect();
+        connections.into_iter().for_each(|connection| _ = self.disconnect(connection));
+        self.bell.ring();
+        // The last handle can be dropped by a callback on one of our own threads.
+        while let Some(thread) = { self.threads.lock().pop() } {
+            if thread.thread().id() != std::thread::current().id() && thread.join().is_err() {
+                tracing::error!("a thread of livelite panicked");
+            }
+        }
+        self.readers.clear();
+        self.writer.lock().session = None;
+    }
+}
+
+impl std::fmt::Debug for Shared {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Shared").field("path", &self.opener.path).finish_non_exhaustive()
+    }
+}
+
+fn agenda(engine: &Engine) -> (bool, Instant) {
+    (engine.scheduler.wants_reader, engine.next_tick())
+}
+
+impl Deref for EngineGuard<'_> {
+    type Target = Engine;
+
+    fn deref(&self) -> &Engine {
+        &self.engine
+    }
+}
+
+impl DerefMut for EngineGuard<'_> {
+    fn deref_mut(&mut self) -> &mut Engine {
+        &mut self.engine
+    }
+}
+
+impl Drop for EngineGuard<'_> {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.engine.settle();
+        }
+        self.shared.version.store(self.engine.version, Relaxed);
+        self.shared.engine_changed.notify_all();
+        let (wants_reader, next_tick) = agenda(&self.engine);
+        if wants_reader && !self.agenda.0 || next_tick < self.agenda.1 {
+            self.shared.bell.ring();
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Bell {
+    rung: Mutex<bool>,
+    heard: Condvar,
+}
+
+impl Bell {
+    pub(super) fn ring(&self) {
+        *self.rung.lock() = true;
+        self.heard.notify_one();
+    }
+
+    pub(super) fn wait_until(&self, deadline: Instant) {
+        let mut rung = self.rung.lock();
+        self.heard.wait_while_until(&mut rung, |rung| !*rung, deadline);
+        *rung = false;
+    }
+}

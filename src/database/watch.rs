@@ -1,0 +1,83 @@
+//! What tells that another process has changed the file.
+
+use std::path::{Path, PathBuf};
+use std::time::{Instant, SystemTime};
+
+use super::file::{self, Followed, Identity, ReplicaPosition, Stamp};
+use crate::error::{Error, ErrorCode, Result};
+use crate::sqlite::Session;
+
+#[derive(Debug, Default)]
+pub(super) struct FileWatch {
+    /// Of the file that is open, or last was.
+    pub(super) identity: Option<Identity>,
+    /// Its `-wal`, wherever a link may point by now.
+    pub(super) wal: PathBuf,
+    /// The `-wal` of a file that was replaced. Its pages must not be read into the new file.
+    old_wal: Option<Identity>,
+    data_version: Option<i64>,
+    /// For a replica, which has no `data_version` to go by: its files when they were last whole.
+    followed: Option<Followed>,
+    /// Since when a replica's file may hold half a batch.
+    pub(super) incomplete_since: Option<Instant>,
+    pub(super) position: Option<ReplicaPosition>,
+}
+
+impl FileWatch {
+    pub(super) fn is_replaced(&self, path: &Path) -> bool {
+        Stamp::of(path).map(|stamp| stamp.identity) != self.identity
+    }
+
+    /// To be called once the connection to a replaced file is closed.
+    pub(super) fn note_replaced(&mut self) {
+        self.old_wal = Stamp::of(&self.wal).map(|wal| wal.identity);
+    }
+
+    /// Opens a connection with `open`, and returns it with whether the file is another than the last time.
+    pub(super) fn open(
+        &mut self,
+        path: &Path,
+        open: impl FnOnce() -> Result<Session>,
+    ) -> Result<(Session, bool)> {
+        let identity = || Stamp::of(path).map(|stamp| stamp.identity);
+        if Stamp::of(&file::sibling(path, "-wal"))
+            .is_some_and(|wal| wal.len > 0 && Some(wal.identity) == self.old_wal)
+        {
+            let why = "the database file was replaced or removed while in use; to go on with a new one, remove the old -wal and -shm files";
+            return Err(Error::new(ErrorCode::Internal, why));
+        }
+        let (found, session) = (identity(), open()?);
+        let before = std::mem::replace(&mut self.identity, found.or_else(identity));
+        (self.wal, self.old_wal, self.data_version) = (file::sibling(path, "-wal"), None, None);
+        Ok((session, before != self.identity))
+    }
+
+    /// Whether another process has committed since the last call. It also pins the transaction's snapshot.
+    pub(super) fn has_moved(&mut self, session: &Session) -> Result<bool> {
+        let data_version = Some(session.integer("PRAGMA main.data_version")?);
+        Ok(std::mem::replace(&mut self.data_version, data_version) != data_version)
+    }
+
+    /// The same for a replica. It fails while the file may hold half a batch.
+    pub(super) fn has_replica_moved(&mut self, session: &Session, path: &Path) -> Result<bool> {
+        self.has_moved(session)?;
+        let now = Followed::at(path);
+        if now.is_incomplete(self.followed) {
+            self.incomplete_since.get_or_insert_with(Instant::now);
+            let why = "the replica's file has changed and its position has not, so it may hold half a batch";
+            return Err(Error::new(ErrorCode::Busy, why));
+        }
+        self.incomplete_since = None;
+        if let Some(txid) =
+            now.txid.filter(|&txid| self.position.as_ref().is_none_or(|last| last.txid != txid))
+        {
+            self.position = Some(ReplicaPosition { txid, moved: SystemTime::now() });
+        }
+        Ok(self.followed.replace(now) != Some(now))
+    }
+
+    /// Whether a replica's files are as they were at the last look.
+    pub(super) fn is_replica_current(&self, path: &Path) -> bool {
+        self.followed == Some(Followed::at(path))
+    }
+}

@@ -1,0 +1,286 @@
+//! The lock on the writer, and its transactions: our own writes, and *looks* at what others have committed.
+
+use std::cell::RefCell;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use parking_lot::MutexGuard;
+
+use super::shared::Shared;
+use super::transaction::Transaction;
+use super::writer::{Access, COMMIT, Open, Writer};
+use crate::capture::Capture;
+use crate::defer::Hold;
+use crate::engine::Engine;
+use crate::error::{Error, ErrorCode, Result};
+use crate::sqlite::{Policy, Session};
+
+/// Litestream notes its position just after it has unlocked the file. This long is waited for that.
+const POSITION_DELAY: Duration = Duration::from_secs(1);
+
+/// The writer, locked.
+pub(super) struct WriterGuard<'a> {
+    pub(super) shared: &'a Shared,
+    writer: MutexGuard<'a, Writer>,
+    _hold: Hold,
+}
+
+impl Shared {
+    pub(super) fn check_not_inside(&self) -> Result<()> {
+        let inside =
+            || Error::bad_request("the database was called from inside its own write: use the transaction");
+        if self.writer_holder.is_this_thread() { Err(inside()) } else { Ok(()) }
+    }
+
+    pub(super) fn writer(&self) -> Result<WriterGuard<'_>> {
+        self.check_not_inside()?;
+        self.guard(self.writer.lock())
+    }
+
+    pub(super) fn writer_within(&self, patience: Duration) -> Option<Result<WriterGuard<'_>>> {
+        self.writer.try_lock_for(patience).map(|writer| self.guard(writer))
+    }
+
+    fn guard<'a>(&'a self, writer: MutexGuard<'a, Writer>) -> Result<WriterGuard<'a>> {
+        if self.is_closing.load(Relaxed) {
+            return Err(Error::closed("database"));
+        }
+        self.writer_holder.set(true);
+        Ok(WriterGuard { shared: self, writer, _hold: Hold::new() })
+    }
+
+    /// See [`WriterGuard::look`].
+    pub(super) fn look<T>(
+        &self,
+        work: impl FnOnce(&Session, &mut Capture, &mut Engine) -> Result<T>,
+    ) -> Result<T> {
+        self.writer()?.look(work).map_err(|error| self.refused(error))
+    }
+
+    pub(super) fn write<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
+    ) -> Result<(T, u64), E> {
+        self.writer()?.write(work)
+    }
+
+    /// Runs `work` on one committed state: on a reader if there can be one.
+    pub(super) fn read<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+        self.check_not_inside()?;
+        if self.readers.are_usable() && self.health.lock().fault.is_none() {
+            return work(&*self.readers.pin(&self.opener)?);
+        }
+        self.writer()?.inspect(|session, _| work(session))
+    }
+}
+
+impl Open<'_> {
+    /// Publishes what has been committed since the last time, inside a transaction that has changed nothing.
+    pub(super) fn catch_up(&mut self, shared: &Shared) -> Result<()> {
+        if self.capture.has_news() {
+            shared.engine()?.advance(self.session, self.capture, None)?;
+            self.session.take_seen();
+            shared.health.lock().fault = None;
+        }
+        Ok(())
+    }
+
+    /// Begins a transaction in which everything committed so far has been published.
+    pub(super) fn begin_caught_up(&mut self, access: Access, shared: &Shared) -> Result<()> {
+        loop {
+            self.begin(access, &shared.opener)?;
+            let reloads = self.capture.reloads;
+            self.catch_up(shared)?;
+            if access == Access::Read || reloads == self.capture.reloads {
+                return Ok(());
+            }
+            // What catching up has changed in TEMP must not be lost if the write is rolled back.
+            self.session.run(COMMIT)?;
+        }
+    }
+
+    /// Runs `work` in the write transaction that has begun, and commits it or rolls it back.
+    pub(super) fn transact<T, E: From<Error>>(
+        &mut self,
+        shared: &Shared,
+        work: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<(T, u64), E> {
+        let before = self.capture.savepoint();
+        let run = || {
+            self.capture.renew_tracking(self.session)?;
+            Ok((work(self)?, self.commit(shared)?))
+        };
+        let outcome = { run }();
+        if outcome.is_err() {
+            self.session.roll_back();
+            self.capture.roll_back(self.session, before);
+        }
+        // A virtual table can write its storage as late as the commit.
+        self.capture.unpublished.own |= self.capture.triggers.has_hints(self.session);
+        outcome
+    }
+
+    fn commit(&mut self, shared: &Shared) -> Result<u64> {
+        let session = self.session;
+        let check_open =
+            |code, why| if session.is_autocommit() { Err(Error::new(code, why)) } else { Ok(()) };
+        check_open(ErrorCode::Sql, "a statement has rolled the transaction back")?;
+        self.capture.prepare_to_commit(session)?;
+        let commit = || {
+            let why = "SQLite has rolled the transaction back, for lack of memory or after an I/O error";
+            check_open(ErrorCode::Internal, why).and_then(|()| session.run(COMMIT))
+        };
+        shared.engine()?.advance(session, self.capture, Some(&commit)).inspect(|_| _ = session.take_seen())
+    }
+}
+
+impl WriterGuard<'_> {
+    /// Connects, and begins a transaction in which everything committed so far has been published.
+    pub(super) fn begin(&mut self, access: Access) -> Result<()> {
+        let shared = self.shared;
+        let outcome = loop {
+            let outcome = self
+                .connect(&shared.opener, &shared.readers)
+                .and_then(|()| self.parts()?.begin_caught_up(access, shared));
+            match self.watch.incomplete_since {
+                Some(since) if outcome.is_err() && since.elapsed() < POSITION_DELAY => self.session = None,
+                _ => break outcome,
+            }
+            std::thread::sleep(Duration::from_millis(1));
+        };
+        if shared.opener.replica {
+            self.report_replica(&outcome);
+        }
+        // Another program can switch the file to WAL mode. It cannot switch it back while we have it open.
+        outcome
+            .and_then(|()| if self.is_wal { Ok(()) } else { self.follow_journal_mode() })
+            .map_err(|error| self.recover(error))
+    }
+
+    fn report_replica(&self, outcome: &Result<()>) {
+        let mut health = self.shared.health.lock();
+        health.position.clone_from(&self.watch.position);
+        match outcome {
+            Err(error) if self.watch.incomplete_since.is_some() => {
+                if health.fault.replace(error.clone()).is_none() {
+                    tracing::warn!("{error}: check that `litestream restore -f` is running");
+                }
+            }
+            Err(_) => {}
+            Ok(()) => health.fault = None,
+        }
+    }
+
+    pub(super) fn follow_journal_mode(&mut self) -> Result<()> {
+        let opener = &self.shared.opener;
+        if opener.path.is_some() && !opener.replica && self.check_journal_mode()? {
+            self.shared.engine()?.scheduler.has_readers = self.shared.readers.allow(self.is_wal);
+        }
+        Ok(())
+    }
+
+    /// Cleans up after a failure of our own statements, and tells subscribers if the file cannot be read.
+    pub(super) fn recover(&mut self, error: Error) -> Error {
+        self.session.iter().for_each(Session::roll_back);
+        self.capture.is_in_doubt |= error.code() != ErrorCode::Busy;
+        if !matches!(error.code(), ErrorCode::Busy | ErrorCode::Closed | ErrorCode::Forbidden) {
+            if self.shared.health.lock().fault.replace(error.clone()).is_none() {
+                tracing::debug!(%error, "the database cannot be read");
+            }
+            self.shared.engine().iter_mut().for_each(|engine| engine.stall_all(&error));
+        }
+        error
+    }
+
+    /// Publishes what others have committed, and runs `work` in a read transaction on that state.
+    pub(super) fn inspect<T>(&mut self, work: impl FnOnce(&Session, &mut Capture) -> Result<T>) -> Result<T> {
+        self.begin(Access::Read)?;
+        let Open { session, capture, .. } = self.parts()?;
+        let outcome = work(session, capture);
+        session.take_seen();
+        session.run(COMMIT).map_err(|error| self.recover(error)).and(outcome)
+    }
+
+    /// The same with the engine. Whatever `work` leaves marked is then refreshed and published.
+    pub(super) fn look<T>(
+        &mut self,
+        work: impl FnOnce(&Session, &mut Capture, &mut Engine) -> Result<T>,
+    ) -> Result<T> {
+        let shared = self.shared;
+        self.inspect(|session, capture| {
+            let mut engine = shared.engine()?;
+            let outcome = work(session, capture, &mut engine);
+            capture.is_in_doubt |= engine.watch_new(session, capture).is_err();
+            engine.refresh(session);
+            outcome
+        })
+    }
+
+    pub(super) fn write<T, E: From<Error>>(
+        &mut self,
+        work: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
+    ) -> Result<(T, u64), E> {
+        self.check_writable()?;
+        self.begin(Access::Write)?;
+        let shared = self.shared;
+        let outcome = self.parts()?.transact(shared, |open| {
+            let _policy = open.session.enforce(Policy::Closure);
+            work(&Transaction { session: open.session, capture: RefCell::new(open.capture) })
+        });
+        if self.capture.has_news() || outcome.is_err() && shared.engine()?.queries.has_marked() {
+            _ = self.look(|_, _, _| Ok(()));
+        }
+        outcome
+    }
+
+    pub(super) fn check_writable(&self) -> Result<()> {
+        let opener = &self.shared.opener;
+        let what = if opener.replica { "this is a replica" } else { "the database is open read-only" };
+        if self.capture.read_only || opener.read_only {
+            Err(Error::new(ErrorCode::Forbidden, what))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Any write renews stale tracking. If this one fails, queries go on being rerun.
+    pub(super) fn renew_tracking(&mut self) {
+        if self.capture.tracking.is_stale()
+            && !self.capture.read_only
+            && let Err(error) = self.write(|_| Ok::<_, Error>(()))
+        {
+            tracing::warn!(%error, "tracking could not be renewed");
+        }
+    }
+}
+
+impl Deref for WriterGuard<'_> {
+    type Target = Writer;
+
+    fn deref(&self) -> &Writer {
+        &self.writer
+    }
+}
+
+impl DerefMut for WriterGuard<'_> {
+    fn deref_mut(&mut self) -> &mut Writer {
+        &mut self.writer
+    }
+}
+
+impl Drop for WriterGuard<'_> {
+    fn drop(&mut self) {
+        // A panic in the application's code leaves its transaction open, and perhaps our triggers dropped.
+        if std::thread::panicking() {
+            self.session.iter().for_each(Session::roll_back);
+            (self.capture.is_in_doubt, self.capture.unpublished.own) = (true, true);
+            self.shared.bell.ring();
+        }
+        // An open connection would keep Litestream from applying the next batch.
+        if self.shared.opener.replica {
+            self.session = None;
+        }
+        self.shared.writer_holder.set(false);
+    }
+}

@@ -1,0 +1,98 @@
+//! A commit's way through the stages.
+
+use smallvec::SmallVec;
+
+use super::state::Engine;
+use crate::capture::{Capture, Unpublished};
+use crate::error::{Error, Result};
+use crate::refresh::Refreshed;
+use crate::route::QueryId;
+use crate::sqlite::Session;
+
+/// New results, which count only once their transaction has committed.
+type Staged = SmallVec<[(QueryId, Refreshed); 2]>;
+
+impl Engine {
+    /// Brings every query to the state that `session` sees, and returns that state's version.
+    ///
+    /// `session` is the writer, inside a transaction. If that is a write of ours, `commit` ends it. Otherwise
+    /// it only reads what has been committed since the last call.
+    pub(crate) fn advance(
+        &mut self,
+        session: &Session,
+        capture: &mut Capture,
+        commit: Option<&dyn Fn() -> Result<()>>,
+    ) -> Result<u64> {
+        let is_new = commit.is_some() || capture.unpublished != Unpublished::default() && capture.reloads > 0;
+        let (version, started) = (self.version + u64::from(is_new), self.clock.now());
+
+        // Plan, if the schema has changed.
+        if capture.check_schema(session, commit.is_some())? {
+            self.queries.replan(session, &capture.catalog);
+            capture
+                .triggers
+                .watch(session, self.queries.needs(), true)
+                .inspect_err(|_| capture.is_in_doubt = true)?;
+        }
+        // Capture: which rows may have changed?
+        let (hints, feed) =
+            capture.collect(session, self.queries.tables(), self.config.limits.feed_backlog)?;
+        // Route: which queries do those rows matter to?
+        self.queries.route(session, &hints);
+        // Refresh: before the commit, while SQLite's cache is warm and nobody else can write.
+        let staged = self.refresh_marked(session, version);
+        if let Some(Err(error)) = commit.map(|commit| commit()) {
+            staged.into_iter().for_each(|(query, _)| self.queries.undo(query));
+            return Err(error);
+        }
+        // Deliver: compare each result with the one before, and put the difference into mailboxes.
+        (self.version, capture.unpublished) = (version, Unpublished::default());
+        self.publish_all(staged, started);
+        self.delivery.listeners.tell(&feed, &self.config.limits);
+        Ok(version)
+    }
+
+    /// Refreshes what is marked without a commit: new queries, and those on a timer. `session` sees the present version.
+    pub(crate) fn refresh(&mut self, session: &Session) {
+        let started = self.clock.now();
+        let staged = self.refresh_marked(session, self.version);
+        self.publish_all(staged, started);
+    }
+
+    /// Refreshes the marked queries, and leaves those that do not fit the budget to readers.
+    fn refresh_marked(&mut self, session: &Session, version: u64) -> Staged {
+        let (mut staged, mut ready) = (Staged::new(), Vec::new());
+        self.queries.take_marked(&mut ready);
+        for query in ready {
+            match self.queries.refresh(query, session, self.scheduler.pace_on_writer(query, &self.queries)) {
+                Some(refreshed) => staged.push((query, refreshed)),
+                None if self.scheduler.leave_to_readers(query, version) => {
+                    self.delivery.set_behind(query, true)
+                }
+                None => {}
+            }
+        }
+        staged
+    }
+
+    fn publish_all(&mut self, staged: Staged, started: std::time::Instant) {
+        let now = if staged.is_empty() { started } else { self.clock.now() };
+        staged
+            .into_iter()
+            .for_each(|(query, refreshed)| self.publish(query, refreshed, self.version, started, now));
+        self.settle();
+    }
+
+    /// Stalls every query, because the database cannot be read. They run again when they are planned anew.
+    pub(crate) fn stall_all(&mut self, error: &Error) {
+        let mut staged = Staged::new();
+        for query in self.queries.ids().collect::<Vec<_>>() {
+            self.queries.unmark(query);
+            let knows = self.queries.result(query).is_some_and(|result| result.as_ref().err() == Some(error));
+            if !knows || self.scheduler.is_behind(query) {
+                staged.push((query, Refreshed::failed(error.clone())));
+            }
+        }
+        self.publish_all(staged, self.clock.now());
+    }
+}

@@ -1,0 +1,95 @@
+//! The engine's three parts, and what keeps them in step.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::scheduler::Scheduler;
+use crate::clock::Clock;
+use crate::config::Config;
+use crate::delivery::{Announcement, Delivery};
+use crate::error::ErrorCode;
+use crate::queries::Queries;
+use crate::refresh::Refreshed;
+use crate::route::QueryId;
+
+#[derive(Debug)]
+pub(crate) struct Engine {
+    pub(crate) queries: Queries,
+    pub(crate) delivery: Delivery,
+    pub(crate) scheduler: Scheduler,
+    /// That of the last commit published.
+    pub(crate) version: u64,
+    pub(super) config: Arc<Config>,
+    pub(super) clock: Clock,
+    /// How many refreshes have failed with each code.
+    pub(super) failures: ahash::HashMap<ErrorCode, u64>,
+}
+
+impl Engine {
+    pub(crate) fn new(config: Arc<Config>, clock: Clock) -> Self {
+        Self {
+            queries: Queries::new(config.clone()),
+            delivery: Delivery::new(config.limits.clone(), config.selective),
+            scheduler: Scheduler::new(config.clone(), clock.now()),
+            version: 0,
+            config,
+            clock,
+            failures: Default::default(),
+        }
+    }
+
+    /// Makes a result the query's as of `version`, and tells its subscribers. Its refresh was due from `started`.
+    pub(super) fn publish(
+        &mut self,
+        query: QueryId,
+        refreshed: Refreshed,
+        version: u64,
+        started: Instant,
+        now: Instant,
+    ) {
+        let old = self.queries.record(query, refreshed);
+        let Some(new) = self.queries.result(query) else { return };
+        if let Err(error) = new {
+            *self.failures.entry(error.code()).or_default() += 1;
+        }
+        self.scheduler.note_outcome(query, new.as_ref().err(), now);
+        self.delivery.announce(&Announcement {
+            query,
+            old: old.as_ref(),
+            new,
+            version,
+            now,
+            latency: now - started,
+        });
+        if self.scheduler.note_published(query, version, self.queries.is_dirty(query)) {
+            self.delivery.set_behind(query, false);
+        }
+    }
+
+    /// Sends what is ready to be sent, and frees the queries that nobody subscribes to any more.
+    /// It follows every change to the engine.
+    pub(crate) fn settle(&mut self) {
+        self.delivery.flush(&self.queries, self.version);
+        while let Some(query) = self.delivery.abandoned.pop() {
+            if self.queries.contains(query) && self.delivery.count_of(query) == 0 {
+                self.delivery.set_behind(query, false);
+                self.scheduler.forget(query);
+                self.queries.release(query);
+            }
+        }
+    }
+
+    /// Marks the queries that are due by the clock or for another try, and ends the coalescing windows that are over.
+    pub(crate) fn tick(&mut self) {
+        let now = self.clock.now();
+        self.scheduler.mark_due(now, &mut self.queries);
+        self.delivery.end_windows(now);
+        self.settle();
+    }
+
+    /// When [`Self::tick`] next has something to do.
+    pub(crate) fn next_tick(&self) -> Instant {
+        let timer = self.scheduler.next_timer();
+        self.delivery.next_window_end().map_or(timer, |end| end.min(timer))
+    }
+}

@@ -1,0 +1,87 @@
+//! Bringing a query up to date. A new result counts only once it is recorded, after its transaction has committed.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::job::Job;
+use super::state::Queries;
+use crate::delta::Rows;
+use crate::error::Result;
+use crate::refresh::{Context, Dirty, Pace, Refreshed};
+use crate::route::QueryId;
+use crate::sqlite::Session;
+
+impl Queries {
+    /// Returns nothing if the query turns out to be too slow for `pace`. It then stays out of date.
+    pub(crate) fn refresh(&mut self, id: QueryId, session: &Session, pace: Pace) -> Option<Refreshed> {
+        let (query, limits) = (&mut self.entries[id as usize], &self.config.limits);
+        let plan = match self.templates[query.template].plan() {
+            Ok(plan) => plan,
+            Err(error) => {
+                query.dirty = Dirty::No;
+                return Some(Refreshed::failed(error));
+            }
+        };
+        let previous = query.result.as_ref().and_then(|result| result.as_ref().ok());
+        let context = Context { session, plan, params: &query.params, limits: limits.of_results(), previous };
+        query.evaluator.refresh(&context, &mut query.dirty, &limits.allowance(), self.config.budget(), pace)
+    }
+
+    /// Lends a query to a reader, unless it has no plan.
+    pub(crate) fn lend(&mut self, id: QueryId) -> Option<Job> {
+        let (plan, query) = (self.plan(id).ok()?.clone(), &mut self.entries[id as usize]);
+        Some(Job {
+            query: id,
+            config: self.config.clone(),
+            plan,
+            params: query.params.clone(),
+            previous: query.rows().cloned(),
+            evaluator: std::mem::take(&mut query.evaluator),
+            dirty: std::mem::take(&mut query.dirty),
+            cancel: query.job.insert(Arc::default()).clone(),
+            outcome: None,
+        })
+    }
+
+    /// Whether the job's query is still there. Its number may have gone to another.
+    pub(crate) fn is_lender(&self, job: &Job) -> bool {
+        let lent = self.entries.get(job.query as usize).and_then(|query| query.job.as_ref());
+        lent.is_some_and(|cancel| Arc::ptr_eq(cancel, &job.cancel))
+    }
+
+    /// Takes a query back from a reader. Returns what the reader found, unless it was stopped.
+    pub(crate) fn take_back(&mut self, job: Job) -> Option<Refreshed> {
+        let query = &mut self.entries[job.query as usize];
+        query.job = None;
+        query.enqueue(job.query, &mut self.marked);
+        if job.cancel.load(Relaxed) {
+            return None;
+        } else if job.outcome.is_none() {
+            query.dirty = Dirty::All;
+        }
+        query.evaluator = job.evaluator;
+        job.outcome
+    }
+
+    /// Makes a refresh's result the query's, and returns the one before.
+    pub(crate) fn record(&mut self, id: QueryId, refreshed: Refreshed) -> Option<Result<Rows>> {
+        let query = &mut self.entries[id as usize];
+        let template = &mut self.templates[query.template];
+        template.cost = template.cost - query.cost + query.evaluator.cost;
+        query.cost = query.evaluator.cost;
+        for work in [&mut query.work, &mut self.totals] {
+            work.time += refreshed.time;
+            match query.result {
+                Some(_) if refreshed.patched => work.patches += 1,
+                Some(_) => work.reruns += 1,
+                None => {}
+            }
+        }
+        match (&query.result, &refreshed.result) {
+            (_, Err(_)) => _ = template.stalled.insert(id),
+            (Some(Err(_)), Ok(_)) => _ = template.stalled.remove(&id),
+            (_, Ok(_)) => {}
+        }
+        query.result.replace(refreshed.result)
+    }
+}

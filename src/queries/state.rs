@@ -1,0 +1,168 @@
+//! What is kept for each template and each query.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use ahash::{HashMap, HashSet};
+use slab::Slab;
+
+use crate::config::Config;
+use crate::delta::Rows;
+use crate::error::Result;
+use crate::plan::{Plan, Template, TemplateKey};
+use crate::refresh::{Dirty, Evaluator};
+use crate::route::{QueryId, Router};
+use crate::sqlite::Catalog;
+use crate::value::{RowId, Value};
+
+#[derive(Debug, Default)]
+pub(crate) struct Queries {
+    pub(super) config: Arc<Config>,
+    /// The schema that the plans were made for.
+    pub(super) catalog: Arc<Catalog>,
+    pub(crate) totals: Work,
+
+    pub(super) templates: Slab<TemplateEntry>,
+    pub(super) by_key: HashMap<TemplateKey, usize>,
+    /// The templates that read each table, and those that any commit may change.
+    pub(super) by_table: HashMap<Arc<str>, HashSet<usize>>,
+    pub(super) on_every_commit: HashSet<usize>,
+    /// The templates whose tables may have no triggers yet.
+    pub(super) unwatched: Vec<usize>,
+    /// A template is gone, and with it perhaps the need for some triggers.
+    pub(crate) has_shrunk: bool,
+
+    pub(super) entries: Slab<QueryEntry>,
+    /// The queries that have been marked since they were last looked at.
+    pub(super) marked: Vec<QueryId>,
+    pub(super) on_clock: HashSet<QueryId>,
+}
+
+#[derive(Debug)]
+pub(super) struct TemplateEntry {
+    pub(super) template: Template,
+    /// An error while the schema does not fit the query.
+    pub(super) router: Result<Router>,
+    pub(super) by_params: HashMap<Arc<[Value]>, QueryId>,
+    /// A row that routing passes over can be what makes a query fail, so these hear of every change.
+    pub(super) stalled: HashSet<QueryId>,
+    /// The steps that rerunning all its queries takes.
+    pub(super) cost: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct QueryEntry {
+    pub(super) template: usize,
+    pub(super) params: Arc<[Value]>,
+    pub(super) evaluator: Evaluator,
+    pub(super) dirty: Dirty,
+    pub(super) is_marked: bool,
+    /// While a reader has it: the flag that stops that reader, and voids its result.
+    pub(super) job: Option<Arc<AtomicBool>>,
+    /// What was last published. There is none before the first run.
+    pub(super) result: Option<Result<Rows>>,
+    /// The steps of its last full run.
+    pub(super) cost: u64,
+    pub(super) work: Work,
+}
+
+/// Totals of refreshes. A first run counts only in the time.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Work {
+    pub(crate) reruns: u64,
+    pub(crate) patches: u64,
+    pub(crate) time: Duration,
+}
+
+impl TemplateEntry {
+    pub(super) fn plan(&self) -> Result<&Arc<Plan>> {
+        self.router.as_ref().map(|router| &router.plan).map_err(Clone::clone)
+    }
+}
+
+impl QueryEntry {
+    pub(super) fn rows(&self) -> Option<&Rows> {
+        self.result.as_ref()?.as_ref().ok()
+    }
+
+    /// Notes that one anchor row, or else everything, is out of date.
+    pub(super) fn mark(&mut self, id: QueryId, row: Option<&RowId>, marked: &mut Vec<QueryId>) {
+        self.dirty.add(row, self.cost);
+        self.enqueue(id, marked);
+    }
+
+    pub(super) fn enqueue(&mut self, id: QueryId, marked: &mut Vec<QueryId>) {
+        if !std::mem::replace(&mut self.is_marked, true) {
+            marked.push(id);
+        }
+    }
+
+    pub(super) fn cancel_job(&self) {
+        self.job.iter().for_each(|cancel| cancel.store(true, Relaxed));
+    }
+}
+
+impl Queries {
+    pub(crate) fn new(config: Arc<Config>) -> Self {
+        Self { config, ..Self::default() }
+    }
+
+    pub(super) fn entry(&self, id: QueryId) -> &QueryEntry {
+        &self.entries[id as usize]
+    }
+
+    /// Has a query rerun.
+    pub(crate) fn mark(&mut self, id: QueryId) {
+        self.entries[id as usize].mark(id, None, &mut self.marked);
+    }
+
+    pub(crate) fn ids(&self) -> impl Iterator<Item = QueryId> {
+        self.entries.iter().map(|(id, _)| id as QueryId)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub(crate) fn template_count(&self) -> usize {
+        self.templates.len()
+    }
+
+    pub(crate) fn plans(&self) -> impl Iterator<Item = &Arc<Plan>> {
+        self.templates.iter().filter_map(|(_, template)| template.plan().ok())
+    }
+
+    /// The tables that some query reads.
+    pub(crate) fn tables(&self) -> impl Iterator<Item = &Arc<str>> {
+        self.by_table.keys()
+    }
+
+    pub(crate) fn template(&self, id: QueryId) -> &Template {
+        &self.templates[self.entry(id).template].template
+    }
+
+    pub(crate) fn plan(&self, id: QueryId) -> Result<&Arc<Plan>> {
+        self.templates[self.entry(id).template].plan()
+    }
+
+    pub(crate) fn params(&self, id: QueryId) -> &[Value] {
+        &self.entry(id).params
+    }
+
+    pub(crate) fn result(&self, id: QueryId) -> Option<&Result<Rows>> {
+        self.entry(id).result.as_ref()
+    }
+
+    pub(crate) fn work(&self, id: QueryId) -> Work {
+        self.entry(id).work
+    }
+
+    pub(crate) fn is_dirty(&self, id: QueryId) -> bool {
+        !matches!(self.entry(id).dirty, Dirty::No)
+    }
+
+    pub(crate) fn is_on_reader(&self, id: QueryId) -> bool {
+        self.entry(id).job.is_some()
+    }
+}

@@ -1,0 +1,165 @@
+//! Adding, planning and freeing templates and their queries.
+
+use std::sync::Arc;
+
+use ahash::HashSet;
+
+use super::state::{Queries, QueryEntry, TemplateEntry};
+use crate::capture::Need;
+use crate::error::Result;
+use crate::plan::{Plan, Template, TemplateKey};
+use crate::route::{QueryId, Router};
+use crate::sqlite::{Catalog, Session};
+use crate::value::{Params, Value};
+
+fn needs(plan: &Plan) -> impl Iterator<Item = Need<'_>> {
+    plan.reads.iter().map(|read| Need { table: &read.table, columns: read.columns, values: &read.values })
+}
+
+impl Queries {
+    /// Finds or makes a query. The caller must give it a subscription.
+    pub(crate) fn find_or_add(
+        &mut self,
+        session: &Session,
+        key: TemplateKey,
+        params: &Params,
+    ) -> Result<QueryId> {
+        // In a key, a NUL stands for a lifted literal. In the user's text, it is an error that planning reports.
+        let has_nul = key.text.contains('\0');
+        let known = |key: &TemplateKey| self.by_key.get(key).copied().filter(|_| !has_nul);
+        let values_for = |plan: &Plan, lifted: Vec<Value>| {
+            plan.slots.fill_exactly(params).map(|own| [own, lifted].concat())
+        };
+        if let Some(slot) = known(&key) {
+            let values = values_for(self.templates[slot].plan()?, Vec::new())?;
+            return Ok(self.instance(slot, values.into()));
+        }
+        let (template, lifted) = Template::of(key, &self.catalog);
+        if let Some(slot) = known(&template.key) {
+            let values = values_for(self.templates[slot].plan()?, lifted)?;
+            return Ok(self.instance(slot, values.into()));
+        }
+        let plan = Plan::new(&template, session, &self.catalog, self.config.always_rerun)?;
+        let values = values_for(&plan, lifted)?;
+        let slot = self.add_template(template, plan);
+        Ok(self.instance(slot, values.into()))
+    }
+
+    /// Finds or makes the query with the same template, and these parameters.
+    pub(crate) fn rebound(&mut self, id: QueryId, params: &Params) -> Result<QueryId> {
+        let mut values = self.plan(id)?.slots.fill_exactly(params)?;
+        let lifted = &self.params(id)[values.len()..];
+        values.extend_from_slice(lifted);
+        Ok(self.instance(self.entry(id).template, values.into()))
+    }
+
+    fn add_template(&mut self, template: Template, plan: Plan) -> usize {
+        let slot = self.templates.vacant_key();
+        self.by_key.insert(template.key.clone(), slot);
+        let (router, (by_params, stalled)) = (Ok(Router::new(plan.into())), Default::default());
+        self.templates.insert(TemplateEntry { template, router, by_params, stalled, cost: 0 });
+        self.index(slot);
+        self.unwatched.push(slot);
+        slot
+    }
+
+    fn index(&mut self, slot: usize) {
+        let Ok(plan) = self.templates[slot].plan() else { return };
+        for read in &plan.reads {
+            self.by_table.entry(read.table.name.clone()).or_default().insert(slot);
+        }
+        self.on_every_commit.extend(plan.every_commit.then_some(slot));
+    }
+
+    fn unindex(&mut self, slot: usize) {
+        let Ok(plan) = self.templates[slot].plan() else { return };
+        for table in plan.reads.iter().map(|read| &read.table.name) {
+            let is_last = |slots: &mut HashSet<usize>| slots.remove(&slot) && slots.is_empty();
+            if self.by_table.get_mut(table).is_some_and(is_last) {
+                self.by_table.remove(table);
+            }
+        }
+        self.on_every_commit.remove(&slot);
+    }
+
+    fn instance(&mut self, template: usize, params: Arc<[Value]>) -> QueryId {
+        if let Some(&id) = self.templates[template].by_params.get(&params) {
+            // A new subscriber should not get a result from the last tick.
+            if self.on_clock.contains(&id) {
+                self.mark(id);
+            }
+            return id;
+        }
+        let id = self.entries.insert(QueryEntry { template, params: params.clone(), ..QueryEntry::default() })
+            as QueryId;
+        self.templates[template].by_params.insert(params, id);
+        self.enroll(id);
+        id
+    }
+
+    /// Puts a query into its template's present plan, and has it run.
+    fn enroll(&mut self, id: QueryId) {
+        let query = &self.entries[id as usize];
+        if let Ok(router) = &mut self.templates[query.template].router {
+            router.edit(id, &query.params, true);
+            self.on_clock.extend(router.plan.reads_clock(&query.params).then_some(id));
+        }
+        self.mark(id);
+    }
+
+    /// Frees a query that has lost its last subscription, and its template if that was the last of it.
+    pub(crate) fn release(&mut self, id: QueryId) {
+        let query = self.entries.remove(id as usize);
+        query.cancel_job();
+        self.on_clock.remove(&id);
+        let template = &mut self.templates[query.template];
+        template.cost -= query.cost;
+        template.stalled.remove(&id);
+        template.by_params.remove(&query.params);
+        template.router.iter_mut().for_each(|router| router.edit(id, &query.params, false));
+        if template.by_params.is_empty() {
+            self.unindex(query.template);
+            self.unwatched.retain(|&slot| slot != query.template);
+            self.by_key.remove(&self.templates.remove(query.template).template.key);
+            self.has_shrunk = true;
+        }
+    }
+
+    pub(crate) fn contains(&self, id: QueryId) -> bool {
+        self.entries.contains(id as usize)
+    }
+
+    /// Plans everything anew for another schema, and has it all rerun.
+    pub(crate) fn replan(&mut self, session: &Session, catalog: &Arc<Catalog>) {
+        self.catalog = catalog.clone();
+        for slot in self.templates.iter().map(|(slot, _)| slot).collect::<Vec<_>>() {
+            self.unindex(slot);
+            let template = &mut self.templates[slot];
+            let plan = Plan::new(&template.template, session, catalog, self.config.always_rerun);
+            template.router = plan.map(|plan| Router::new(plan.into()));
+            self.index(slot);
+            for id in self.templates[slot].by_params.values().copied().collect::<Vec<_>>() {
+                let query = &mut self.entries[id as usize];
+                query.cancel_job();
+                query.evaluator.invalidate();
+                self.on_clock.remove(&id);
+                self.enroll(id);
+            }
+        }
+    }
+
+    /// What all templates need to hear of.
+    pub(crate) fn needs(&self) -> impl Iterator<Item = Need<'_>> {
+        self.plans().flat_map(|plan| needs(plan))
+    }
+
+    /// Hands `watch` what the new templates need to hear of.
+    pub(crate) fn watch_new(&mut self, watch: impl FnOnce(Vec<Need<'_>>) -> Result<()>) -> Result<()> {
+        if !self.unwatched.is_empty() {
+            let plans = self.unwatched.iter().filter_map(|&slot| self.templates[slot].plan().ok());
+            watch(plans.flat_map(|plan| needs(plan)).collect())?;
+            self.unwatched.clear();
+        }
+        Ok(())
+    }
+}
