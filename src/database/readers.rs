@@ -46,7 +46,7 @@ impl Readers {
     }
 
     pub(super) fn most_workers(&self) -> usize {
-        if self.are_usable() { self.most } else { 1 }
+        if self.are_usable() { self.most + 1 } else { 1 }
     }
 
     pub(super) fn clear(&self) {
@@ -79,7 +79,7 @@ impl Drop for Snapshot<'_> {
         let Some(session) = self.session.take() else { return };
         session.roll_back();
         let mut idle = self.readers.idle.lock();
-        if self.generation == self.readers.generation.load(Relaxed) && idle.len() < self.readers.most {
+        if self.generation == self.readers.generation.load(Relaxed) && idle.len() <= self.readers.most {
             idle.push(session);
         }
     }

@@ -21,6 +21,11 @@ impl Delivery {
         }
     }
 
+    /// Whether any subscription holds its connection back for this query.
+    pub(crate) fn is_awaited(&self, query: QueryId) -> bool {
+        self.audience(query).iter().any(|&slot| self.subscriptions[slot].is_waiting)
+    }
+
     /// The connections that wait for a query and are in no batch yet. The one that has waited longest is first.
     pub(crate) fn waiting_for(&self, query: QueryId) -> Vec<ConnectionId> {
         let waiting = self

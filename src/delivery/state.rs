@@ -35,6 +35,8 @@ pub(crate) struct Delivery {
 
     /// The queries that have lost their last subscription.
     pub(crate) abandoned: Vec<QueryId>,
+    /// Whether some connection now waits for other queries than it did.
+    pub(crate) has_new_needs: bool,
     /// The connections that may have something to be sent.
     pub(super) outgoing: Vec<usize>,
     /// When each open coalescing window ends.
@@ -245,6 +247,7 @@ impl Delivery {
         }
         connection.waiting = if is_waiting { connection.waiting + 1 } else { connection.waiting - 1 };
         let connection = subscription.connection;
+        self.has_new_needs = true;
         self.mark_outgoing(connection);
     }
 

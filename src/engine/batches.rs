@@ -1,13 +1,16 @@
 //! Lending queries that are behind to a reader, and publishing what it finds.
 
+use std::cmp::Reverse;
 use std::time::Instant;
 
 use ahash::HashSet;
 
+use super::scheduler::Choice;
 use super::state::Engine;
 use crate::delivery::BatchId;
+use crate::error::Error;
 use crate::queries::Job;
-use crate::refresh::Pace;
+use crate::refresh::{Pace, Refreshed};
 use crate::sqlite::Session;
 
 /// Queries that one reader refreshes on one snapshot.
@@ -16,6 +19,7 @@ pub(crate) struct Batch {
     id: BatchId,
     version: u64,
     started: Instant,
+    pace: Pace,
     /// The next to run is last.
     jobs: Vec<Job>,
 }
@@ -24,7 +28,7 @@ impl Batch {
     /// Runs the next job, without the engine. `session` must see the database as it was when the batch began.
     pub(crate) fn run_next(&mut self, session: &Session) -> Option<Job> {
         let mut job = self.jobs.pop()?;
-        job.run(session, Pace::Patient);
+        job.run(session, self.pace);
         Some(job)
     }
 }
@@ -38,11 +42,16 @@ impl Engine {
 
     /// The caller has a connection that sees exactly the present version, and has refreshed all that was marked.
     pub(crate) fn start_batch(&mut self) -> Option<Batch> {
-        let chosen = self.scheduler.next_batch(&self.queries, &self.delivery)?;
-        self.scheduler.last_batch += 1;
-        let (id, version) = (self.scheduler.last_batch, self.version);
-        let jobs: Vec<Job> = chosen.into_iter().rev().filter_map(|query| self.queries.lend(query)).collect();
-        let lent: HashSet<_> = jobs.iter().map(|job| job.query).collect();
+        let Choice { queries: lent, pace } = self.scheduler.next_batch(&self.queries, &self.delivery)?;
+        self.last_batch += 1;
+        self.scheduler.slow_batches += usize::from(pace == Pace::Patient);
+        let (id, version, mut order) = (self.last_batch, self.version, Vec::from_iter(lent.iter().copied()));
+        // Each result goes out as soon as it is there, so the quickest run first.
+        order.sort_by_key(|&query| {
+            Reverse((self.queries.is_slow(query), self.queries.expected_time(query), query))
+        });
+        order.iter().for_each(|&query| self.scheduler.leave_line(query));
+        let jobs = order.into_iter().filter_map(|query| self.queries.lend(query)).collect();
         let connections: HashSet<_> =
             lent.iter().flat_map(|&query| self.delivery.waiting_for(query)).collect();
         for connection in connections {
@@ -50,7 +59,7 @@ impl Engine {
                 self.delivery.open_group(connection, id, version, &self.queries);
             }
         }
-        Some(Batch { id, version, started: self.clock.now(), jobs })
+        Some(Batch { id, version, started: self.clock.now(), pace, jobs })
     }
 
     /// Publishes what a job of `batch` has found.
@@ -62,8 +71,22 @@ impl Engine {
             if let Some(refreshed) = refreshed {
                 self.publish(query, refreshed, batch.version, batch.started, self.clock.now());
             }
+            self.scheduler.join_line(query, self.clock.now());
+        }
+        if batch.jobs.is_empty() && batch.pace == Pace::Patient {
+            self.scheduler.slow_batches -= 1;
         }
         self.scheduler.wants_reader = self.scheduler.behind() > 0;
+        self.settle();
+    }
+
+    /// Fails the queries that wait for a reader, because none can be had. They are retried like any that fail.
+    pub(crate) fn fail_waiting(&mut self, error: &Error) {
+        let (waiting, now) = (self.scheduler.in_line().collect::<Vec<_>>(), self.clock.now());
+        for query in waiting {
+            self.queries.unmark(query);
+            self.publish(query, Refreshed::failed(error.clone()), self.version, now, now);
+        }
         self.settle();
     }
 }

@@ -1,5 +1,7 @@
 //! A commit's way through the stages.
 
+use std::time::Instant;
+
 use smallvec::SmallVec;
 
 use super::state::Engine;
@@ -40,7 +42,7 @@ impl Engine {
         // Route: which queries do those rows matter to?
         self.queries.route(session, &hints);
         // Refresh: before the commit, while SQLite's cache is warm and nobody else can write.
-        let staged = self.refresh_marked(session, version);
+        let staged = self.refresh_marked(session, version, started);
         if let Some(Err(error)) = commit.map(|commit| commit()) {
             staged.into_iter().for_each(|(query, _)| self.queries.undo(query));
             return Err(error);
@@ -55,18 +57,24 @@ impl Engine {
     /// Refreshes what is marked without a commit: new queries, and those on a timer. `session` sees the present version.
     pub(crate) fn refresh(&mut self, session: &Session) {
         let started = self.clock.now();
-        let staged = self.refresh_marked(session, self.version);
+        let staged = self.refresh_marked(session, self.version, started);
         self.publish_all(staged, started);
     }
 
     /// Refreshes the marked queries, and leaves those that do not fit the budget to readers.
-    fn refresh_marked(&mut self, session: &Session, version: u64) -> Staged {
-        let (mut staged, mut ready) = (Staged::new(), Vec::new());
-        self.queries.take_marked(&mut ready);
-        for query in ready {
-            match self.queries.refresh(query, session, self.scheduler.pace_on_writer(query, &self.queries)) {
+    fn refresh_marked(&mut self, session: &Session, version: u64, now: Instant) -> Staged {
+        let (mut staged, mut budget) = (Staged::new(), self.scheduler.budget());
+        for (earlier, query) in self.queries.take_marked().into_iter().enumerate() {
+            if earlier > 0 {
+                budget.note_elapsed(self.clock.now() - now);
+            }
+            let (pace, steps) =
+                (self.scheduler.pace_on_writer(query, &self.queries, &budget), session.meter.steps());
+            let refreshed = pace.and_then(|pace| self.queries.refresh(query, session, pace));
+            budget.charge(session.meter.steps() - steps);
+            match refreshed {
                 Some(refreshed) => staged.push((query, refreshed)),
-                None if self.scheduler.leave_to_readers(query, version) => {
+                None if self.scheduler.leave_to_readers(query, version, now) => {
                     self.delivery.set_behind(query, true)
                 }
                 None => {}
@@ -75,7 +83,7 @@ impl Engine {
         staged
     }
 
-    fn publish_all(&mut self, staged: Staged, started: std::time::Instant) {
+    fn publish_all(&mut self, staged: Staged, started: Instant) {
         let now = if staged.is_empty() { started } else { self.clock.now() };
         staged
             .into_iter()

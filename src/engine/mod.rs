@@ -11,6 +11,7 @@ mod requests;
 mod scheduler;
 mod state;
 mod status;
+mod timers;
 
 pub(crate) use batches::Batch;
 pub use query::Query;

@@ -1,7 +1,14 @@
 //! What runs now, later or on a reader.
 //!
-//! A refresh runs on the writer if it fits the budget. Otherwise its query is *behind*, until a reader
-//! has refreshed it in a *batch*: some queries, on one snapshot.
+//! A commit has one budget for all its refreshes on the writer. A query that does not fit is *behind*,
+//! until a reader has refreshed it in a *batch*: some queries, on one snapshot. A query is *slow* if it
+//! does not fit the budget even alone. Slow batches take `Config::readers` readers at most, and there is
+//! one more for the others, so what is merely left over never waits for what is slow.
+//!
+//! A connection moves on only when one batch has all the queries that it waits for. So a batch starts
+//! from the query that has waited longest, and takes what that query's longest-waiting connection needs.
+//! If some of those are on a reader, the connection reserves its others, provided that they are no quicker.
+//! So it gets its turn, and no query is held up by one that is slower than itself.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,60 +16,146 @@ use std::time::{Duration, Instant};
 
 use ahash::{HashMap, HashSet};
 
+use super::timers::Timers;
 use crate::config::Config;
-use crate::delivery::Delivery;
-use crate::error::Error;
+use crate::delivery::{ConnectionId, Delivery};
 use crate::queries::Queries;
 use crate::refresh::Pace;
 use crate::route::QueryId;
 
-const FIRST_RETRY: Duration = Duration::from_millis(50);
-const LAST_RETRY: Duration = Duration::from_secs(10);
+/// What a refresh costs besides SQLite's work, in SQLite's steps.
+const STEPS_PER_REFRESH: u64 = 50;
+/// A query that waits this long for a reader is logged.
+const LONG_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub(crate) struct Scheduler {
     config: Arc<Config>,
+    pub(super) timers: Timers,
     /// Whether batches can run beside the writer.
     pub(crate) has_readers: bool,
     /// Whether a batch may be ready to start.
     pub(crate) wants_reader: bool,
-    /// Each query that is behind, with the first version that it lacks.
-    behind: BTreeMap<QueryId, u64>,
-    pub(super) last_batch: u64,
-    next_clock: Instant,
-    retries: HashMap<QueryId, Retry>,
+    /// Whether slow batches have to wait, so that the WAL can be reset.
+    pub(crate) holds_slow_batches: bool,
+    pub(crate) slow_batches: usize,
+    behind: HashMap<QueryId, Behind>,
+    /// The queries that are behind and not on a reader, by their turn, and since when each has waited.
+    line: BTreeMap<u64, (QueryId, Instant)>,
+    turns: u64,
+    next_warning: Instant,
 }
 
 #[derive(Debug)]
-struct Retry {
-    at: Instant,
-    failures: u32,
+struct Behind {
+    /// The first version that it lacks.
+    lacks: u64,
+    turn: u64,
+}
+
+/// What is left of one commit's budget.
+pub(super) struct CommitBudget {
+    steps: u64,
+    time: Duration,
+}
+
+impl CommitBudget {
+    pub(super) fn charge(&mut self, steps: u64) {
+        self.steps = self.steps.saturating_sub(steps.saturating_add(STEPS_PER_REFRESH));
+    }
+
+    pub(super) fn note_elapsed(&mut self, time: Duration) {
+        if time > self.time {
+            self.steps = 0;
+        }
+    }
+
+    fn is_spent(&self) -> bool {
+        self.steps == 0
+    }
+}
+
+/// The queries of the next batch.
+pub(super) struct Choice {
+    pub(super) queries: HashSet<QueryId>,
+    pub(super) pace: Pace,
 }
 
 impl Scheduler {
     pub(super) fn new(config: Arc<Config>, now: Instant) -> Self {
-        let (next_clock, (behind, retries)) = (now + config.clock_interval, Default::default());
-        Self { config, has_readers: false, wants_reader: false, behind, last_batch: 0, next_clock, retries }
+        Self {
+            timers: Timers::new(config.clock_interval, now),
+            config,
+            has_readers: false,
+            wants_reader: false,
+            holds_slow_batches: false,
+            slow_batches: 0,
+            behind: HashMap::default(),
+            line: BTreeMap::new(),
+            turns: 0,
+            next_warning: now,
+        }
     }
 
-    /// Without readers, only a first run is worth putting off: `subscribe` does not wait for it then.
-    pub(super) fn pace_on_writer(&self, query: QueryId, queries: &Queries) -> Pace {
-        if self.has_readers || queries.result(query).is_none() { Pace::Quick } else { Pace::Patient }
+    pub(super) fn budget(&self) -> CommitBudget {
+        CommitBudget { steps: self.config.slow_steps.max(1), time: self.config.slow_time }
+    }
+
+    /// How a query may be refreshed on the writer, if at all. Without readers, only a first run is worth
+    /// putting off: `subscribe` does not wait for it then.
+    pub(super) fn pace_on_writer(
+        &self,
+        query: QueryId,
+        queries: &Queries,
+        budget: &CommitBudget,
+    ) -> Option<Pace> {
+        if !self.has_readers && queries.result(query).is_some() {
+            Some(Pace::Patient)
+        } else {
+            (!budget.is_spent()).then_some(Pace::Quick)
+        }
     }
 
     /// Notes that a query lacks `version`. Returns whether it was up to date until now.
-    pub(super) fn leave_to_readers(&mut self, query: QueryId, version: u64) -> bool {
+    pub(super) fn leave_to_readers(&mut self, query: QueryId, version: u64, now: Instant) -> bool {
         self.wants_reader = true;
-        !self.is_behind(query) && self.behind.insert(query, version).is_none()
+        if self.is_behind(query) {
+            return false;
+        }
+        self.behind.insert(query, Behind { lacks: version, turn: 0 });
+        self.join_line(query, now);
+        true
+    }
+
+    /// Puts a query at the end of the line, if it is behind.
+    pub(super) fn join_line(&mut self, query: QueryId, now: Instant) {
+        if let Some(behind) = self.behind.get_mut(&query) {
+            self.turns += 1;
+            self.line.remove(&std::mem::replace(&mut behind.turn, self.turns));
+            self.line.insert(self.turns, (query, now));
+        }
+        self.wants_reader = !self.line.is_empty();
+    }
+
+    pub(super) fn leave_line(&mut self, query: QueryId) {
+        self.behind.get(&query).into_iter().for_each(|behind| _ = self.line.remove(&behind.turn));
     }
 
     /// Notes that a query's result as of `version` is out. Returns whether that has brought it up to date.
     pub(super) fn note_published(&mut self, query: QueryId, version: u64, is_dirty: bool) -> bool {
         match self.behind.get_mut(&query) {
-            Some(lacks) if is_dirty => *lacks = version + 1,
-            _ => return self.behind.remove(&query).is_some(),
+            Some(behind) if is_dirty => behind.lacks = version + 1,
+            Some(_) => self.forget(query),
+            None => return false,
         }
-        false
+        !is_dirty
+    }
+
+    pub(super) fn forget(&mut self, query: QueryId) {
+        self.leave_line(query);
+        self.behind.remove(&query);
+        // A connection that waited for it may be ready now.
+        self.wants_reader = !self.line.is_empty();
     }
 
     pub(super) fn is_behind(&self, query: QueryId) -> bool {
@@ -73,62 +166,103 @@ impl Scheduler {
         self.behind.len()
     }
 
+    pub(super) fn in_line(&self) -> impl Iterator<Item = QueryId> {
+        self.line.values().map(|(query, _)| *query)
+    }
+
     /// Whether every query has published `version`.
     pub(crate) fn has_reached(&self, version: u64) -> bool {
-        self.behind.values().all(|&lacks| lacks > version)
+        self.behind.values().all(|behind| behind.lacks > version)
     }
 
-    pub(super) fn forget(&mut self, query: QueryId) {
-        self.behind.remove(&query);
-        self.retries.remove(&query);
+    pub(super) fn warn_of_long_wait(&mut self, now: Instant) {
+        if let Some((_, since)) = self
+            .line
+            .values()
+            .next()
+            .filter(|(_, since)| now >= self.next_warning && now - *since > LONG_WAIT)
+        {
+            tracing::warn!(queries = self.line.len(), waited = ?(now - *since), "queries are waiting for a reader, and so are their connections");
+            self.next_warning = now + LONG_WAIT;
+        }
     }
 
-    /// The query that has waited longest, and all that connections tie to it.
-    pub(crate) fn next_batch(&self, queries: &Queries, delivery: &Delivery) -> Option<Vec<QueryId>> {
-        let mut waiting: Vec<(u64, QueryId)> = self.behind.iter().map(|(&id, &lacks)| (lacks, id)).collect();
-        waiting.sort_unstable();
-        let (mut seen, mut connections) = (HashSet::default(), HashSet::default());
-        waiting.into_iter().find_map(|(_, first)| {
-            let (mut tied, mut at) = (Vec::from_iter(seen.insert(first).then_some(first)), 0);
-            while let Some(&id) = tied.get(at) {
-                for connection in
-                    delivery.waiting_for(id).into_iter().filter(|&connection| connections.insert(connection))
-                {
-                    tied.extend(delivery.awaited_by(connection).filter(|other| seen.insert(*other)));
-                }
-                at += 1;
+    /// What one slow connection needs, or as much for quick ones as fits a budget.
+    pub(super) fn next_batch(&self, queries: &Queries, delivery: &Delivery) -> Option<Choice> {
+        let may_be_slow =
+            !self.has_readers || !self.holds_slow_batches && self.slow_batches < self.config.readers;
+        let mut search = Search {
+            queries,
+            delivery,
+            may_be_slow,
+            reserved: HashSet::default(),
+            refused: HashSet::default(),
+        };
+        let (mut quick, mut budget) = (HashSet::default(), self.budget());
+        for query in self.in_line() {
+            if quick.contains(&query) {
+                continue;
             }
-            (!tied.is_empty() && !tied.iter().any(|&id| queries.is_on_reader(id))).then_some(tied)
-        })
+            let Some(needed) = search.needed_with(query) else { continue };
+            if needed.iter().any(|&query| queries.is_slow(query)) {
+                if quick.is_empty() {
+                    return Some(Choice { queries: needed, pace: Pace::Patient });
+                }
+                break;
+            }
+            needed
+                .into_iter()
+                .filter(|&query| quick.insert(query))
+                .for_each(|query| budget.charge(queries.expected_steps(query)));
+            if budget.is_spent() {
+                break;
+            }
+        }
+        (!quick.is_empty()).then_some(Choice { queries: quick, pace: Pace::Quick })
+    }
+}
+
+/// One pass over the line.
+struct Search<'a> {
+    queries: &'a Queries,
+    delivery: &'a Delivery,
+    may_be_slow: bool,
+    reserved: HashSet<QueryId>,
+    /// The connections that cannot start now.
+    refused: HashSet<ConnectionId>,
+}
+
+impl Search<'_> {
+    /// All that has to run with `query` for one of its connections to move on, if that can start now.
+    fn needed_with(&mut self, query: QueryId) -> Option<HashSet<QueryId>> {
+        if !self.delivery.is_awaited(query) {
+            return Some([query].into_iter().collect()).filter(|alone| self.can_start(alone));
+        }
+        for connection in self.delivery.waiting_for(query) {
+            if self.reserved.contains(&query) {
+                break;
+            } else if !self.refused.contains(&connection) {
+                let needed = self.delivery.awaited_by(connection).collect();
+                if self.can_start(&needed) {
+                    return Some(needed);
+                }
+                self.refused.insert(connection);
+                self.reserve(&needed);
+            }
+        }
+        None
     }
 
-    /// Has a query tried again if it has failed for a passing reason, each time after twice as long.
-    pub(super) fn note_outcome(&mut self, query: QueryId, error: Option<&Error>, now: Instant) {
-        if self.retries.is_empty() && error.is_none() {
-            return;
-        }
-        let failures = self.retries.remove(&query).map_or(0, |retry| retry.failures + 1);
-        if let Some(error) = error.filter(|error| error.is_passing()) {
-            tracing::warn!(code = %error.code(), failures, "a refresh failed, and will be retried");
-            self.retries.insert(
-                query,
-                Retry { at: now + LAST_RETRY.min(FIRST_RETRY * (1 << failures.min(10))), failures },
-            );
-        }
+    fn can_start(&self, needed: &HashSet<QueryId>) -> bool {
+        let is_free = |query| !self.queries.is_on_reader(query) && !self.reserved.contains(&query);
+        needed.iter().all(|&query| is_free(query) && (self.may_be_slow || !self.queries.is_slow(query)))
     }
 
-    pub(super) fn mark_due(&mut self, now: Instant, queries: &mut Queries) {
-        if now >= self.next_clock {
-            self.next_clock = now + self.config.clock_interval;
-            queries.mark_on_clock();
+    fn reserve(&mut self, needed: &HashSet<QueryId>) {
+        let running = needed.iter().filter(|&&query| self.queries.is_on_reader(query));
+        if let Some(longest) = running.map(|&query| self.queries.expected_time(query)).max() {
+            self.reserved
+                .extend(needed.iter().filter(|&&query| self.queries.expected_time(query) >= longest));
         }
-        for (&query, retry) in self.retries.iter_mut().filter(|(_, retry)| retry.at <= now) {
-            retry.at = now + LAST_RETRY;
-            queries.mark(query);
-        }
-    }
-
-    pub(super) fn next_timer(&self) -> Instant {
-        self.retries.values().map(|retry| retry.at).fold(self.next_clock, Instant::min)
     }
 }

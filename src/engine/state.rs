@@ -21,6 +21,7 @@ pub(crate) struct Engine {
     pub(crate) version: u64,
     pub(super) config: Arc<Config>,
     pub(super) clock: Clock,
+    pub(super) last_batch: u64,
     /// How many refreshes have failed with each code.
     pub(super) failures: ahash::HashMap<ErrorCode, u64>,
 }
@@ -34,6 +35,7 @@ impl Engine {
             version: 0,
             config,
             clock,
+            last_batch: 0,
             failures: Default::default(),
         }
     }
@@ -52,7 +54,7 @@ impl Engine {
         if let Err(error) = new {
             *self.failures.entry(error.code()).or_default() += 1;
         }
-        self.scheduler.note_outcome(query, new.as_ref().err(), now);
+        self.scheduler.timers.note_outcome(query, new.as_ref().err(), now);
         self.delivery.announce(&Announcement {
             query,
             old: old.as_ref(),
@@ -70,10 +72,14 @@ impl Engine {
     /// It follows every change to the engine.
     pub(crate) fn settle(&mut self) {
         self.delivery.flush(&self.queries, self.version);
+        // A connection whose subscriptions have changed may be ready for a batch.
+        self.scheduler.wants_reader |=
+            std::mem::take(&mut self.delivery.has_new_needs) && self.scheduler.behind() > 0;
         while let Some(query) = self.delivery.abandoned.pop() {
             if self.queries.contains(query) && self.delivery.count_of(query) == 0 {
                 self.delivery.set_behind(query, false);
                 self.scheduler.forget(query);
+                self.scheduler.timers.forget(query);
                 self.queries.release(query);
             }
         }
@@ -82,14 +88,15 @@ impl Engine {
     /// Marks the queries that are due by the clock or for another try, and ends the coalescing windows that are over.
     pub(crate) fn tick(&mut self) {
         let now = self.clock.now();
-        self.scheduler.mark_due(now, &mut self.queries);
+        self.scheduler.timers.mark_due(now, &mut self.queries);
+        self.scheduler.warn_of_long_wait(now);
         self.delivery.end_windows(now);
         self.settle();
     }
 
     /// When [`Self::tick`] next has something to do.
     pub(crate) fn next_tick(&self) -> Instant {
-        let timer = self.scheduler.next_timer();
+        let timer = self.scheduler.timers.next;
         self.delivery.next_window_end().map_or(timer, |end| end.min(timer))
     }
 }

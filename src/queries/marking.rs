@@ -43,8 +43,9 @@ impl Queries {
         !self.marked.is_empty()
     }
 
-    /// Moves the marked queries that can be refreshed now to `ready`. One that a reader has is marked again when it is back.
-    pub(crate) fn take_marked(&mut self, ready: &mut Vec<QueryId>) {
+    /// Takes the marked queries, cheapest first. One that a reader has is left out, and marked again when it is back.
+    pub(crate) fn take_marked(&mut self) -> SmallVec<[QueryId; 8]> {
+        let mut ready: SmallVec<[QueryId; 8]> = SmallVec::new();
         for id in self.marked.drain(..) {
             let Some(query) = self.entries.get_mut(id as usize) else { continue };
             if std::mem::take(&mut query.is_marked)
@@ -54,12 +55,15 @@ impl Queries {
                 ready.push(id);
             }
         }
+        ready.sort_by_key(|&id| self.expected_steps(id));
+        ready
     }
 
     /// Drops what a query has yet to take in, and stops any reader that has it.
     pub(crate) fn unmark(&mut self, id: QueryId) {
         let query = &mut self.entries[id as usize];
         query.cancel_job();
+        query.evaluator.invalidate();
         query.dirty = Dirty::No;
     }
 

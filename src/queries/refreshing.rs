@@ -24,7 +24,16 @@ impl Queries {
         };
         let previous = query.result.as_ref().and_then(|result| result.as_ref().ok());
         let context = Context { session, plan, params: &query.params, limits: limits.of_results(), previous };
-        query.evaluator.refresh(&context, &mut query.dirty, &limits.allowance(), self.config.budget(), pace)
+        let was_slow = query.evaluator.is_slow(&query.dirty);
+        let refreshed = query.evaluator.refresh(
+            &context,
+            &mut query.dirty,
+            &limits.allowance(),
+            self.config.budget(),
+            pace,
+        );
+        query.last_time.take_if(|_| refreshed.is_none() && !was_slow);
+        refreshed
     }
 
     /// Lends a query to a reader, unless it has no plan.
@@ -57,7 +66,7 @@ impl Queries {
         if job.cancel.load(Relaxed) {
             return None;
         } else if job.outcome.is_none() {
-            query.dirty = Dirty::All;
+            (query.dirty, query.last_time) = (Dirty::All, None);
         }
         query.evaluator = job.evaluator;
         job.outcome
@@ -68,7 +77,7 @@ impl Queries {
         let query = &mut self.entries[id as usize];
         let template = &mut self.templates[query.template];
         template.cost = template.cost - query.cost + query.evaluator.cost;
-        query.cost = query.evaluator.cost;
+        (query.cost, query.last_time) = (query.evaluator.cost, Some(refreshed.time));
         for work in [&mut query.work, &mut self.totals] {
             work.time += refreshed.time;
             match query.result {

@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::delta::Rows;
 use crate::error::Result;
 use crate::plan::{Plan, Template, TemplateKey};
-use crate::refresh::{Dirty, Evaluator};
+use crate::refresh::{Dirty, Evaluator, STEPS_PER_ASK};
 use crate::route::{QueryId, Router};
 use crate::sqlite::Catalog;
 use crate::value::{RowId, Value};
@@ -64,6 +64,8 @@ pub(super) struct QueryEntry {
     pub(super) result: Option<Result<Rows>>,
     /// The steps of its last full run.
     pub(super) cost: u64,
+    /// The time of its last refresh, if that is known.
+    pub(super) last_time: Option<Duration>,
     pub(super) work: Work,
 }
 
@@ -160,6 +162,28 @@ impl Queries {
 
     pub(crate) fn is_dirty(&self, id: QueryId) -> bool {
         !matches!(self.entry(id).dirty, Dirty::No)
+    }
+
+    /// Whether its next refresh is known not to fit the budget.
+    pub(crate) fn is_slow(&self, id: QueryId) -> bool {
+        self.entry(id).evaluator.is_slow(&self.entry(id).dirty)
+    }
+
+    pub(crate) fn expected_steps(&self, id: QueryId) -> u64 {
+        let query = self.entry(id);
+        match &query.dirty {
+            Dirty::Rows(ids) if query.evaluator.can_patch() => ids.len() as u64 * STEPS_PER_ASK,
+            // A first run is taken to be like those of the template's other queries.
+            _ if query.result.is_none() => {
+                self.templates[query.template].cost / self.templates[query.template].by_params.len() as u64
+            }
+            _ => query.cost.saturating_add(STEPS_PER_ASK),
+        }
+    }
+
+    /// A slow query that has not finished a slow refresh may take any time.
+    pub(crate) fn expected_time(&self, id: QueryId) -> Duration {
+        self.entry(id).last_time.unwrap_or(Duration::MAX)
     }
 
     pub(crate) fn is_on_reader(&self, id: QueryId) -> bool {

@@ -22,7 +22,7 @@ use crate::value::{Row, RowId, Value};
 /// So few rows are always worth patching.
 const FEW_ROWS: usize = 100;
 /// What asking for one row and placing it costs, in SQLite's steps of a full run.
-const STEPS_PER_ASK: u64 = 60;
+pub(crate) const STEPS_PER_ASK: u64 = 60;
 /// Work below this is too small to be worth judging.
 pub(crate) const FEW_STEPS: u64 = 20_000;
 
@@ -175,6 +175,15 @@ impl Evaluator {
     /// Forgets the rows, which no longer match what was published.
     pub(crate) fn invalidate(&mut self) {
         (self.state, self.unique) = Default::default();
+    }
+
+    pub(crate) fn can_patch(&self) -> bool {
+        !matches!(self.state, State::None)
+    }
+
+    /// Whether the last refresh of this kind did not fit the budget.
+    pub(crate) fn is_slow(&self, dirty: &Dirty) -> bool {
+        if matches!(dirty, Dirty::Rows(_)) && self.can_patch() { self.slow_patch } else { self.slow_run }
     }
 
     /// Returns `None` for work that is too slow for `pace`, and leaves that in `dirty`. A panic, as in an
