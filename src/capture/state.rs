@@ -22,6 +22,8 @@ pub(crate) struct Capture {
     pub(crate) is_in_doubt: bool,
     /// How often the schema was taken in anew.
     pub(crate) reloads: u64,
+    /// How many writes have begun.
+    pub(crate) writes: u64,
     schema_version: Option<i64>,
 }
 
@@ -36,6 +38,7 @@ pub(crate) struct Unpublished {
 pub(crate) struct Savepoint {
     cursor: Option<(i64, f64)>,
     reloads: u64,
+    trigger_changes: u64,
 }
 
 /// What the feed's listeners are to be told, once it is committed.
@@ -59,15 +62,24 @@ impl Capture {
     }
 
     pub(crate) fn savepoint(&self) -> Savepoint {
-        Savepoint { cursor: self.tracking.cursor, reloads: self.reloads }
+        Savepoint {
+            cursor: self.tracking.cursor,
+            reloads: self.reloads,
+            trigger_changes: self.triggers.changes(),
+        }
     }
 
-    /// Forgets a write that has been rolled back.
+    /// Rolls a write back, and forgets it.
     pub(crate) fn roll_back(&mut self, session: &Session, to: Savepoint) {
+        // Where SQLite has ended the transaction itself, each statement after that has committed.
+        let may_have_committed = session.is_autocommit();
+        session.roll_back();
         self.note(&session.take_seen());
-        self.is_in_doubt |= self.reloads != to.reloads;
+        self.is_in_doubt |= self.reloads != to.reloads || self.triggers.changes() != to.trigger_changes;
         self.tracking.cursor = to.cursor;
-        self.triggers.take(session);
+        if !may_have_committed {
+            self.triggers.take(session);
+        }
     }
 
     /// Has every hint of the open write be in.

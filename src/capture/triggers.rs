@@ -116,6 +116,11 @@ impl Triggers {
         !self.inbox.lock().changes.is_empty()
     }
 
+    /// It grows with each trigger that is created.
+    pub(crate) fn changes(&self) -> u64 {
+        self.created
+    }
+
     pub(crate) fn watches_virtual_table(&self) -> bool {
         self.shadows.is_watching()
     }

@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use rusqlite::Connection;
 
+use super::access::Patience;
 use super::file::ReplicaPosition;
 use super::handles::{ChangeFeed, Subscriber, Subscription, SubscriptionManager};
 use super::opener::Opener;
 use super::shared::Shared;
 use super::statements::{self, Executed};
 use super::transaction::Transaction;
+use super::writer::Access;
 use super::{housekeeper, readers};
 use crate::capture::{TableTracking, Track, TrackingState};
 use crate::config::Config;
@@ -24,7 +26,7 @@ use crate::value::{IntoParams, Params};
 /// A SQLite database whose queries can be live. Clones share it, and dropping the last one ends
 /// its subscriptions and threads.
 ///
-/// Writes and `subscribe` block while another write is under way. From async code, wrap them in
+/// A write blocks while another is under way, and so does `subscribe` outside WAL mode. From async code, wrap both in
 /// `tokio::task::spawn_blocking`; receiving never blocks a runtime.
 ///
 /// ```
@@ -62,7 +64,10 @@ impl Drop for Owner {
 impl Database {
     pub(super) fn start(config: Config, opener: Opener) -> Result<Self> {
         let shared = Arc::new(Shared::new(config, opener));
-        match shared.look(|_, _, _| Ok(())) {
+        // A replica's file need not be there yet, or be whole.
+        let look =
+            if shared.opener.replica { shared.writer()?.look() } else { shared.inspect(|_, _| Ok(())) };
+        match look {
             Err(error) if !shared.opener.replica => return Err(error),
             _ => {}
         }
@@ -107,7 +112,12 @@ impl Database {
     /// If a statement or the commit fails. `BEGIN`, `COMMIT`, `ROLLBACK`, `VACUUM`, `ATTACH` and
     /// `PRAGMA` are `forbidden`: see [`execute_batch`](Self::execute_batch).
     pub fn execute(&self, sql: &str, params: impl IntoParams) -> Result<Executed> {
-        self.execute_within(sql, &params.into_params()?, &self.shared().config.limits.allowance())
+        self.execute_within(
+            sql,
+            &params.into_params()?,
+            &self.shared().config.limits.allowance(),
+            &Patience::default(),
+        )
     }
 
     pub(crate) fn execute_within(
@@ -115,16 +125,23 @@ impl Database {
         sql: &str,
         params: &Params,
         allowance: &Allowance,
+        patience: &Patience,
     ) -> Result<Executed> {
         let run = |transaction: &Transaction<'_>| {
             transaction.run_untrusted(sql, params, allowance, &self.shared().config.limits)
         };
-        let (executed, version) = self.shared().write(run).map_err(|error| self.shared().refused(error))?;
+        let (executed, version) =
+            self.shared().write(patience, run).map_err(|error| self.shared().refused(error))?;
         Ok(Executed { version, ..executed })
     }
 
     #[cfg(feature = "postgres")]
-    pub(crate) fn execute_each(&self, statements: &[String], allowance: &Allowance) -> Result<Vec<Executed>> {
+    pub(crate) fn execute_each(
+        &self,
+        statements: &[String],
+        allowance: &Allowance,
+        patience: &Patience,
+    ) -> Result<Vec<Executed>> {
         let (params, limits) = (Params::default(), &self.shared().config.limits);
         let run = |tx: &Transaction<'_>| {
             statements
@@ -133,7 +150,7 @@ impl Database {
                 .collect()
         };
         let all = |tx: &Transaction<'_>| -> Result<_> { tx.session.meter.within(allowance, || run(tx)) };
-        Ok(self.shared().write(all)?.0)
+        Ok(self.shared().write(patience, all)?.0)
     }
 
     /// Runs a script, and returns the version after it. As with rusqlite, each statement commits by
@@ -143,7 +160,7 @@ impl Database {
     /// At the first statement that fails. A transaction that is still open is then rolled back, as
     /// is one that the script leaves open.
     pub fn execute_batch(&self, sql: &str) -> Result<u64> {
-        self.shared().writer()?.run_script(sql)
+        self.shared().begin(Access::Write, &Patience::default())?.run_script(sql)
     }
 
     /// Runs `work` in one transaction, which commits if it returns `Ok`.
@@ -166,7 +183,7 @@ impl Database {
         &self,
         work: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
     ) -> Result<Committed<T>, E> {
-        let (value, version) = self.shared().write(work)?;
+        let (value, version) = self.shared().write(&Patience::default(), work)?;
         Ok(Committed { value, version })
     }
 
@@ -187,7 +204,7 @@ impl Database {
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T, E>,
     ) -> Result<Committed<T>, E> {
-        let (value, version) = self.shared().writer()?.migrate(work)?;
+        let (value, version) = self.shared().begin(Access::Write, &Patience::default())?.migrate(work)?;
         Ok(Committed { value, version })
     }
 
@@ -262,7 +279,7 @@ impl Database {
     /// # Errors
     /// If the database cannot be read.
     pub fn sync(&self) -> Result<u64> {
-        let version = self.shared().look(|_, _, engine| Ok(engine.version))?;
+        let version = self.shared().request(|_, engine| Ok(engine.version))?;
         self.shared().wait_for(version)?;
         Ok(version)
     }
@@ -289,7 +306,7 @@ impl Database {
         let params = params.into_params()?;
         let config = &self.shared().config;
         config.limits.check_sql(sql.len()).map_err(|error| self.shared().refused(error))?;
-        self.shared().writer()?.inspect(|session, capture| {
+        self.shared().inspect(|session, capture| {
             let (template, lifted) =
                 Template::of(TemplateKey { text: sql.into(), filter: None, key: None }, &capture.catalog);
             let plan = Plan::new(&template, session, &capture.catalog, config.always_rerun)?;
@@ -322,7 +339,7 @@ impl Database {
     /// If a named table or column is missing or cannot be tracked, or the file has a newer format.
     pub fn track(&self, what: &Track) -> Result<()> {
         self.shared()
-            .write(|transaction| {
+            .write(&Patience::default(), |transaction| {
                 transaction.retrack(|tracking, session, catalog| tracking.track(session, catalog, what))
             })
             .map(drop)
@@ -334,7 +351,7 @@ impl Database {
     /// If a named table is missing, or the file has a newer format.
     pub fn untrack(&self, tables: &[&str]) -> Result<()> {
         self.shared()
-            .write(|transaction| {
+            .write(&Patience::default(), |transaction| {
                 transaction.retrack(|tracking, session, catalog| tracking.untrack(session, catalog, tables))
             })
             .map(drop)
@@ -345,7 +362,7 @@ impl Database {
     /// # Errors
     /// If the file has a newer format.
     pub fn tracking(&self) -> Result<Vec<TableTracking>> {
-        self.shared().writer()?.inspect(|_, capture| {
+        self.shared().inspect(|_, capture| {
             capture.tracking.check_format()?;
             let tables = capture
                 .catalog

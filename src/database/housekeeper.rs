@@ -1,6 +1,7 @@
 //! The database's own thread. It looks for other processes' commits, tells the engine when time has
 //! passed, starts workers, renews stale tracking, and drops the triggers that nobody needs.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -8,12 +9,15 @@ use std::time::{Duration, Instant};
 use super::file::Stamp;
 use super::notifier::Notifier;
 use super::shared::Shared;
+use super::wal_limit::WalWatch;
 use super::workers;
+use super::writer::Access;
 use super::writing::WriterGuard;
 use crate::error::{ErrorCode, Result};
 
 /// Broken tracking fails the application's writes, so it is looked for this often while nobody subscribes.
 const IDLE_CHECK: Duration = Duration::from_millis(250);
+const REST_POLL: Duration = Duration::from_millis(2);
 const RENEWAL_PAUSE: Duration = Duration::from_millis(500);
 /// Whoever holds the writer for longer than this has looked, and keeps other writers out.
 const WRITER_PATIENCE: Duration = Duration::from_millis(20);
@@ -26,6 +30,8 @@ pub(super) fn run(shared: &Arc<Shared>) {
         next_check: now,
         next_renewal: now,
         notifier: Notifier::default(),
+        wal: WalWatch::default(),
+        wal_path: PathBuf::new(),
     };
     while !shared.is_closing.load(Relaxed) {
         match keeper.round() {
@@ -42,17 +48,23 @@ struct Housekeeper<'a> {
     next_check: Instant,
     next_renewal: Instant,
     notifier: Notifier,
+    wal: WalWatch,
+    wal_path: PathBuf,
 }
 
 impl Housekeeper<'_> {
     /// Does what is due, and returns when to come back.
     fn round(&mut self) -> Result<Instant> {
         let (shared, started) = (self.shared, Instant::now());
+        self.limit_wal();
         let mut engine = shared.engine()?;
         engine.tick();
+        engine.hold_slow_batches(shared.wal_limit.is_draining());
         let (has_batch, next_tick) = (engine.has_batch(), engine.next_tick());
         drop(engine);
-        if has_batch {
+        if shared.wal_limit.is_resting() {
+            return Ok(next_tick.min(Instant::now() + REST_POLL));
+        } else if has_batch {
             workers::start(shared);
         }
         if let Some(writer) = shared.writer_within(shared.config.poll_interval.min(WRITER_PATIENCE)) {
@@ -60,7 +72,18 @@ impl Housekeeper<'_> {
         }
         let next_poll =
             self.notifier.echo().map_or(started + shared.config.poll_interval, |echo| Instant::now() + echo);
-        Ok(next_poll.min(next_tick))
+        let is_watching_wal = shared.wal_limit.is_reading() || shared.wal_limit.is_draining();
+        Ok(next_poll.min(if is_watching_wal { next_tick.min(started + WRITER_PATIENCE) } else { next_tick }))
+    }
+
+    fn limit_wal(&mut self) {
+        let checkpoint = || {
+            let writer = self.shared.writer_within(WRITER_PATIENCE).and_then(Result::ok);
+            writer.is_some_and(|mut writer| {
+                writer.checkpoint() & !std::mem::take(&mut writer.watch.has_seen_commit)
+            })
+        };
+        self.wal.update(&self.shared.wal_limit, &self.wal_path, checkpoint);
     }
 
     fn tend(&mut self, writer: &mut WriterGuard<'_>) -> Result<()> {
@@ -70,13 +93,20 @@ impl Housekeeper<'_> {
         let (is_idle, version) = (engine.delivery.is_idle(), engine.version);
         drop(engine);
         if (self.may_have_moved(writer, is_idle) || has_work)
-            && let Err(error) = writer.look(|session, capture, engine| engine.tidy(session, capture))
+            && let Err(error) = writer.begin(Access::Read).and_then(|()| {
+                writer.read_with_engine(|session, capture, engine| engine.tidy(session, capture))
+            })
         {
             tracing::debug!(%error, "a look at the database failed");
             writer.capture.is_in_doubt |= error.code() != ErrorCode::Busy;
             self.stamp = None;
         }
-        self.notifier.follow(self.shared, self.shared.version.load(Relaxed) != version);
+        let has_moved = self.shared.version.load(Relaxed) != version;
+        if has_moved {
+            self.shared.wal_limit.note_read();
+        }
+        self.notifier.follow(self.shared, has_moved);
+        self.wal_path.clone_from(&writer.watch.wal);
         if writer.capture.tracking.is_stale() && Instant::now() >= self.next_renewal {
             writer.renew_tracking();
             let pause = if writer.capture.tracking.is_stale() { RENEWAL_PAUSE } else { Duration::ZERO };

@@ -6,10 +6,13 @@
 //! | `api`, `builder`, `handles/`, `transaction`, `statements` | what applications call |
 //! | `shared` | what all handles and threads share, and the lock on the engine |
 //! | `writer`, `readers`, `opener` | the connections |
+//! | `access` | which connection a request gets, and how long it waits |
 //! | `writing`, `scripts` | the lock on the writer, and its transactions |
 //! | `housekeeper`, `workers`, `notifier` | the threads |
+//! | `wal_limit` | pauses in reading, so that the WAL can be reset |
 //! | `file`, `watch` | what tells that another process has changed the file |
 
+mod access;
 mod api;
 mod builder;
 mod file;
@@ -22,11 +25,13 @@ mod scripts;
 mod shared;
 mod statements;
 mod transaction;
+mod wal_limit;
 mod watch;
 mod workers;
 mod writer;
 mod writing;
 
+pub(crate) use access::Patience;
 pub use api::{Committed, Database};
 pub use builder::Builder;
 pub use file::ReplicaPosition;

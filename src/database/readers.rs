@@ -18,8 +18,6 @@ pub(super) struct Readers {
     /// Counts the times that the pool was emptied. A connection from before is not taken back.
     generation: AtomicU64,
     pub(super) workers: AtomicUsize,
-    /// The batches under way, and the setting of `wal_autocheckpoint` that is suspended for them.
-    pub(super) batches: Mutex<(usize, Option<i64>)>,
 }
 
 /// A reader inside a transaction.

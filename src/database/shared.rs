@@ -12,6 +12,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::file::ReplicaPosition;
 use super::opener::Opener;
 use super::readers::Readers;
+use super::wal_limit::WalLimit;
 use super::writer::Writer;
 use crate::clock::Clock;
 use crate::config::Config;
@@ -26,11 +27,15 @@ pub(crate) struct Shared {
     /// The first lock to be taken.
     pub(super) writer: Mutex<Writer>,
     pub(super) writer_holder: Holder,
+    /// The number of the write that is open, or 0. While one is, nobody can commit, so any new reader sees the version last published.
+    pub(super) open_write: AtomicU64,
     /// The second.
     engine: Mutex<Engine>,
+    engine_holder: Holder,
     /// Notified whenever the engine is unlocked.
     engine_changed: Condvar,
     pub(super) readers: Readers,
+    pub(super) wal_limit: WalLimit,
     /// Rung when the housekeeper has something to do.
     pub(super) bell: Arc<Bell>,
     threads: Mutex<Vec<JoinHandle<()>>>,
@@ -89,7 +94,10 @@ impl Shared {
             opener,
             writer: Mutex::default(),
             writer_holder: Holder::default(),
+            open_write: AtomicU64::new(0),
+            engine_holder: Holder::default(),
             engine_changed: Condvar::new(),
+            wal_limit: WalLimit::default(),
             bell: Arc::default(),
             threads: Mutex::default(),
             is_closing: AtomicBool::new(false),
@@ -101,8 +109,20 @@ impl Shared {
         }
     }
 
+    /// The application's functions and collations run under the engine's lock, and could never get it.
+    pub(super) fn check_not_refreshing(&self) -> Result<()> {
+        let inside = || {
+            Error::bad_request(
+                "the database was called from an SQL function, while it was refreshing a query",
+            )
+        };
+        if self.engine_holder.is_this_thread() { Err(inside()) } else { Ok(()) }
+    }
+
     pub(super) fn engine(&self) -> Result<EngineGuard<'_>> {
+        self.check_not_refreshing()?;
         let (_hold, engine) = (Hold::new(), self.engine.lock());
+        self.engine_holder.set(true);
         Ok(EngineGuard { shared: self, agenda: agenda(&engine), engine, _hold })
     }
 
@@ -195,6 +215,7 @@ impl Drop for EngineGuard<'_> {
             self.engine.settle();
         }
         self.shared.version.store(self.engine.version, Relaxed);
+        self.shared.engine_holder.set(false);
         self.shared.engine_changed.notify_all();
         let (wants_reader, next_tick) = agenda(&self.engine);
         if wants_reader && !self.agenda.0 || next_tick < self.agenda.1 {

@@ -1,11 +1,14 @@
 //! What tells that another process has changed the file.
 
 use std::path::{Path, PathBuf};
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::file::{self, Followed, Identity, ReplicaPosition, Stamp};
 use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::Session;
+
+/// Litestream notes its position just after it has unlocked the file. This long is waited for that.
+const POSITION_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(super) struct FileWatch {
@@ -16,10 +19,12 @@ pub(super) struct FileWatch {
     /// The `-wal` of a file that was replaced. Its pages must not be read into the new file.
     old_wal: Option<Identity>,
     data_version: Option<i64>,
+    /// Whether another process has committed since somebody last cleared this.
+    pub(super) has_seen_commit: bool,
     /// For a replica, which has no `data_version` to go by: its files when they were last whole.
     followed: Option<Followed>,
     /// Since when a replica's file may hold half a batch.
-    pub(super) incomplete_since: Option<Instant>,
+    incomplete_since: Option<Instant>,
     pub(super) position: Option<ReplicaPosition>,
 }
 
@@ -55,7 +60,9 @@ impl FileWatch {
     /// Whether another process has committed since the last call. It also pins the transaction's snapshot.
     pub(super) fn has_moved(&mut self, session: &Session) -> Result<bool> {
         let data_version = Some(session.integer("PRAGMA main.data_version")?);
-        Ok(std::mem::replace(&mut self.data_version, data_version) != data_version)
+        let before = std::mem::replace(&mut self.data_version, data_version);
+        self.has_seen_commit |= before.is_some() && before != data_version;
+        Ok(before != data_version)
     }
 
     /// The same for a replica. It fails while the file may hold half a batch.
@@ -74,6 +81,11 @@ impl FileWatch {
             self.position = Some(ReplicaPosition { txid, moved: SystemTime::now() });
         }
         Ok(self.followed.replace(now) != Some(now))
+    }
+
+    /// Whether a replica's position is overdue, so that it is no use to wait for it.
+    pub(super) fn is_long_incomplete(&self) -> bool {
+        self.incomplete_since.is_some_and(|since| since.elapsed() > POSITION_DELAY)
     }
 
     /// Whether a replica's files are as they were at the last look.

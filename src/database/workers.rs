@@ -3,17 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::file::Stamp;
+use super::access::{Patience, Published};
+use super::readers::Snapshot;
 use super::shared::Shared;
 use super::writer::{Access, COMMIT, Open};
-use super::writing::WriterGuard;
-use crate::engine::Batch;
+use crate::engine::{Batch, Engine};
 use crate::error::Result;
 use crate::sqlite::Session;
-
-/// Past this size of the WAL, no batch starts until all have ended and it has been checkpointed.
-const MAX_WAL: u64 = 64 << 20;
-const CHECKPOINT_WAL: u64 = 4 << 20;
 
 /// Starts a worker, unless there are as many as there may be.
 pub(super) fn start(shared: &Arc<Shared>) {
@@ -31,72 +27,63 @@ pub(super) fn start(shared: &Arc<Shared>) {
 fn work(shared: &Arc<Shared>) {
     let outcome = std::iter::repeat_with(|| next_batch(shared)).find(|outcome| *outcome != Ok(true));
     if let Some(Err(error)) = outcome.filter(|_| !shared.is_closing.load(Relaxed)) {
-        tracing::warn!(%error, "a batch of slow queries could not start, and will be retried");
-        std::thread::sleep(std::time::Duration::from_millis(100));
+        let error = error.reworded(format!("no reader can be had for the query: {error}"));
+        shared.engine().iter_mut().for_each(|engine| engine.fail_waiting(&error));
     }
     shared.readers.workers.fetch_sub(1, Relaxed);
     shared.bell.ring();
 }
 
-/// Runs one batch, and returns whether there may be another.
+/// Runs one batch, and returns whether there was one.
 fn next_batch(shared: &Shared) -> Result<bool> {
-    let mut writer = shared.writer()?;
-    if !shared.readers.are_usable() {
-        return writer.inspect(|session, _| {
-            let batch = shared.engine()?.start_batch();
-            batch.map_or(Ok(false), |batch| run(shared, batch, session).map(|()| true))
-        });
-    }
-    let is_waiting = writer.look(|session, _, engine| {
+    let start = |session: &Session, engine: &mut Engine| {
         engine.refresh(session);
-        Ok(engine.has_batch())
-    })?;
-    if !tend_wal(&mut writer, is_waiting)? {
+        engine.start_batch()
+    };
+    if !shared.readers.are_usable() {
+        return shared.inspect(|session, _| {
+            let batch = start(session, &mut *shared.engine()?);
+            run(shared, batch, session)
+        });
+    } else if shared.wal_limit.is_resting() || !shared.engine()?.scheduler.wants_reader {
         return Ok(false);
     }
-    let snapshot = shared.readers.pin(&shared.opener)?;
-    // With the writer held and nothing committed since its look, the reader is on the version last published.
-    let mut open = writer.parts()?;
-    let has_moved =
-        open.begin(Access::Read, &shared.opener).and_then(|moved| open.session.run(COMMIT).map(|()| moved));
-    if has_moved.map_err(|error| writer.recover(error))? {
-        return Ok(true);
-    }
-    let Some(batch) = shared.engine()?.start_batch() else { return Ok(true) };
-    shared.readers.batches.lock().0 += 1;
-    drop(writer);
+    let (batch, snapshot) = match shared.published()? {
+        Published::Reader(mut engine, snapshot) => (start(&snapshot, &mut engine), snapshot),
+        Published::Writer(writer) => {
+            let (mut writer, snapshot) = shared
+                .retry(&Patience::default(), Some(writer), |writer| writer.begin_with(begin_beside_reader))?;
+            match snapshot {
+                Ok(snapshot) => {
+                    (writer.read_with_engine(|session, _, engine| Ok(start(session, engine)))?, snapshot)
+                }
+                Err(error) => return writer.read(|_, _| Err(error)),
+            }
+        }
+    };
+    let _reading = shared.wal_limit.note_reading();
     let outcome = run(shared, batch, &snapshot);
     drop(snapshot);
-    shared.readers.batches.lock().0 -= 1;
-    outcome.map(|()| true)
+    outcome
 }
 
-fn run(shared: &Shared, mut batch: Batch, session: &Session) -> Result<()> {
+/// Begins a look, and pins a reader to the state that it publishes. The reader comes first: under a
+/// steady stream of outside commits, that state would be gone by the time it has been published.
+fn begin_beside_reader<'a>(open: &mut Open<'_>, shared: &'a Shared) -> Result<Result<Snapshot<'a>>> {
+    loop {
+        let snapshot = shared.readers.pin(&shared.opener);
+        // If nothing was committed since the writer last looked, nothing was between these two.
+        if !open.begin(Access::Read, &shared.opener)? || snapshot.is_err() {
+            return open.catch_up(shared).map(|()| snapshot);
+        }
+        open.session.run(COMMIT)?;
+    }
+}
+
+fn run(shared: &Shared, batch: Option<Batch>, session: &Session) -> Result<bool> {
+    let Some(mut batch) = batch else { return Ok(false) };
     while let Some(job) = batch.run_next(session) {
         shared.engine()?.finish_job(&batch, job);
     }
-    Ok(())
-}
-
-/// A pinned reader makes every automatic checkpoint a costly failure, so they are suspended
-/// while batches run, and done between batches instead. Returns whether a batch may start.
-fn tend_wal(writer: &mut WriterGuard<'_>, is_waiting: bool) -> Result<bool> {
-    let (running, suspended) = &mut *writer.shared.readers.batches.lock();
-    let wal_size = Stamp::of(&writer.watch.wal).map_or(0, |wal| wal.len);
-    let Open { session, capture, .. } = writer.parts()?;
-    if capture.read_only {
-        return Ok(is_waiting);
-    } else if *running > 0 {
-        return Ok(is_waiting && (*suspended == Some(0) || wal_size < MAX_WAL));
-    }
-    if is_waiting && suspended.is_none() {
-        *suspended = Some(session.query_row("PRAGMA wal_autocheckpoint", (), |row| row.get(0))?);
-        session.execute_batch("PRAGMA wal_autocheckpoint = 0")?;
-    } else if !is_waiting && let Some(pages) = suspended.take() {
-        session.execute_batch(&format!("PRAGMA wal_autocheckpoint = {pages}"))?;
-    } else if suspended.is_some_and(|pages| pages > 0) && wal_size > CHECKPOINT_WAL {
-        session.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?;
-    }
-    session.take_seen();
-    Ok(is_waiting)
+    Ok(true)
 }

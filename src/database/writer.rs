@@ -1,5 +1,7 @@
 //! The one connection that writes. It also looks at what other processes have committed.
 
+use std::time::Duration;
+
 use super::opener::{Opener, is_wal};
 use super::readers::Readers;
 use super::watch::FileWatch;
@@ -13,6 +15,11 @@ pub(super) const BEGIN: &str = "BEGIN /* livelite */";
 const BEGIN_IMMEDIATE: &str = "BEGIN /* livelite */ IMMEDIATE";
 pub(super) const COMMIT: &str = "COMMIT /* livelite */";
 
+thread_local! {
+    /// The length of the WAL after this thread's last commit. Older versions of rusqlite take no closure with state as the hook.
+    static WAL_PAGES: std::cell::Cell<i32> = const { std::cell::Cell::new(0) };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Access {
     Read,
@@ -25,6 +32,10 @@ pub(super) struct Writer {
     pub(super) capture: Capture,
     pub(super) watch: FileWatch,
     pub(super) is_wal: bool,
+    /// As the application has set it.
+    pub(super) busy_timeout: Duration,
+    /// As the application has set `wal_autocheckpoint`, in pages.
+    checkpoint_after: i32,
 }
 
 /// The parts of a writer that is connected.
@@ -60,7 +71,56 @@ impl Writer {
         // A replica is opened for each look, and has no TEMP triggers to lose.
         self.capture.attach(&mut session, opener.replica && !is_another_file)?;
         (self.session, self.is_wal) = (Some(session), false);
+        self.read_settings()
+    }
+
+    /// To be called after anything that may have set a pragma.
+    pub(super) fn read_settings(&mut self) -> Result<()> {
+        let millis: u32 = self.parts()?.session.query_row("PRAGMA busy_timeout", (), |row| row.get(0))?;
+        self.busy_timeout = Duration::from_millis(millis.into());
+        self.checkpoint_after =
+            self.parts()?.session.query_row("PRAGMA wal_autocheckpoint", (), |row| row.get(0))?;
+        // This replaces automatic checkpoints. They would run inside COMMIT, with the engine locked and the update not yet sent.
+        if let Some(session) = self.session.as_mut().filter(|_| self.checkpoint_after > 0) {
+            _ = session.wal_hook(Some(|_: &mut _, pages| {
+                WAL_PAGES.set(pages);
+                Ok(())
+            }));
+        }
         Ok(())
+    }
+
+    /// Gives checkpoints back to SQLite, until the settings are read again.
+    pub(super) fn restore_settings(&mut self) -> Result<()> {
+        let pages = self.checkpoint_after;
+        Ok(self.parts()?.session.pragma_update(None, "wal_autocheckpoint", pages)?)
+    }
+
+    /// Whether the commit that this thread has just made has left the WAL long enough for a checkpoint.
+    pub(super) fn is_checkpoint_due(&self) -> bool {
+        WAL_PAGES.replace(0) >= self.checkpoint_after && self.checkpoint_after > 0
+    }
+
+    /// Returns whether all of the WAL is now in the database. It does nothing where the application has turned checkpoints off.
+    pub(super) fn checkpoint(&self) -> bool {
+        let session = self.session.as_ref().filter(|_| self.checkpoint_after > 0 && !self.capture.read_only);
+        let is_whole = |row: &rusqlite::Row<'_>| Ok(row.get::<_, i64>(1)? == row.get::<_, i64>(2)?);
+        session.is_some_and(|session| {
+            session.query_row("PRAGMA wal_checkpoint(PASSIVE)", (), is_whole).unwrap_or(false)
+        })
+    }
+
+    /// Runs `work`, which fails at once where another process holds a lock.
+    pub(super) fn without_waiting<T>(&mut self, work: impl FnOnce(&mut Open<'_>) -> Result<T>) -> Result<T> {
+        let (timeout, mut open) = (self.busy_timeout, self.parts()?);
+        // Then the application may have a busy handler of its own, which a timeout would replace.
+        if timeout.is_zero() {
+            return work(&mut open);
+        }
+        open.session.busy_timeout(Duration::ZERO)?;
+        let outcome = work(&mut open);
+        open.session.busy_timeout(timeout)?;
+        outcome
     }
 
     /// Returns whether the file has gone into WAL mode, or out of it.

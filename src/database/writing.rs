@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use parking_lot::MutexGuard;
@@ -16,9 +16,6 @@ use crate::engine::Engine;
 use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::{Policy, Session};
 
-/// Litestream notes its position just after it has unlocked the file. This long is waited for that.
-const POSITION_DELAY: Duration = Duration::from_secs(1);
-
 /// The writer, locked.
 pub(super) struct WriterGuard<'a> {
     pub(super) shared: &'a Shared,
@@ -30,7 +27,7 @@ impl Shared {
     pub(super) fn check_not_inside(&self) -> Result<()> {
         let inside =
             || Error::bad_request("the database was called from inside its own write: use the transaction");
-        if self.writer_holder.is_this_thread() { Err(inside()) } else { Ok(()) }
+        if self.writer_holder.is_this_thread() { Err(inside()) } else { self.check_not_refreshing() }
     }
 
     pub(super) fn writer(&self) -> Result<WriterGuard<'_>> {
@@ -39,7 +36,8 @@ impl Shared {
     }
 
     pub(super) fn writer_within(&self, patience: Duration) -> Option<Result<WriterGuard<'_>>> {
-        self.writer.try_lock_for(patience).map(|writer| self.guard(writer))
+        let free = self.writer.try_lock();
+        free.or_else(|| self.writer.try_lock_for(patience)).map(|writer| self.guard(writer))
     }
 
     fn guard<'a>(&'a self, writer: MutexGuard<'a, Writer>) -> Result<WriterGuard<'a>> {
@@ -48,30 +46,6 @@ impl Shared {
         }
         self.writer_holder.set(true);
         Ok(WriterGuard { shared: self, writer, _hold: Hold::new() })
-    }
-
-    /// See [`WriterGuard::look`].
-    pub(super) fn look<T>(
-        &self,
-        work: impl FnOnce(&Session, &mut Capture, &mut Engine) -> Result<T>,
-    ) -> Result<T> {
-        self.writer()?.look(work).map_err(|error| self.refused(error))
-    }
-
-    pub(super) fn write<T, E: From<Error>>(
-        &self,
-        work: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
-    ) -> Result<(T, u64), E> {
-        self.writer()?.write(work)
-    }
-
-    /// Runs `work` on one committed state: on a reader if there can be one.
-    pub(super) fn read<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
-        self.check_not_inside()?;
-        if self.readers.are_usable() && self.health.lock().fault.is_none() {
-            return work(&*self.readers.pin(&self.opener)?);
-        }
-        self.writer()?.inspect(|session, _| work(session))
     }
 }
 
@@ -107,13 +81,15 @@ impl Open<'_> {
         work: impl FnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<(T, u64), E> {
         let before = self.capture.savepoint();
+        self.capture.writes += 1;
+        shared.open_write.store(self.capture.writes, SeqCst);
         let run = || {
             self.capture.renew_tracking(self.session)?;
             Ok((work(self)?, self.commit(shared)?))
         };
         let outcome = { run }();
+        shared.open_write.store(0, SeqCst);
         if outcome.is_err() {
-            self.session.roll_back();
             self.capture.roll_back(self.session, before);
         }
         // A virtual table can write its storage as late as the commit.
@@ -131,44 +107,48 @@ impl Open<'_> {
             let why = "SQLite has rolled the transaction back, for lack of memory or after an I/O error";
             check_open(ErrorCode::Internal, why).and_then(|()| session.run(COMMIT))
         };
-        shared.engine()?.advance(session, self.capture, Some(&commit)).inspect(|_| _ = session.take_seen())
+        let mut engine = shared.engine()?;
+        shared.open_write.store(0, SeqCst);
+        engine.advance(session, self.capture, Some(&commit)).inspect(|_| _ = session.take_seen())
     }
 }
 
-impl WriterGuard<'_> {
+impl<'a> WriterGuard<'a> {
     /// Connects, and begins a transaction in which everything committed so far has been published.
     pub(super) fn begin(&mut self, access: Access) -> Result<()> {
-        let shared = self.shared;
-        let outcome = loop {
-            let outcome = self
-                .connect(&shared.opener, &shared.readers)
-                .and_then(|()| self.parts()?.begin_caught_up(access, shared));
-            match self.watch.incomplete_since {
-                Some(since) if outcome.is_err() && since.elapsed() < POSITION_DELAY => self.session = None,
-                _ => break outcome,
-            }
-            std::thread::sleep(Duration::from_millis(1));
-        };
-        if shared.opener.replica {
-            self.report_replica(&outcome);
-        }
-        // Another program can switch the file to WAL mode. It cannot switch it back while we have it open.
-        outcome
-            .and_then(|()| if self.is_wal { Ok(()) } else { self.follow_journal_mode() })
-            .map_err(|error| self.recover(error))
+        self.begin_with(|open, shared| open.begin_caught_up(access, shared))
     }
 
-    fn report_replica(&self, outcome: &Result<()>) {
+    /// Connects, and has `begin` do the rest. It fails with `busy` at once, so that the caller can wait without the lock.
+    pub(super) fn begin_with<T>(
+        &mut self,
+        begin: impl FnOnce(&mut Open<'_>, &'a Shared) -> Result<T>,
+    ) -> Result<T> {
+        let shared = self.shared;
+        let outcome = self
+            .connect(&shared.opener, &shared.readers)
+            .and_then(|()| self.without_waiting(|open| begin(open, shared)));
+        if shared.opener.replica {
+            self.report_replica(outcome.as_ref().err());
+        }
+        // Another program can switch the file to WAL mode. It cannot switch it back while we have it open.
+        let checked = outcome.and_then(|begun| {
+            if self.is_wal { Ok(begun) } else { self.follow_journal_mode().map(|()| begun) }
+        });
+        checked.map_err(|error| self.recover(error))
+    }
+
+    fn report_replica(&self, error: Option<&Error>) {
         let mut health = self.shared.health.lock();
         health.position.clone_from(&self.watch.position);
-        match outcome {
-            Err(error) if self.watch.incomplete_since.is_some() => {
+        match error {
+            Some(error) if self.watch.is_long_incomplete() => {
                 if health.fault.replace(error.clone()).is_none() {
                     tracing::warn!("{error}: check that `litestream restore -f` is running");
                 }
             }
-            Err(_) => {}
-            Ok(()) => health.fault = None,
+            Some(_) => {}
+            None => health.fault = None,
         }
     }
 
@@ -193,9 +173,8 @@ impl WriterGuard<'_> {
         error
     }
 
-    /// Publishes what others have committed, and runs `work` in a read transaction on that state.
-    pub(super) fn inspect<T>(&mut self, work: impl FnOnce(&Session, &mut Capture) -> Result<T>) -> Result<T> {
-        self.begin(Access::Read)?;
+    /// Runs `work` in the read transaction that has begun, and ends it.
+    pub(super) fn read<T>(&mut self, work: impl FnOnce(&Session, &mut Capture) -> Result<T>) -> Result<T> {
         let Open { session, capture, .. } = self.parts()?;
         let outcome = work(session, capture);
         session.take_seen();
@@ -203,12 +182,12 @@ impl WriterGuard<'_> {
     }
 
     /// The same with the engine. Whatever `work` leaves marked is then refreshed and published.
-    pub(super) fn look<T>(
+    pub(super) fn read_with_engine<T>(
         &mut self,
         work: impl FnOnce(&Session, &mut Capture, &mut Engine) -> Result<T>,
     ) -> Result<T> {
         let shared = self.shared;
-        self.inspect(|session, capture| {
+        self.read(|session, capture| {
             let mut engine = shared.engine()?;
             let outcome = work(session, capture, &mut engine);
             capture.is_in_doubt |= engine.watch_new(session, capture).is_err();
@@ -217,19 +196,27 @@ impl WriterGuard<'_> {
         })
     }
 
+    /// Publishes what others have committed, and refreshes what is marked.
+    pub(super) fn look(&mut self) -> Result<()> {
+        self.begin(Access::Read).and_then(|()| self.read_with_engine(|_, _, _| Ok(())))
+    }
+
+    /// Runs `work` in the write transaction that has begun, and ends it.
     pub(super) fn write<T, E: From<Error>>(
         &mut self,
         work: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
     ) -> Result<(T, u64), E> {
-        self.check_writable()?;
-        self.begin(Access::Write)?;
         let shared = self.shared;
         let outcome = self.parts()?.transact(shared, |open| {
             let _policy = open.session.enforce(Policy::Closure);
             work(&Transaction { session: open.session, capture: RefCell::new(open.capture) })
         });
         if self.capture.has_news() || outcome.is_err() && shared.engine()?.queries.has_marked() {
-            _ = self.look(|_, _, _| Ok(()));
+            _ = self.look();
+        }
+        // A pinned reader would make it a costly failure. The housekeeper sees to that case.
+        if self.is_checkpoint_due() && !shared.wal_limit.is_reading() {
+            self.checkpoint();
         }
         outcome
     }
@@ -248,7 +235,8 @@ impl WriterGuard<'_> {
     pub(super) fn renew_tracking(&mut self) {
         if self.capture.tracking.is_stale()
             && !self.capture.read_only
-            && let Err(error) = self.write(|_| Ok::<_, Error>(()))
+            && let Err(error) = self.begin(Access::Write).and_then(|()| self.write(|_| Ok::<_, Error>(())))
+            && error.code() != ErrorCode::Busy
         {
             tracing::warn!(%error, "tracking could not be renewed");
         }
@@ -273,6 +261,7 @@ impl Drop for WriterGuard<'_> {
     fn drop(&mut self) {
         // A panic in the application's code leaves its transaction open, and perhaps our triggers dropped.
         if std::thread::panicking() {
+            self.shared.open_write.store(0, SeqCst);
             self.session.iter().for_each(Session::roll_back);
             (self.capture.is_in_doubt, self.capture.unpublished.own) = (true, true);
             self.shared.bell.ring();

@@ -34,6 +34,11 @@ impl Batch {
 }
 
 impl Engine {
+    pub(crate) fn hold_slow_batches(&mut self, hold: bool) {
+        self.scheduler.wants_reader |=
+            std::mem::replace(&mut self.scheduler.holds_slow_batches, hold) && !hold;
+    }
+
     /// Whether [`Self::start_batch`] would start one.
     pub(crate) fn has_batch(&mut self) -> bool {
         self.scheduler.wants_reader &= self.scheduler.next_batch(&self.queries, &self.delivery).is_some();
@@ -42,7 +47,9 @@ impl Engine {
 
     /// The caller has a connection that sees exactly the present version, and has refreshed all that was marked.
     pub(crate) fn start_batch(&mut self) -> Option<Batch> {
-        let Choice { queries: lent, pace } = self.scheduler.next_batch(&self.queries, &self.delivery)?;
+        let choice = self.scheduler.next_batch(&self.queries, &self.delivery);
+        self.scheduler.wants_reader = choice.is_some();
+        let Choice { queries: lent, pace } = choice?;
         self.last_batch += 1;
         self.scheduler.slow_batches += usize::from(pace == Pace::Patient);
         let (id, version, mut order) = (self.last_batch, self.version, Vec::from_iter(lent.iter().copied()));

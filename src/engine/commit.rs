@@ -36,6 +36,9 @@ impl Engine {
                 .watch(session, self.queries.needs(), true)
                 .inspect_err(|_| capture.is_in_doubt = true)?;
         }
+        // A template that came while this write was open has had no triggers to report it.
+        self.queries.mark_unwatched();
+        self.watch_new(session, capture)?;
         // Capture: which rows may have changed?
         let (hints, feed) =
             capture.collect(session, self.queries.tables(), self.config.limits.feed_backlog)?;

@@ -37,8 +37,8 @@ pub(crate) struct Scheduler {
     /// Whether a batch may be ready to start.
     pub(crate) wants_reader: bool,
     /// Whether slow batches have to wait, so that the WAL can be reset.
-    pub(crate) holds_slow_batches: bool,
-    pub(crate) slow_batches: usize,
+    pub(super) holds_slow_batches: bool,
+    pub(super) slow_batches: usize,
     behind: HashMap<QueryId, Behind>,
     /// The queries that are behind and not on a reader, by their turn, and since when each has waited.
     line: BTreeMap<u64, (QueryId, Instant)>,

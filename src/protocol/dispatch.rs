@@ -10,6 +10,7 @@ use serde_json::json;
 
 use super::access::Named;
 use super::{Fields, Principal, Service, encode};
+use crate::database::Patience;
 use crate::delivery::Item;
 use crate::sqlite::Allowance;
 use crate::{
@@ -32,6 +33,7 @@ pub(crate) struct Dispatcher {
 
 #[derive(Debug, Default)]
 struct State {
+    arrived: Option<Instant>,
     /// When the last `subscribe` came, and how much of the burst was used up then.
     used: Option<(Instant, f64)>,
     /// The subscriptions to named queries, whose claims a `rebind` has to bind again.
@@ -242,18 +244,27 @@ impl Dispatcher {
 
     pub(crate) fn execute(&self, sql: &str, params: &Params) -> Result<Executed> {
         self.service.check_writes()?;
-        self.service.db.execute_within(sql, params, &self.allowance())
+        self.service.db.execute_within(sql, params, &self.allowance(), &self.patience())
     }
 
     /// Runs statements as one transaction, and reports on each.
     #[cfg(feature = "postgres")]
     pub(crate) fn execute_each(&self, statements: &[String]) -> Result<Vec<Executed>> {
         self.service.check_writes()?;
-        self.service.db.execute_each(statements, &self.allowance())
+        self.service.db.execute_each(statements, &self.allowance(), &self.patience())
     }
 
     pub(crate) fn query(&self, sql: &str, params: &Params) -> Result<Committed<Rows>> {
         self.service.db.query_within(sql, params, &self.allowance())
+    }
+
+    fn patience(&self) -> Patience {
+        Patience { arrived: self.state.lock().arrived, cancel: Some(self.cancel.clone()) }
+    }
+
+    /// Says when the request that is carried out next was received. Its deadline runs from then.
+    pub(crate) fn note_arrival(&self, arrived: Instant) {
+        self.state.lock().arrived = Some(arrived);
     }
 
     fn allowance(&self) -> Allowance {

@@ -35,6 +35,12 @@ impl Queries {
         }
     }
 
+    pub(crate) fn mark_unwatched(&mut self) {
+        for &id in self.unwatched.iter().flat_map(|&slot| self.templates[slot].by_params.values()) {
+            self.entries[id as usize].mark(id, None, &mut self.marked);
+        }
+    }
+
     pub(crate) fn mark_on_clock(&mut self) {
         self.on_clock.iter().for_each(|&id| self.entries[id as usize].mark(id, None, &mut self.marked));
     }

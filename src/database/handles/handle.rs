@@ -39,7 +39,7 @@ impl SubscriptionHandle {
         name: Option<Arc<str>>,
         query: Query,
     ) -> Result<Self> {
-        let id = shared.look(|session, _, engine| {
+        let id = shared.request(|session, engine| {
             engine.subscribe(session, connection, shared.mailbox(connection)?, name, query)
         })?;
         Ok(Self::new(shared, id))
@@ -58,7 +58,7 @@ impl SubscriptionHandle {
     /// fails. Parameters that do not fit are an error, and change nothing.
     pub fn rebind(&self, params: impl IntoParams) -> Result<()> {
         let params = params.into_params()?;
-        self.shared.look(|_, _, engine| engine.rebind(self.id, &params))
+        self.shared.request(|_, engine| engine.rebind(self.id, &params))
     }
 
     /// Holds updates back.
@@ -89,7 +89,7 @@ impl SubscriptionHandle {
     /// Declares a key, or with `None` goes back to the proven one. A snapshot follows if that changes the key.
     pub fn set_key(&self, columns: Option<&[&str]>) -> Result<()> {
         let key = columns.map(|columns| columns.iter().map(|&name| name.into()).collect());
-        self.shared.look(|session, _, engine| engine.set_key(session, self.id, key))
+        self.shared.request(|session, engine| engine.set_key(session, self.id, key))
     }
 
     /// Its status and totals.

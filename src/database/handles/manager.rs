@@ -89,10 +89,10 @@ impl SubscriptionManager {
     /// # Errors
     /// If there is no such table, or the database has ended.
     pub fn handle_change(&self, table: &str) -> Result<()> {
-        let mut writer = self.0.writer()?;
-        writer.inspect(|session, capture| capture.touch(session, table))?;
-        writer.capture.unpublished.own = true;
-        writer.inspect(|_, _| Ok(()))
+        self.0.inspect(|session, capture| {
+            capture.touch(session, table).map(|()| capture.unpublished.own = true)
+        })?;
+        self.0.inspect(|_, _| Ok(()))
     }
 
     /// The number of subscriptions that a connection has.

@@ -8,7 +8,9 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use super::handle::SubscriptionHandle;
+use crate::database::access::Patience;
 use crate::database::shared::Shared;
+use crate::database::writer::Access;
 use crate::delivery::{ChangeFilter, ConnectionId, Item, Mailbox, SubscriptionId};
 use crate::delta::Update;
 use crate::engine::Query;
@@ -179,9 +181,11 @@ impl Subscriber {
 
     /// Starts a change feed that shares this connection's mailbox. Returns the number to resume after, if there is one.
     pub(crate) fn listen(&self, id: Option<&str>, what: ChangeFilter) -> Result<Option<u64>> {
-        self.shared.look(|session, capture, engine| {
+        let mut writer = self.shared.begin(Access::Read, &Patience::default())?;
+        let listening = writer.read_with_engine(|session, capture, engine| {
             engine.listen(session, capture, self.id, self.shared.mailbox(self.id)?, id.map(Into::into), what)
-        })
+        });
+        listening.map_err(|error| self.shared.refused(error))
     }
 
     /// Reports an error on a subscription that goes on: as a stall, which a snapshot ends at once.
@@ -195,7 +199,7 @@ impl Subscriber {
     /// Takes up outside commits, and queues `reply` after every update up to the version that it is given.
     #[cfg(feature = "server")]
     pub(crate) fn sync(&self, reply: impl FnOnce(u64) -> Item) -> Result<()> {
-        self.shared.look(|session, _, engine| {
+        self.shared.request(|session, engine| {
             engine.refresh(session);
             engine.delivery.reply_after_backlogs(self.id, &self.mailbox, reply(engine.version));
             Ok(())

@@ -1,0 +1,139 @@
+//! Getting a connection for a request, while waiting as little as may be, and never with a lock of ours held.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
+
+use super::readers::Snapshot;
+use super::shared::{EngineGuard, Shared};
+use super::transaction::Transaction;
+use super::writer::Access;
+use super::writing::WriterGuard;
+use crate::capture::Capture;
+use crate::engine::Engine;
+use crate::error::{Error, ErrorCode, Result};
+use crate::sqlite::Session;
+
+/// A short write is waited for, since the writer's cache is warm. After this long, a reader is used.
+const SHORT_WRITE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(10);
+
+/// How long a request waits for another process's lock. By default, the busy timeout from now.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Patience {
+    pub(crate) arrived: Option<Instant>,
+    /// Set when the request's client has left.
+    pub(crate) cancel: Option<Arc<std::sync::atomic::AtomicBool>>,
+}
+
+/// A way to the database at the version last published.
+pub(super) enum Published<'a> {
+    /// With no transaction begun.
+    Writer(WriterGuard<'a>),
+    /// A reader beside an open write. That write cannot commit until the engine is unlocked.
+    Reader(EngineGuard<'a>, Snapshot<'a>),
+}
+
+impl Shared {
+    /// Runs `attempt` on the writer, again and again while another process holds a lock, until the busy timeout.
+    pub(super) fn retry<'a, T>(
+        &'a self,
+        patience: &Patience,
+        mut first: Option<WriterGuard<'a>>,
+        mut attempt: impl FnMut(&mut WriterGuard<'a>) -> Result<T>,
+    ) -> Result<(WriterGuard<'a>, T)> {
+        let mut since = patience.arrived;
+        let mut pause = Duration::from_micros(250);
+        loop {
+            let mut writer = match first.take().or_else(|| self.writer_within(Duration::ZERO)?.ok()) {
+                Some(writer) => writer,
+                None => {
+                    since.get_or_insert_with(Instant::now);
+                    self.writer()?
+                }
+            };
+            let error = match attempt(&mut writer) {
+                Ok(outcome) => return Ok((writer, outcome)),
+                Err(error) => error,
+            };
+            let is_over = since.get_or_insert_with(Instant::now).elapsed() >= writer.busy_timeout
+                || writer.watch.is_long_incomplete();
+            if error.code() != ErrorCode::Busy
+                || is_over
+                || patience.cancel.as_ref().is_some_and(|cancel| cancel.load(Relaxed))
+            {
+                return Err(error);
+            }
+            drop(writer);
+            std::thread::sleep(pause);
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+    }
+
+    /// The writer, in a transaction in which everything committed so far has been published.
+    pub(super) fn begin(&self, access: Access, patience: &Patience) -> Result<WriterGuard<'_>> {
+        self.check_not_inside()?;
+        let begin = |writer: &mut WriterGuard<'_>| match access {
+            Access::Write => writer.check_writable().and_then(|()| writer.begin(access)),
+            Access::Read => writer.begin(access),
+        };
+        Ok(self.retry(patience, None, begin)?.0)
+    }
+
+    pub(super) fn write<T, E: From<Error>>(
+        &self,
+        patience: &Patience,
+        work: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
+    ) -> Result<(T, u64), E> {
+        self.begin(Access::Write, patience)?.write(work)
+    }
+
+    /// Runs `work` on the writer, on the latest commit.
+    pub(super) fn inspect<T>(&self, work: impl FnOnce(&Session, &mut Capture) -> Result<T>) -> Result<T> {
+        self.begin(Access::Read, &Patience::default())?.read(work)
+    }
+
+    /// Runs `work` on one committed state: on a reader if there can be one.
+    pub(super) fn read<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+        self.check_not_inside()?;
+        if self.readers.are_usable() && self.health.lock().fault.is_none() {
+            return work(&*self.readers.pin(&self.opener)?);
+        }
+        self.inspect(|session, _| work(session))
+    }
+
+    /// The writer, or if a long write has that, a reader.
+    pub(super) fn published(&self) -> Result<Published<'_>> {
+        self.check_not_inside()?;
+        while self.readers.are_usable() {
+            if let Some(writer) = self.writer_within(SHORT_WRITE) {
+                return writer.map(Published::Writer);
+            }
+            let write = self.open_write.load(SeqCst);
+            if write != 0 {
+                let (snapshot, engine) = (self.readers.pin(&self.opener)?, self.engine()?);
+                if self.open_write.load(SeqCst) == write {
+                    return Ok(Published::Reader(engine, snapshot));
+                }
+            }
+        }
+        self.writer().map(Published::Writer)
+    }
+
+    /// Runs `work` on the latest commit, which has been published. Whatever it leaves marked is then refreshed.
+    pub(super) fn request<T>(&self, work: impl FnOnce(&Session, &mut Engine) -> Result<T>) -> Result<T> {
+        let outcome = match self.published()? {
+            Published::Writer(writer) => {
+                let (mut writer, ()) =
+                    self.retry(&Patience::default(), Some(writer), |writer| writer.begin(Access::Read))?;
+                writer.read_with_engine(|session, _, engine| work(session, engine))
+            }
+            Published::Reader(mut engine, snapshot) => {
+                let outcome = work(&snapshot, &mut engine);
+                engine.refresh(&snapshot);
+                outcome
+            }
+        };
+        outcome.map_err(|error| self.refused(error))
+    }
+}
