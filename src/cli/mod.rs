@@ -107,7 +107,6 @@ fn block_on<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
     tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .thread_stack_size(8 << 20)
-        .max_blocking_threads(128)
         .build()?
         .block_on(work)
 }

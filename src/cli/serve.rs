@@ -115,7 +115,11 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     builder = arguments.primary.iter().fold(builder, ServerBuilder::primary);
     if arguments.stdio {
         builder.service.rate = None;
-        return Ok(stdio::serve(builder.service, std::io::stdin().lock(), std::io::stdout())?);
+        return Ok(stdio::serve(
+            builder.service,
+            std::io::BufReader::new(std::io::stdin()),
+            std::io::stdout(),
+        )?);
     }
     let (token, limits) = (arguments.token.read()?, &arguments.limits);
     builder = token.iter().fold(builder, ServerBuilder::token);

@@ -86,11 +86,7 @@ async fn print_lines(mut updates: Updates, json: bool) -> Outcome {
     while let Some(update) = updates.next().await {
         let (update, mut out) = (update?, io::BufWriter::new(io::stdout().lock()));
         if json {
-            writeln!(
-                out,
-                "{}",
-                encode::message(encode::kind_of(&update), Some("1"), &encode::update(&update), false)
-            )?;
+            writeln!(out, "{}", encode::whole_update(&update, Some("1"), false))?;
         } else {
             print_update(&mut out, &mut replica, &update)?;
         }

@@ -213,20 +213,25 @@ impl Database {
     /// # Errors
     /// If the text is not one valid read-only query, the parameters do not fit it, or its run fails.
     pub fn query(&self, sql: &str, params: impl IntoParams) -> Result<Rows> {
-        Ok(self.query_within(sql, &params.into_params()?, &self.shared().config.limits.allowance())?.value)
+        let (params, limits) = (params.into_params()?, &self.shared().config.limits);
+        let rows = self
+            .shared()
+            .read(|session| statements::query(session, sql, &params, &limits.allowance(), limits));
+        rows.map_err(|error| self.shared().refused(error))
     }
 
-    /// The rows are at least as new as the version.
-    pub(crate) fn query_within(
+    /// For a server's clients, whose slow queries take turns. The rows are at least as new as the version.
+    #[cfg(feature = "server")]
+    pub(crate) fn query_in_turn(
         &self,
         sql: &str,
         params: &Params,
         allowance: &Allowance,
     ) -> Result<Committed<Rows>> {
-        let version = self.version();
+        let (version, limits) = (self.version(), &self.shared().config.limits);
         let rows = self
             .shared()
-            .read(|session| statements::query(session, sql, params, allowance, &self.shared().config.limits));
+            .read_in_turn(allowance, |session| statements::query(session, sql, params, allowance, limits));
         Ok(Committed { value: rows.map_err(|error| self.shared().refused(error))?, version })
     }
 

@@ -23,6 +23,8 @@ mod opener;
 mod readers;
 mod scripts;
 mod shared;
+#[cfg(feature = "server")]
+mod slow_reads;
 mod statements;
 mod transaction;
 mod wal_limit;

@@ -36,6 +36,8 @@ pub(crate) struct Shared {
     engine_changed: Condvar,
     pub(super) readers: Readers,
     pub(super) wal_limit: WalLimit,
+    #[cfg(feature = "server")]
+    pub(super) slow_reads: super::slow_reads::SlowReads,
     /// Rung when the housekeeper has something to do.
     pub(super) bell: Arc<Bell>,
     threads: Mutex<Vec<JoinHandle<()>>>,
@@ -98,6 +100,8 @@ impl Shared {
             engine_holder: Holder::default(),
             engine_changed: Condvar::new(),
             wal_limit: WalLimit::default(),
+            #[cfg(feature = "server")]
+            slow_reads: Default::default(),
             bell: Arc::default(),
             threads: Mutex::default(),
             is_closing: AtomicBool::new(false),

@@ -161,11 +161,12 @@ impl Mailbox {
         }
     }
 
-    /// Whether so many replies are unread that no further request should be taken.
-    #[cfg(feature = "cli")]
+    /// Whether so much is unread that no further request should be taken. Updates before a reply cannot be collapsed.
+    #[cfg(feature = "server")]
     pub(crate) fn is_congested(&self) -> bool {
-        let (count, bytes) = self.state.lock().replies;
-        count > 20_000 || bytes > MAX_WEIGHT
+        let state = self.state.lock();
+        let ((replies, bytes), (updates, weight)) = (state.replies, state.fill);
+        replies > 20_000 || replies > 0 && (bytes + weight > MAX_WEIGHT || updates > 200_000)
     }
 
     pub(crate) fn gauge(&self) -> Gauge {

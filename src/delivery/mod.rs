@@ -19,3 +19,5 @@ pub use ids::{ConnectionId, SubscriptionId};
 pub(crate) use mailbox::{Item, Mailbox};
 pub(crate) use state::{Delivery, Options, SubscriptionEntry};
 pub(crate) use updates::Announcement;
+#[cfg(feature = "server")]
+pub(crate) use {mailbox::Message, packet::Packet};

@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use ahash::HashMap;
 
+use super::outgoing::Snapshots;
 use crate::value::Slots;
 use crate::{Database, Error, ErrorCode, Params, Result, Value};
 
@@ -158,11 +159,19 @@ pub(crate) struct Service {
     /// The `subscribe` requests that a connection may make each second, and in one burst.
     pub(crate) rate: Option<(u32, u32)>,
     named: HashMap<String, Arc<Named>>,
+    pub(super) snapshots: Snapshots,
 }
 
 impl Service {
     pub(crate) fn new(db: Database) -> Self {
-        Self { db, allow_writes: false, primary: None, rate: None, named: HashMap::default() }
+        Self {
+            db,
+            allow_writes: false,
+            primary: None,
+            rate: None,
+            named: HashMap::default(),
+            snapshots: Snapshots::default(),
+        }
     }
 
     /// Checks a statement against the database, and gives it a name.

@@ -9,9 +9,11 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::access::Named;
+use super::inbox::Inbox;
+use super::outgoing::Encoded;
 use super::{Fields, Principal, Service, encode};
 use crate::database::Patience;
-use crate::delivery::Item;
+use crate::delivery::{Item, Message};
 use crate::sqlite::Allowance;
 use crate::{
     Committed, Error, ErrorCode, Executed, Params, Query, Result, Rows, Subscriber, SubscriptionHandle,
@@ -28,11 +30,13 @@ pub(crate) struct Dispatcher {
     pub(crate) subscriber: Subscriber,
     /// Interrupts the statement that is running, and any after it until it is cleared.
     pub(crate) cancel: Arc<AtomicBool>,
+    pub(crate) inbox: Inbox,
     state: Mutex<State>,
 }
 
 #[derive(Debug, Default)]
 struct State {
+    /// When the request in hand was received, if it has waited in the inbox.
     arrived: Option<Instant>,
     /// When the last `subscribe` came, and how much of the burst was used up then.
     used: Option<(Instant, f64)>,
@@ -47,7 +51,21 @@ impl Dispatcher {
             principal,
             subscriber: service.db.connect(),
             cancel: Arc::default(),
+            inbox: Inbox::default(),
             state: Mutex::default(),
+        }
+    }
+
+    /// Returns whether the caller has to [`work_off`](Self::work_off) the inbox.
+    pub(crate) fn attend(&self) -> bool {
+        self.inbox.is_unattended() && !self.subscriber.mailbox.is_congested() && self.inbox.attend()
+    }
+
+    /// Carries requests out until none is left, or the client is too far behind with its reading.
+    pub(crate) fn work_off(&self) {
+        while let Some((arrived, request)) = self.inbox.next(!self.subscriber.mailbox.is_congested()) {
+            self.state.lock().arrived = Some(arrived);
+            self.handle(&request);
         }
     }
 
@@ -255,16 +273,11 @@ impl Dispatcher {
     }
 
     pub(crate) fn query(&self, sql: &str, params: &Params) -> Result<Committed<Rows>> {
-        self.service.db.query_within(sql, params, &self.allowance())
+        self.service.db.query_in_turn(sql, params, &self.allowance())
     }
 
     fn patience(&self) -> Patience {
         Patience { arrived: self.state.lock().arrived, cancel: Some(self.cancel.clone()) }
-    }
-
-    /// Says when the request that is carried out next was received. Its deadline runs from then.
-    pub(crate) fn note_arrival(&self, arrived: Instant) {
-        self.state.lock().arrived = Some(arrived);
     }
 
     fn allowance(&self) -> Allowance {
@@ -276,26 +289,20 @@ impl Dispatcher {
         self.cancel.store(true, Relaxed);
     }
 
-    /// An item of the mailbox as a message. An update is encoded once for all who get it.
-    pub(crate) fn encode(&self, item: Item) -> String {
-        match item {
-            Item::Update(message) => {
-                let (update, id) = (&message.packet.update, message.name.as_deref());
-                if let Update::Stalled { version, error } = update {
+    /// An item of the mailbox as a message.
+    pub(crate) fn encode(&self, item: Item) -> Encoded {
+        Encoded::from(match item {
+            Item::Update(Message { packet, name, more, .. }) => match &packet.update {
+                Update::Stalled { version, error } => {
                     let stalled =
                         Update::Stalled { version: *version, error: self.principal.may_see(error.clone()) };
-                    return encode::message("error", id, &encode::update(&stalled), message.more);
+                    encode::whole_update(&stalled, name.as_deref(), more)
                 }
-                encode::message(
-                    encode::kind_of(update),
-                    id,
-                    message.packet.encoded.get_or_init(|| encode::update(update).into()),
-                    message.more,
-                )
-            }
+                _ => return Encoded::update(packet, name.as_deref(), more, &self.service.snapshots),
+            },
             Item::Ended(_, id, error) => encode::error(id.as_deref(), &self.principal.may_see(*error)),
             Item::Change(unread, change) => encode::change(unread.name.as_deref(), &change),
             Item::Reply(text) => text.into(),
-        }
+        })
     }
 }

@@ -9,13 +9,29 @@ use crate::{Change, Error, Executed, Explanation, Operation, Rows, SubscriptionI
 
 /// A message from its type, its id and the rest of its fields, each of which starts with a comma.
 pub(crate) fn message(kind: &str, id: Option<&str>, fields: &str, more: bool) -> String {
-    let mut out = String::with_capacity(fields.len() + 64);
+    let mut out = head(kind, id, fields.len());
+    out.extend([fields, tail(more)]);
+    out
+}
+
+fn head(kind: &str, id: Option<&str>, room: usize) -> String {
+    let mut out = String::with_capacity(room + 64);
     out.extend([r#"{"type":""#, kind, r#"","id":"#]);
     match id {
         Some(id) => write_string(&mut out, id),
         None => out.push_str("null"),
     }
-    out.extend([fields, if more { r#","more":true}"# } else { "}" }]);
+    out
+}
+
+pub(super) fn tail(more: bool) -> &'static str {
+    if more { r#","more":true}"# } else { "}" }
+}
+
+/// What comes before [`update`] in its message. Subscribers to one result differ only in this.
+pub(super) fn update_head(update: &Update, id: Option<&str>) -> String {
+    let mut out = head(kind_of(update), id, 0);
+    _ = write!(out, r#","version":{}"#, update.version());
     out
 }
 
@@ -32,8 +48,13 @@ pub(crate) fn kind_of(update: &Update) -> &'static str {
     }
 }
 
-pub(crate) fn update(update: &Update) -> String {
-    let mut out = format!(r#","version":{}"#, update.version());
+/// An update as a message of its own.
+pub(crate) fn whole_update(of: &Update, id: Option<&str>, more: bool) -> String {
+    update_head(of, id) + &update(of) + tail(more)
+}
+
+pub(super) fn update(update: &Update) -> String {
+    let mut out = String::new();
     if let Some(hash) = update.hash() {
         _ = write!(out, r#","hash":"{hash}""#);
     }

@@ -6,11 +6,20 @@ mod access;
 mod dispatch;
 #[cfg(feature = "server")]
 pub(crate) mod encode;
+#[cfg(feature = "server")]
+mod inbox;
 pub(crate) mod json;
+#[cfg(feature = "server")]
+mod outgoing;
 #[cfg(feature = "server")]
 mod request;
 
 #[cfg(feature = "server")]
 pub use access::Principal;
 #[cfg(feature = "server")]
-pub(crate) use {access::Service, dispatch::Dispatcher, request::Fields};
+pub(crate) use {
+    access::Service,
+    dispatch::Dispatcher,
+    outgoing::{Encoded, Outgoing},
+    request::Fields,
+};

@@ -25,7 +25,8 @@ pub fn take(bytes: &[u8]) {
         dispatcher.handle(line);
         super::postgres::read_statements(&dispatcher, &String::from_utf8_lossy(line));
         while let Poll::Ready(Some(item)) = dispatcher.subscriber.mailbox.poll(None) {
-            serde_json::from_str::<serde_json::Value>(&dispatcher.encode(item)).expect("JSON");
+            serde_json::from_slice::<serde_json::Value>(&dispatcher.encode(item).parts().concat())
+                .expect("JSON");
         }
     }
 }

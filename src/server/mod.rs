@@ -31,6 +31,7 @@ pub mod fuzzing;
 mod http;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod stall;
 #[cfg(feature = "cli")]
 pub(crate) mod stdio;
 mod tickets;
@@ -38,7 +39,6 @@ mod tickets;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::serve::ListenerExt;
 pub use builder::ServerBuilder;
 use tokio::net::TcpListener;
 
@@ -80,7 +80,7 @@ impl Server {
     /// If the listener fails.
     pub async fn serve(&self, listener: TcpListener) -> std::io::Result<()> {
         let (listener, tickets) =
-            (listener.tap_io(|stream| _ = stream.set_nodelay(true)), self.0.tickets.clone());
+            (stall::GuardedListener { listener, heartbeat: self.0.heartbeat }, self.0.tickets.clone());
         let serving = axum::serve(listener, self.router())
             .with_graceful_shutdown(async move { tickets.closing().await });
         let out_of_patience = async {

@@ -12,7 +12,7 @@ use futures_util::{StreamExt, stream};
 
 use super::{Failure, Principal, Server, blocking, read_fields};
 use crate::delivery::Item;
-use crate::protocol::{Dispatcher, Fields, encode};
+use crate::protocol::{Dispatcher, Encoded, Fields, Outgoing, encode};
 use crate::{Error, ErrorCode};
 
 /// The id of a final error. An `EventSource` reconnects whenever a stream ends, unless it then gets 204.
@@ -81,48 +81,70 @@ async fn open(
         Poll::Ready(Some(Item::Ended(.., error))) => {
             return Err(ticket.dispatcher.principal.may_see(*error).into());
         }
-        Poll::Ready(Some(item)) => event(&ticket.dispatcher, item),
-        _ => ":\n\n".into(),
+        Poll::Ready(item) => item,
+        Poll::Pending => None,
     };
+    let (first, goes_on) = events(&ticket.dispatcher, first);
     let (heartbeat, ended) = (server.0.heartbeat, Box::pin(ticket.ended()));
-    let rest = stream::unfold(Some((ticket, ended)), move |state| async move {
+    let rest = stream::unfold(goes_on.then_some((ticket, ended)), move |state| async move {
         let (ticket, mut ended) = state?;
-        let next = tokio::time::timeout(
-            heartbeat,
-            poll_fn(|context| ticket.dispatcher.subscriber.mailbox.poll(Some(context))),
-        );
-        let (text, goes_on) = tokio::select! {
+        let next = poll_fn(|context| ticket.dispatcher.subscriber.mailbox.poll(Some(context)));
+        let (outgoing, goes_on) = tokio::select! {
             biased;
-            // After a shutdown, the client should simply connect again.
-            error = &mut ended => (Some(error).filter(|error| error.code() != ErrorCode::Closed).map(|error| frame("error", ENDED, &encode::error(None, &error)))?, false),
-            next = next => match next {
-                Ok(item) => item.map(|item| (matches!(item, Item::Ended(..)), item)).map(|(is_last, item)| (event(&ticket.dispatcher, item), !is_last))?,
-                Err(_) => (":\n\n".into(), true),
+            error = &mut ended => {
+                // After a shutdown, the client should simply connect again.
+                let error = Some(error).filter(|error| error.code() != ErrorCode::Closed)?;
+                let mut last = Outgoing::default();
+                frame(&mut last, "error", ENDED, encode::error(None, &error).into());
+                (last, false)
+            }
+            next = tokio::time::timeout(heartbeat, next) => match next {
+                Ok(item) => events(&ticket.dispatcher, Some(item?)),
+                Err(_) => events(&ticket.dispatcher, None),
             },
         };
-        Some((text, goes_on.then_some((ticket, ended))))
+        Some((outgoing, goes_on.then_some((ticket, ended))))
     });
+    let pieces = stream::iter([first]).chain(rest).flat_map(|outgoing| stream::iter(outgoing.into_pieces()));
+    let opening = Some(opening).filter(|text| !text.is_empty()).map(Into::into);
     let headers = [
         (header::CONTENT_TYPE, "text/event-stream"),
         (header::HeaderName::from_static("x-accel-buffering"), "no"),
     ];
-    Ok((headers, Body::from_stream(stream::iter([opening + &first]).chain(rest).map(Ok::<_, Infallible>)))
+    Ok((headers, Body::from_stream(stream::iter(opening).chain(pieces).map(Ok::<_, Infallible>)))
         .into_response())
 }
 
-fn event(dispatcher: &Dispatcher, item: Item) -> String {
-    let (kind, id) = match &item {
-        // A stall has an empty id, which makes a browser forget the last.
-        Item::Update(message) => (
-            encode::kind_of(&message.packet.update),
-            message.packet.update.hash().map(ToString::to_string).unwrap_or_default(),
-        ),
-        Item::Change(_, change) => ("change", change.seq.to_string()),
-        Item::Ended(..) | Item::Reply(_) => ("error", ENDED.into()),
-    };
-    frame(kind, &id, &dispatcher.encode(item))
+/// The events for `first` and for what else is ready, or without it a heartbeat; and whether the stream goes on.
+fn events(dispatcher: &Dispatcher, first: Option<Item>) -> (Outgoing, bool) {
+    let (mut outgoing, mut next) = (Outgoing::default(), first);
+    if next.is_none() {
+        outgoing.open.extend(b":\n\n");
+    }
+    while let Some(item) = next.take() {
+        let (kind, id) = match &item {
+            // A stall has an empty id, which makes a browser forget the last.
+            Item::Update(message) => (
+                encode::kind_of(&message.packet.update),
+                message.packet.update.hash().map(ToString::to_string).unwrap_or_default(),
+            ),
+            Item::Change(_, change) => ("change", change.seq.to_string()),
+            Item::Ended(..) | Item::Reply(_) => ("error", ENDED.into()),
+        };
+        frame(&mut outgoing, kind, &id, dispatcher.encode(item));
+        if id == ENDED {
+            return (outgoing, false);
+        } else if !outgoing.is_full()
+            && let Poll::Ready(item) = dispatcher.subscriber.mailbox.poll(None)
+        {
+            next = item;
+        }
+    }
+    (outgoing, true)
 }
 
-fn frame(kind: &str, id: &str, message: &str) -> String {
-    format!("event: {kind}\nid: {id}\ndata: {message}\n\n")
+fn frame(outgoing: &mut Outgoing, kind: &str, id: &str, message: Encoded) {
+    outgoing.open.extend(format!("event: {kind}\nid: {id}\ndata: ").as_bytes());
+    outgoing.add(message);
+    outgoing.open.extend(b"\n\n");
 }

@@ -1,57 +1,73 @@
 //! The messages over a WebSocket, one per frame.
 //!
 //! Requests run one at a time on a blocking thread, while this task goes on sending updates and
-//! watching for the client to leave. It takes no request while it cannot send, which bounds memory.
+//! watching for the client to leave. No request starts while the mailbox is congested, which bounds memory.
+//! Messages go to the socket past tungstenite, which would copy each and keep a buffer as large as the largest.
 
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::task::Poll;
 use std::time::Duration;
 
-use axum::body::Bytes;
-use axum::extract::ws::rejection::WebSocketUpgradeRejection;
-use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
-use axum::extract::{Extension, State};
+use axum::body::{Body, Bytes};
+use axum::extract::{Extension, Request, State};
 use axum::response::Response;
-use futures_util::SinkExt;
+use futures_util::{FutureExt, SinkExt, StreamExt};
+use hyper::upgrade::{OnUpgrade, Upgraded};
+use hyper_util::rt::TokioIo;
+use tokio::io::AsyncWriteExt;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
+use tokio_tungstenite::tungstenite::protocol::frame::FrameHeader;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
+use tokio_tungstenite::tungstenite::{self, Message};
 
 use super::{Failure, Principal, Server};
-use crate::protocol::{Dispatcher, encode};
+use crate::delivery::Item;
+use crate::protocol::{Dispatcher, Outgoing, encode};
+use crate::server::stall::MISSED_HEARTBEATS;
 use crate::server::tickets::Ticket;
 use crate::{Error, ErrorCode};
 
-const MISSED_HEARTBEATS: u32 = 4;
-/// The requests that are read ahead of the one that runs.
-const READ_AHEAD: usize = 64;
-const FRAMES_PER_FLUSH: usize = 256;
+const FAREWELL_TIME: Duration = Duration::from_secs(2);
 
 pub(super) async fn upgrade(
     State(server): State<Server>,
     Extension(principal): Extension<Principal>,
-    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+    mut request: Request,
 ) -> Result<Response, Failure> {
-    let upgrade = upgrade.map_err(|_| Error::bad_request("this route takes a WebSocket"))?;
+    let response = create_response_with_body(&request, Body::empty).ok();
+    let (response, upgrade) = response
+        .zip(request.extensions_mut().remove::<OnUpgrade>())
+        .ok_or_else(|| Error::bad_request("this route takes a WebSocket"))?;
     let ticket = server.0.tickets.issue(Dispatcher::new(&server.0.service, principal))?;
     // Up to twice the limit, a request gets its error and the connection goes on.
-    let most = server.0.service.db.shared().config.limits.request_bytes.saturating_mul(2);
-    let upgrade = upgrade
-        .read_buffer_size(2048)
-        .write_buffer_size(16 << 10)
-        .max_message_size(most)
-        .max_frame_size(most);
-    Ok(upgrade.on_upgrade(move |socket| {
-        Peer { socket, ticket, heartbeat: server.0.heartbeat, running: None }.serve()
-    }))
+    let most = Some(server.0.service.db.shared().config.limits.request_bytes.saturating_mul(2));
+    let config =
+        WebSocketConfig::default().read_buffer_size(2048).max_message_size(most).max_frame_size(most);
+    tokio::spawn(async move {
+        let Ok(stream) = upgrade.await else { return };
+        let socket = WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(config)).await;
+        Peer { socket, ticket, heartbeat: server.0.heartbeat, running: None, is_mid_frame: false }
+            .serve()
+            .await;
+    });
+    Ok(response)
 }
 
 struct Peer {
-    socket: WebSocket,
+    socket: WebSocketStream<TokioIo<Upgraded>>,
     ticket: Ticket,
     heartbeat: Duration,
     running: Option<JoinHandle<()>>,
+    /// Nothing more can be said after a frame that was cut short.
+    is_mid_frame: bool,
 }
+
+/// Why an exchange is over: the client is gone, or there is a reason to send it away.
+type End = Option<Error>;
 
 impl Peer {
     async fn serve(mut self) {
@@ -59,86 +75,108 @@ impl Peer {
         let reason = tokio::select! {
             biased;
             reason = ended => Some(reason),
-            reason = self.exchange() => reason,
+            Err(end) = self.exchange() => end,
         };
-        if let Some(reason) = reason {
-            if let Some(running) = self.running.take() {
-                _ = running.await;
-            }
-            _ = timeout(Duration::from_secs(2), Box::pin(self.say_goodbye(&reason))).await;
-        } else {
+        self.ticket.dispatcher.inbox.close();
+        if reason.is_none() {
             self.ticket.dispatcher.interrupt();
-            _ = timeout(Duration::from_secs(2), self.socket.close()).await;
+        } else if let Some(running) = self.running.take() {
+            _ = running.await;
+        }
+        match reason {
+            _ if self.is_mid_frame => {}
+            Some(reason) => _ = timeout(FAREWELL_TIME, Box::pin(self.say_goodbye(&reason))).await,
+            None => _ = timeout(FAREWELL_TIME, SinkExt::close(&mut self.socket)).await,
         }
     }
 
-    /// Runs until the client is gone, or there is a reason to send it away.
-    async fn exchange(&mut self) -> Option<Error> {
+    async fn exchange(&mut self) -> Result<(), End> {
         let dispatcher = self.ticket.dispatcher.clone();
         let mut beats = interval_at(Instant::now() + self.heartbeat, self.heartbeat);
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut waiting, mut unanswered) = (VecDeque::<Bytes>::new(), 0);
+        let mut unanswered = 0;
         loop {
-            let has_room =
-                waiting.len() < READ_AHEAD && waiting.iter().map(Bytes::len).sum::<usize>() < 1 << 20;
+            let has_room = dispatcher.inbox.has_room();
             tokio::select! {
-                item = poll_fn(|context| dispatcher.subscriber.mailbox.poll(Some(context))) => match item {
-                    Some(item) => self.send(Message::text(dispatcher.encode(item))).await?,
-                    None => return Some(Error::closed("connection")),
-                },
-                _ = async { self.running.as_mut()?.await.ok() }, if self.running.is_some() => {
-                    self.running = None;
-                    self.send_ready().await?;
+                item = poll_fn(|context| dispatcher.subscriber.mailbox.poll(Some(context))) => {
+                    self.send(item.ok_or_else(|| Error::closed("connection"))?).await.ok_or(None)?;
                 }
-                frame = self.socket.recv(), if has_room => {
+                _ = async { self.running.as_mut()?.await.ok() }, if self.running.is_some() => self.running = None,
+                frame = self.socket.next(), if has_room => {
                     unanswered = 0;
-                    match frame? {
-                        Ok(Message::Text(text)) => waiting.push_back(text.into()),
-                        Ok(Message::Binary(bytes)) => waiting.push_back(bytes),
-                        Ok(Message::Close(_)) => return None,
-                        Ok(_) => {}
-                        Err(error) if error.to_string().contains("too long") => return dispatcher.check_size(usize::MAX).err(),
-                        Err(_) => return None,
+                    self.receive(frame)?;
+                    while dispatcher.inbox.has_room() && let Some(frame) = self.socket.next().now_or_never() {
+                        self.receive(frame)?;
                     }
                 }
                 _ = beats.tick() => {
                     unanswered += u32::from(has_room);
-                    (unanswered <= MISSED_HEARTBEATS).then_some(())?;
-                    self.send(Message::Ping(Bytes::new())).await?;
+                    let ping = timeout(self.patience(), self.socket.send(Message::Ping(Bytes::new()))).await;
+                    (unanswered <= MISSED_HEARTBEATS && matches!(ping, Ok(Ok(())))).then_some(()).ok_or(None)?;
                 }
             }
-            if self.running.is_none()
-                && let Some(request) = waiting.pop_front()
-            {
+            if self.running.is_none() && dispatcher.attend() {
                 let dispatcher = dispatcher.clone();
-                self.running = Some(tokio::task::spawn_blocking(move || dispatcher.handle(&request)));
+                self.running = Some(tokio::task::spawn_blocking(move || dispatcher.work_off()));
             }
         }
     }
 
-    async fn send(&mut self, message: Message) -> Option<()> {
-        timeout(self.heartbeat * MISSED_HEARTBEATS, self.socket.feed(message)).await.ok()?.ok()?;
-        self.send_ready().await
+    fn patience(&self) -> Duration {
+        self.heartbeat.saturating_mul(MISSED_HEARTBEATS)
     }
 
-    /// Sends what the mailbox holds, in as few writes as may be.
-    async fn send_ready(&mut self) -> Option<()> {
-        let (dispatcher, patience) = (&self.ticket.dispatcher, self.heartbeat * MISSED_HEARTBEATS);
-        for _ in 0..FRAMES_PER_FLUSH {
-            let Poll::Ready(Some(item)) = dispatcher.subscriber.mailbox.poll(None) else { break };
-            timeout(patience, self.socket.feed(Message::text(dispatcher.encode(item)))).await.ok()?.ok()?;
+    fn receive(&self, frame: Option<tungstenite::Result<Message>>) -> Result<(), End> {
+        let dispatcher = &self.ticket.dispatcher;
+        match frame.ok_or(None)? {
+            Ok(message @ (Message::Text(_) | Message::Binary(_))) => {
+                dispatcher.inbox.push(message.into_data().into())
+            }
+            Err(tungstenite::Error::Capacity(_)) => return Err(dispatcher.check_size(usize::MAX).err()),
+            Ok(Message::Close(_)) | Err(_) => return Err(None),
+            Ok(_) => {}
         }
-        timeout(patience, self.socket.flush()).await.ok()?.ok()
+        Ok(())
+    }
+
+    /// Sends `first`, and as much more of the mailbox as is worth one system call.
+    async fn send(&mut self, first: Item) -> Option<()> {
+        let (dispatcher, mut outgoing, mut next) =
+            (&self.ticket.dispatcher, Outgoing::default(), Some(first));
+        while let Some(message) = next.take().map(|item| dispatcher.encode(item)) {
+            let header = FrameHeader { opcode: OpCode::Data(Data::Text), ..FrameHeader::default() };
+            header.format(message.len() as u64, &mut outgoing.open).ok()?;
+            outgoing.add(message);
+            if !outgoing.is_full()
+                && let Poll::Ready(item) = dispatcher.subscriber.mailbox.poll(None)
+            {
+                next = item;
+            }
+        }
+        // Half a pong may be waiting.
+        let patience = self.patience();
+        timeout(patience, self.socket.flush()).await.ok()?.ok()?;
+        self.is_mid_frame = true;
+        for mut piece in outgoing.into_pieces() {
+            while !piece.is_empty() {
+                let written = timeout(patience, self.socket.get_mut().write_buf(&mut piece)).await;
+                written.ok()?.ok().filter(|&bytes| bytes > 0)?;
+            }
+        }
+        self.is_mid_frame = false;
+        timeout(patience, self.socket.get_mut().flush()).await.ok()?.ok()
     }
 
     async fn say_goodbye(&mut self, reason: &Error) -> Option<()> {
-        self.send_ready().await?;
+        while let Poll::Ready(Some(item)) = self.ticket.dispatcher.subscriber.mailbox.poll(None) {
+            self.send(item).await?;
+        }
         let code = match reason.code() {
-            ErrorCode::Closed => close_code::AWAY,
-            ErrorCode::TooLarge => close_code::SIZE,
-            _ => close_code::POLICY,
+            ErrorCode::Closed => CloseCode::Away,
+            ErrorCode::TooLarge => CloseCode::Size,
+            _ => CloseCode::Policy,
         };
-        if code != close_code::AWAY {
+        if code != CloseCode::Away {
             self.socket.feed(Message::text(encode::error(None, reason))).await.ok()?;
         }
         self.socket
@@ -146,7 +184,7 @@ impl Peer {
             .await
             .ok()?;
         // Closing with unread input would reset the connection, and the client might lose the reason.
-        while self.socket.recv().await?.is_ok() {}
+        while self.socket.next().await?.is_ok() {}
         None
     }
 }

@@ -45,7 +45,7 @@ impl Door {
     }
 
     pub(super) async fn admit(self: Arc<Self>, stream: TcpStream) {
-        let mut wire = Wire::new(stream);
+        let mut wire = Wire::new(crate::server::stall::guarded(stream, self.server.0.heartbeat));
         if let Err(fault) = self.serve(&mut wire).await {
             let farewell = async { wire.send(fault.fatal().message()).await.and(wire.flush().await) };
             _ = timeout(Duration::from_secs(2), farewell).await;

@@ -3,16 +3,16 @@
 use bytes::BytesMut;
 use pgwire::messages::{DecodeContext, PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 
 use super::fault::{Fault, Outcome};
+use crate::server::stall::Socket;
 
 const FLUSH_AT: usize = 32 << 10;
 /// The most that a client may send in one message before it is let in.
 const BEFORE_LOGIN: usize = 16 << 10;
 
 pub(super) struct Wire {
-    stream: TcpStream,
+    stream: Socket,
     pub(super) context: DecodeContext,
     pub(super) most: usize,
     input: BytesMut,
@@ -20,8 +20,7 @@ pub(super) struct Wire {
 }
 
 impl Wire {
-    pub(super) fn new(stream: TcpStream) -> Self {
-        _ = stream.set_nodelay(true);
+    pub(super) fn new(stream: Socket) -> Self {
         let context = DecodeContext::new(pgwire::messages::ProtocolVersion::PROTOCOL3_0);
         Self { stream, context, most: BEFORE_LOGIN, input: BytesMut::new(), output: BytesMut::new() }
     }
@@ -63,6 +62,11 @@ impl Wire {
     }
 
     pub(super) async fn flush(&mut self) -> Outcome {
-        self.stream.write_all_buf(&mut self.output).await.map_err(Fault::broken)
+        let is_large = self.output.len() > 2 * FLUSH_AT;
+        self.stream.write_all_buf(&mut self.output).await.map_err(Fault::broken)?;
+        if is_large {
+            self.output = BytesMut::new();
+        }
+        Ok(())
     }
 }

@@ -1,0 +1,126 @@
+//! Messages on their way to a socket. What many clients are sent is encoded once, and held once.
+
+use std::sync::{Arc, Weak};
+
+use ahash::HashMap;
+use bytes::Bytes;
+use parking_lot::Mutex;
+
+use super::encode;
+use crate::delivery::Packet;
+use crate::{Rows, Update};
+
+/// A text this long is shared, and a shorter one is copied.
+const LARGE: usize = 8 << 10;
+/// What is gathered for one system call.
+const BATCH_BYTES: usize = 64 << 10;
+
+/// One message, in three parts.
+pub(crate) struct Encoded {
+    head: String,
+    shared: SharedText,
+    tail: &'static str,
+}
+
+enum SharedText {
+    None,
+    Update(Arc<Packet>),
+    Snapshot(Arc<SnapshotText>),
+}
+
+/// The fields of a snapshot, after its version.
+#[derive(Debug)]
+struct SnapshotText {
+    of: Rows,
+    text: String,
+}
+
+/// The large snapshots that some client has yet to be sent in full, by their hashes.
+#[derive(Debug, Default)]
+pub(super) struct Snapshots(Mutex<HashMap<String, Weak<SnapshotText>>>);
+
+impl Snapshots {
+    fn text_of(&self, rows: &Rows, hash: String, update: &Update) -> Arc<SnapshotText> {
+        let known = self.0.lock().get(&hash).and_then(Weak::upgrade);
+        known.filter(|known| known.of.is_clone_of(rows)).unwrap_or_else(|| {
+            let text = Arc::new(SnapshotText { of: rows.clone(), text: encode::update(update) });
+            let mut all = self.0.lock();
+            if all.len() == all.capacity() {
+                all.retain(|_, text| text.strong_count() > 0);
+            }
+            all.insert(hash, Arc::downgrade(&text));
+            text
+        })
+    }
+}
+
+impl Encoded {
+    pub(super) fn update(packet: Arc<Packet>, id: Option<&str>, more: bool, snapshots: &Snapshots) -> Self {
+        let head = encode::update_head(&packet.update, id);
+        let shared = match &packet.update {
+            update @ Update::Snapshot { rows, hash, .. } if rows.size() >= LARGE => {
+                SharedText::Snapshot(snapshots.text_of(rows, hash.to_string(), update))
+            }
+            _ => SharedText::Update(packet),
+        };
+        Self { head, shared, tail: encode::tail(more) }
+    }
+
+    pub(crate) fn parts(&self) -> [&[u8]; 3] {
+        [self.head.as_bytes(), self.shared.as_ref(), self.tail.as_bytes()]
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.parts().iter().map(|part| part.len()).sum()
+    }
+}
+
+impl From<String> for Encoded {
+    fn from(head: String) -> Self {
+        Self { head, shared: SharedText::None, tail: "" }
+    }
+}
+
+impl AsRef<[u8]> for SharedText {
+    fn as_ref(&self) -> &[u8] {
+        match self {
+            Self::None => &[],
+            Self::Update(packet) => {
+                packet.encoded.get_or_init(|| encode::update(&packet.update).into()).as_bytes()
+            }
+            Self::Snapshot(snapshot) => snapshot.text.as_bytes(),
+        }
+    }
+}
+
+/// Messages and their framing, in as few pieces as may be without copying a large text.
+#[derive(Default)]
+pub(crate) struct Outgoing {
+    pieces: Vec<Bytes>,
+    /// The last piece. A transport writes its framing here.
+    pub(crate) open: Vec<u8>,
+}
+
+impl Outgoing {
+    pub(crate) fn add(&mut self, Encoded { head, shared, tail }: Encoded) {
+        self.add_part(head);
+        self.add_part(shared);
+        self.open.extend_from_slice(tail.as_bytes());
+    }
+
+    fn add_part(&mut self, part: impl AsRef<[u8]> + Send + 'static) {
+        if part.as_ref().len() < LARGE {
+            self.open.extend_from_slice(part.as_ref());
+        } else {
+            self.pieces.extend([std::mem::take(&mut self.open).into(), Bytes::from_owner(part)]);
+        }
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.pieces.iter().map(Bytes::len).sum::<usize>() + self.open.len() >= BATCH_BYTES
+    }
+
+    pub(crate) fn into_pieces(self) -> impl Iterator<Item = Bytes> {
+        self.pieces.into_iter().chain([self.open.into()]).filter(|piece| !piece.is_empty())
+    }
+}
