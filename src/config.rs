@@ -38,6 +38,9 @@ pub struct Limits {
     pub mailbox: usize,
     /// Unread changes that a feed listener may have before it gets `history_lost`: 200,000.
     pub feed_backlog: usize,
+    /// Bytes of results, their state, paused subscribers' old results and unsent updates, in all: no limit.
+    /// `livelite serve` sets 8 GiB. It refuses new subscriptions, and ends none.
+    pub memory_bytes: Option<usize>,
 }
 
 impl Default for Limits {
@@ -52,11 +55,22 @@ impl Default for Limits {
             statement_time: None,
             mailbox: 1024,
             feed_backlog: 200_000,
+            memory_bytes: None,
         }
     }
 }
 
 impl Limits {
+    pub(crate) fn check_memory(&self, bytes: usize) -> Result<()> {
+        match self.memory_bytes.filter(|&limit| bytes > limit) {
+            Some(limit) => Err(Error::new(
+                ErrorCode::GlobalLimit,
+                format!("the subscriptions would take more than {limit} bytes of memory"),
+            )),
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn of_results(&self) -> ResultLimits {
         ResultLimits { rows: self.result_rows, bytes: self.result_bytes }
     }

@@ -44,6 +44,7 @@ mod delivery;
 mod delta;
 mod engine;
 mod error;
+mod memory;
 mod plan;
 #[cfg(any(feature = "server", feature = "remote"))]
 mod protocol;

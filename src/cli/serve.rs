@@ -36,6 +36,9 @@ pub(super) struct Arguments {
     /// Let clients write
     #[arg(long, conflicts_with = "replica")]
     allow_writes: bool,
+    /// When writes are synced to disk: at each commit, or at checkpoints, which a power cut can lose the last commits to
+    #[arg(long, value_name = "MODE", value_parser = ["full", "normal"], ignore_case = true)]
+    synchronous: Option<String>,
     /// Follow a file that `litestream restore -f` keeps current
     #[arg(long)]
     replica: bool,
@@ -80,6 +83,9 @@ struct LimitArguments {
     /// Bytes in a request
     #[arg(long, value_name = "N", default_value_t = Limits::default().request_bytes)]
     max_request_bytes: usize,
+    /// Bytes of results, their state and unsent updates, in all; 0 for no limit
+    #[arg(long, value_name = "N", default_value_t = usize::try_from(8_u64 << 30).unwrap_or(1 << 31))]
+    max_memory_bytes: usize,
     /// Bytes that SQLite may allocate, for all statements together; 0 for no limit
     #[arg(long, value_name = "N", default_value_t = 1 << 30, value_parser = clap::value_parser!(i64).range(0..))]
     max_sqlite_bytes: i64,
@@ -156,11 +162,16 @@ fn open(arguments: &Arguments) -> Outcome<Database> {
         sql_bytes: given.max_sql_bytes,
         request_bytes: given.max_request_bytes,
         statement_time: Some(given.statement_timeout).filter(|time| !time.is_zero()),
+        memory_bytes: Some(given.max_memory_bytes).filter(|&bytes| bytes > 0),
         ..Limits::default()
     };
     let builder = Database::builder().limits(limits).create(false).replica(arguments.replica);
     // SQLite builds a whole row before any of it can be measured. This limit is the whole process's.
     let builder = builder.pragma("hard_heap_limit", given.max_sqlite_bytes);
+    let builder = arguments
+        .synchronous
+        .iter()
+        .fold(builder, |builder, mode| builder.pragma("synchronous", mode.as_str()));
     let db = builder.read_only(!arguments.allow_writes && !arguments.stdio).open(&arguments.db)?;
     match db.fault() {
         Some(fault) if fault.code() == ErrorCode::NotFound => {

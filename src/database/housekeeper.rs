@@ -56,6 +56,7 @@ impl Housekeeper<'_> {
     /// Does what is due, and returns when to come back.
     fn round(&mut self) -> Result<Instant> {
         let (shared, started) = (self.shared, Instant::now());
+        shared.wake_passed_on();
         self.limit_wal();
         let mut engine = shared.engine()?;
         engine.tick();

@@ -36,6 +36,7 @@ impl WriterGuard<'_> {
         let cleared = capture.drop_triggers(session).and_then(|()| capture.tracking.set_aside(session));
         cleared.and_then(|()| session.run(COMMIT)).map_err(|error| self.recover(error))?;
         self.capture.unpublished.own = true;
+        self.shared.pass_on_wakers();
         self.restore_settings()?;
         let session = self.session.as_mut().ok_or_else(|| Error::closed("database"))?;
         let outcome = work(session);
@@ -121,6 +122,7 @@ impl Open<'_> {
                     self.transact(shared, run)?.0?;
                 }
                 _ => {
+                    shared.pass_on_wakers();
                     self.capture.unpublished.own |= was_open || step.kind == Kind::Maintenance;
                     self.run(step)?;
                 }

@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::task::Waker;
 use std::thread::JoinHandle;
 use std::time::Instant;
 
@@ -16,7 +17,7 @@ use super::wal_limit::WalLimit;
 use super::writer::Writer;
 use crate::clock::Clock;
 use crate::config::Config;
-use crate::defer::Hold;
+use crate::defer::{self, Hold};
 use crate::delivery::{ConnectionId, Mailbox};
 use crate::engine::{Engine, LIMIT_CODES};
 use crate::error::{Error, ErrorCode, Result};
@@ -45,6 +46,10 @@ pub(crate) struct Shared {
 
     // These stand apart from the engine, so that nobody waits for a commit to read them.
     pub(super) mailboxes: DashMap<ConnectionId, Arc<Mailbox>, ahash::RandomState>,
+    /// What has been dropped while the engine was locked. Whoever locks it next ends these first.
+    departed: Mutex<Vec<Departure>>,
+    /// Wakers that a long write has left to the housekeeper.
+    wakers: Mutex<Vec<Waker>>,
     pub(super) last_connection: AtomicU64,
     pub(super) version: AtomicU64,
     pub(super) health: Mutex<Health>,
@@ -56,6 +61,17 @@ pub(crate) struct Shared {
 pub(super) struct Health {
     pub(super) fault: Option<Error>,
     pub(super) position: Option<ReplicaPosition>,
+}
+
+pub(super) enum Departure {
+    Connection(ConnectionId),
+    #[cfg(feature = "postgres")]
+    Subscription(crate::delivery::SubscriptionId),
+}
+
+thread_local! {
+    /// Whether this is the housekeeper or a worker.
+    static IS_OURS: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
 }
 
 /// The thread that holds a lock.
@@ -106,6 +122,8 @@ impl Shared {
             threads: Mutex::default(),
             is_closing: AtomicBool::new(false),
             mailboxes: DashMap::default(),
+            departed: Mutex::default(),
+            wakers: Mutex::default(),
             last_connection: AtomicU64::new(0),
             version: AtomicU64::new(0),
             health: Mutex::default(),
@@ -125,15 +143,60 @@ impl Shared {
 
     pub(super) fn engine(&self) -> Result<EngineGuard<'_>> {
         self.check_not_refreshing()?;
-        let (_hold, engine) = (Hold::new(), self.engine.lock());
+        Ok(self.engine_guard(self.engine.lock()))
+    }
+
+    fn engine_guard<'a>(&'a self, engine: MutexGuard<'a, Engine>) -> EngineGuard<'a> {
         self.engine_holder.set(true);
-        Ok(EngineGuard { shared: self, agenda: agenda(&engine), engine, _hold })
+        let mut engine = EngineGuard { shared: self, agenda: agenda(&engine), engine, _hold: Hold::new() };
+        let departed = std::mem::take(&mut *self.departed.lock());
+        for departure in &departed {
+            match *departure {
+                Departure::Connection(id) => _ = engine.delivery.disconnect(id),
+                #[cfg(feature = "postgres")]
+                Departure::Subscription(id) => _ = engine.delivery.end(id, None),
+            }
+        }
+        if !departed.is_empty() {
+            engine.settle();
+        }
+        engine
+    }
+
+    /// Ends a connection or a subscription without waiting, for `Drop`, which may run on an async runtime.
+    pub(super) fn depart(&self, departure: Departure) {
+        self.departed.lock().push(departure);
+        match self.engine.try_lock() {
+            Some(engine) => drop(self.engine_guard(engine)),
+            None => self.bell.ring(),
+        }
+    }
+
+    /// Has the housekeeper wake those whom this thread has sent updates, since it is going to keep the writer.
+    pub(super) fn pass_on_wakers(&self) {
+        let mut wakers = defer::take_wakers();
+        if !wakers.is_empty() {
+            self.wakers.lock().append(&mut wakers);
+            self.bell.ring();
+        }
+    }
+
+    pub(super) fn wake_passed_on(&self) {
+        let wakers = std::mem::take(&mut *self.wakers.lock());
+        defer::wake(wakers);
     }
 
     /// Waits until the queries on readers, too, have published all up to `version`.
     pub(super) fn wait_for(&self, version: u64) -> Result<()> {
-        self.engine_changed
-            .wait_while(&mut self.engine.lock(), |engine| !engine.scheduler.has_reached(version));
+        let mut engine = self.engine.lock();
+        while !engine.scheduler.has_reached(version) {
+            if IS_OURS.get() {
+                return Err(Error::bad_request(
+                    "sync was called on a thread of livelite's, and would wait for itself",
+                ));
+            }
+            self.engine_changed.wait(&mut engine);
+        }
         Ok(())
     }
 
@@ -163,8 +226,10 @@ impl Shared {
     pub(super) fn spawn(self: &Arc<Self>, name: &str, work: fn(&Arc<Self>)) -> Result<()> {
         let shared = self.clone();
         // SQLite compiles deep expressions by recursion.
-        let thread =
-            std::thread::Builder::new().name(name.into()).stack_size(8 << 20).spawn(move || work(&shared));
+        let thread = std::thread::Builder::new().name(name.into()).stack_size(8 << 20).spawn(move || {
+            IS_OURS.set(true);
+            work(&shared)
+        });
         let thread = thread
             .map_err(|error| Error::new(ErrorCode::Internal, format!("cannot start a thread: {error}")))?;
         let mut threads = self.threads.lock();
@@ -184,6 +249,7 @@ impl Shared {
                 tracing::error!("a thread of livelite panicked");
             }
         }
+        self.wake_passed_on();
         self.readers.clear();
         self.writer.lock().session = None;
     }

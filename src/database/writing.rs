@@ -80,6 +80,7 @@ impl Open<'_> {
         shared: &Shared,
         work: impl FnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<(T, u64), E> {
+        shared.pass_on_wakers();
         let before = self.capture.savepoint();
         self.capture.writes += 1;
         shared.open_write.store(self.capture.writes, SeqCst);
@@ -216,6 +217,7 @@ impl<'a> WriterGuard<'a> {
         }
         // A pinned reader would make it a costly failure. The housekeeper sees to that case.
         if self.is_checkpoint_due() && !shared.wal_limit.is_reading() {
+            shared.pass_on_wakers();
             self.checkpoint();
         }
         outcome

@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 use super::ids::SubscriptionId;
 use super::packet::Packet;
 use crate::capture::Change;
-use crate::defer::{Callback, Hold, call_when_free};
+use crate::defer::{Callback, Hold, call_when_free, wake_when_free};
 use crate::error::Error;
 
 const MAX_WEIGHT: usize = 32 << 20;
@@ -83,6 +83,7 @@ impl Mailbox {
         group: impl ExactSizeIterator<Item = Message>,
         capacity: usize,
     ) -> Vec<SubscriptionId> {
+        let _hold = Hold::new();
         let (mut state, mut collapsed) = (self.state.lock(), Vec::new());
         let (count, weight) = state.fill;
         if state.catch_up.is_empty() && (count + group.len() > capacity || count > 1 && weight > MAX_WEIGHT) {
@@ -102,6 +103,7 @@ impl Mailbox {
     }
 
     pub(crate) fn push(&self, item: Item) {
+        let _hold = Hold::new();
         let mut state = self.state.lock();
         if !matches!(item, Item::Change(..)) {
             state.release_catch_up();
@@ -115,15 +117,17 @@ impl Mailbox {
 
     /// What is queued can still be read.
     pub(crate) fn close(&self) {
+        let _hold = Hold::new();
         let mut state = self.state.lock();
         state.closed = true;
         self.wake(&mut state);
     }
 
+    /// The caller has a [`Hold`] that outlives its lock on the state.
     fn wake(&self, state: &mut State) {
         self.arrived.notify_one();
         if let Some(waker) = state.waker.take() {
-            waker.wake();
+            wake_when_free(waker);
         }
         if let Some(callback) = &state.callback {
             call_when_free(callback.clone());

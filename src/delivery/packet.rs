@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::delta::{Diff, ResultHash, Rows, Selective, Update};
 use crate::error::{Error, Result};
+use crate::memory::Charge;
 
 #[derive(Debug)]
 pub(crate) struct Packet {
@@ -12,6 +13,8 @@ pub(crate) struct Packet {
     pub(super) rows: Option<Rows>,
     /// The memory that it keeps alive, roughly.
     pub(crate) weight: usize,
+    /// For its weight, once it is sent.
+    pub(super) charge: OnceLock<Charge>,
     /// The bytes that selective updates left out.
     pub(super) saved: usize,
     /// Its form on the wire, made by the first transport to send it.
@@ -28,7 +31,14 @@ pub(super) enum Answer {
 
 impl Packet {
     fn new(update: Update, rows: Option<&Rows>, weight: usize) -> Self {
-        Self { update, rows: rows.cloned(), weight, saved: 0, encoded: OnceLock::new() }
+        Self {
+            update,
+            rows: rows.cloned(),
+            weight,
+            charge: OnceLock::new(),
+            saved: 0,
+            encoded: OnceLock::new(),
+        }
     }
 
     pub(super) fn snapshot(version: u64, rows: &Rows, weight: usize) -> Arc<Self> {

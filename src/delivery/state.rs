@@ -1,7 +1,7 @@
 //! What delivery keeps. Subscriptions and connections refer to each other by their *slots* in its two slabs.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use ahash::{HashMap, HashSet};
@@ -15,6 +15,7 @@ use super::packet::Answer;
 use crate::config::Limits;
 use crate::delta::{Rows, Selective};
 use crate::error::{Error, Result};
+use crate::memory::{Charge, Memory};
 use crate::route::QueryId;
 
 #[derive(Debug, Default)]
@@ -24,6 +25,8 @@ pub(crate) struct Delivery {
     pub(crate) selective: Selective,
     pub(crate) listeners: Listeners,
     pub(crate) totals: Totals,
+    /// Unsent updates, and the old results of paused subscribers.
+    pub(crate) memory: Memory,
 
     pub(super) subscriptions: Slab<SubscriptionEntry>,
     pub(super) by_id: BTreeMap<SubscriptionId, usize>,
@@ -59,6 +62,8 @@ pub(super) struct Audience {
     pub(super) slots: SmallVec<[usize; 1]>,
     /// Whether the query's result is older than the last commit.
     pub(super) is_behind: bool,
+    /// What the last of them to be paused holds. Those paused with it hold the same.
+    last_held: Weak<(Rows, Charge)>,
 }
 
 /// A connection that has, or has had, a subscription.
@@ -137,6 +142,8 @@ pub(super) struct Backlog {
     /// The end of its coalescing window, if one is open.
     pub(super) not_before: Option<Instant>,
     pub(super) answer: Answer,
+    /// For what it holds, once it has been paused.
+    pub(super) charge: Option<Arc<(Rows, Charge)>>,
 }
 
 #[derive(Debug)]
@@ -152,6 +159,7 @@ impl Backlog {
             held: result.map_or(Held::Nothing(None), Held::Result),
             not_before: None,
             answer: Answer::IfChanged,
+            charge: None,
         })
     }
 }
@@ -213,6 +221,9 @@ impl Delivery {
 
     /// Puts a subscription's backlog in line to be cleared when it is due.
     pub(super) fn schedule_backlog(&mut self, slot: usize) {
+        if self.subscriptions[slot].is_paused {
+            self.charge_backlog(slot);
+        }
         let subscription = &self.subscriptions[slot];
         match subscription.backlog.as_ref().map(|backlog| backlog.not_before) {
             Some(Some(end)) => _ = self.windows.insert((end, subscription.id)),
@@ -221,6 +232,19 @@ impl Delivery {
                 self.mark_outgoing(subscription.connection);
             }
             _ => {}
+        }
+    }
+
+    fn charge_backlog(&mut self, slot: usize) {
+        let subscription = &mut self.subscriptions[slot];
+        if let Some(Backlog { held: Held::Result(Ok(rows)), charge: charge @ None, .. }) =
+            subscription.backlog.as_deref_mut()
+        {
+            let last = &mut self.audiences[subscription.query as usize].last_held;
+            let shared = last.upgrade().filter(|last| last.0.is_clone_of(rows));
+            *last = Arc::downgrade(charge.insert(
+                shared.unwrap_or_else(|| Arc::new((rows.clone(), self.memory.charge(rows.memory())))),
+            ));
         }
     }
 

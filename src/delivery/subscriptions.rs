@@ -7,6 +7,7 @@ use super::ids::{ConnectionId, SubscriptionId};
 use super::mailbox::{Item, Mailbox};
 use super::packet::Answer;
 use super::state::{Backlog, ConnectionEntry, Delivery, Held, Options, Sent, SubscriptionEntry};
+use crate::defer::drop_when_free;
 use crate::delta::Selective;
 use crate::error::{Error, ErrorCode, Result};
 use crate::queries::Queries;
@@ -56,6 +57,7 @@ impl Delivery {
             held: Held::Nothing(since),
             not_before: None,
             answer: Answer::IfChanged,
+            charge: None,
         }));
         let sent = Sent::default();
         self.subscriptions.insert(SubscriptionEntry {
@@ -140,9 +142,10 @@ impl Delivery {
         self.leave(slot);
         let SubscriptionEntry { id, options, connection, backlog, .. } = self.subscriptions.remove(slot);
         self.by_id.remove(&id);
-        if let Some(end) = backlog.and_then(|backlog| backlog.not_before) {
+        if let Some(end) = backlog.as_ref().and_then(|backlog| backlog.not_before) {
             self.windows.remove(&(end, id));
         }
+        backlog.into_iter().for_each(drop_when_free);
         let connection = &mut self.connections[connection];
         if let Some(error) = error {
             connection.mailbox.push(Item::Ended(Some(id), options.name.clone(), error.into()));

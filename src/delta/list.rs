@@ -8,8 +8,10 @@ use std::ops::Index;
 use std::sync::{Arc, OnceLock};
 
 use super::hash::Digest;
-use crate::value::{Header, Row};
+use crate::value::{Header, Row, Value};
 
+/// The bytes that a row takes besides its values: its allocations and its place in the tree.
+const ROW_OVERHEAD: usize = 96;
 const MAX_ITEMS: usize = 16;
 /// Leaves room in freshly built nodes, so that the first insert does not split a whole path.
 const BUILT_ITEMS: usize = 13;
@@ -113,6 +115,16 @@ impl Rows {
     /// The bytes of all visible values.
     pub(crate) fn size(&self) -> usize {
         self.size
+    }
+
+    /// The memory that it takes, roughly.
+    pub(crate) fn memory(&self) -> usize {
+        self.size + self.len() * (ROW_OVERHEAD + size_of::<Value>() * self.header.columns.len())
+    }
+
+    /// Whether freeing it may take long enough to hold others up.
+    pub(crate) fn is_large(&self) -> bool {
+        self.len() > 1000
     }
 
     pub(crate) fn is_clone_of(&self, other: &Self) -> bool {

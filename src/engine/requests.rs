@@ -25,6 +25,7 @@ impl Engine {
         let (params, selective) = (params?, selective.map(Selective::check).transpose()?);
         self.config.limits.check_sql(sql.len() + filter.as_ref().map_or(0, String::len))?;
         self.delivery.check_room(connection, name.as_deref())?;
+        self.config.limits.check_memory(self.memory())?;
         let key = TemplateKey { text: sql.into(), filter: filter.map(Into::into), key: key.map(Into::into) };
         let query = self.queries.find_or_add(session, key.clone(), &params)?;
         // Most subscriptions can share their template's text.

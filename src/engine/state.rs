@@ -6,7 +6,9 @@ use std::time::Instant;
 use super::scheduler::Scheduler;
 use crate::clock::Clock;
 use crate::config::Config;
+use crate::defer::drop_when_free;
 use crate::delivery::{Announcement, Delivery};
+use crate::delta::Rows;
 use crate::error::ErrorCode;
 use crate::queries::Queries;
 use crate::refresh::Refreshed;
@@ -49,7 +51,7 @@ impl Engine {
         started: Instant,
         now: Instant,
     ) {
-        let old = self.queries.record(query, refreshed);
+        let old = self.queries.record(query, refreshed, self.delivery.memory.used());
         let Some(new) = self.queries.result(query) else { return };
         if let Err(error) = new {
             *self.failures.entry(error.code()).or_default() += 1;
@@ -66,6 +68,12 @@ impl Engine {
         if self.scheduler.note_published(query, version, self.queries.is_dirty(query)) {
             self.delivery.set_behind(query, false);
         }
+        old.and_then(Result::ok).into_iter().filter(Rows::is_large).for_each(drop_when_free);
+    }
+
+    /// What counts against `Limits::memory_bytes`.
+    pub(super) fn memory(&self) -> usize {
+        self.queries.memory + self.delivery.memory.used()
     }
 
     /// Sends what is ready to be sent, and frees the queries that nobody subscribes to any more.

@@ -168,6 +168,8 @@ pub struct Metrics {
     pub listeners: usize,
     /// Unread updates in all mailboxes.
     pub mailbox_fill: usize,
+    /// The bytes that count against [`Limits::memory_bytes`](crate::Limits::memory_bytes). It is an estimate.
+    pub memory_bytes: usize,
     /// Refreshes by a full run. First runs do not count.
     pub reruns: u64,
     /// Refreshes by a patch.
@@ -214,6 +216,7 @@ impl Engine {
             templates: self.queries.template_count(),
             slow_queries: self.scheduler.behind(),
             listeners: self.delivery.listeners.len(),
+            memory_bytes: self.memory(),
             reruns: work.reruns,
             patches: work.patches,
             refresh_time: work.time,

@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::job::Job;
 use super::state::Queries;
+use crate::defer::drop_when_free;
 use crate::delta::Rows;
-use crate::error::Result;
+use crate::error::{ErrorCode, Result};
 use crate::refresh::{Context, Dirty, Pace, Refreshed};
 use crate::route::QueryId;
 use crate::sqlite::Session;
@@ -73,8 +74,29 @@ impl Queries {
     }
 
     /// Makes a refresh's result the query's, and returns the one before.
-    pub(crate) fn record(&mut self, id: QueryId, refreshed: Refreshed) -> Option<Result<Rows>> {
+    pub(crate) fn record(
+        &mut self,
+        id: QueryId,
+        mut refreshed: Refreshed,
+        memory_elsewhere: usize,
+    ) -> Option<Result<Rows>> {
         let query = &mut self.entries[id as usize];
+        self.memory -= query.memory;
+        query.memory = refreshed.result.as_ref().map_or(0, |rows| rows.memory() + query.evaluator.memory());
+        // A query that has had rows may grow past the limit.
+        let is_new = query
+            .result
+            .as_ref()
+            .is_none_or(|old| old.as_ref().is_err_and(|error| error.code() == ErrorCode::GlobalLimit));
+        if is_new
+            && refreshed.result.is_ok()
+            && let Err(error) = self.config.limits.check_memory(memory_elsewhere + self.memory + query.memory)
+        {
+            drop_when_free(std::mem::replace(&mut refreshed.result, Err(error)));
+            query.evaluator.invalidate();
+            query.memory = 0;
+        }
+        self.memory += query.memory;
         let template = &mut self.templates[query.template];
         template.cost = template.cost - query.cost + query.evaluator.cost;
         (query.cost, query.last_time) = (query.evaluator.cost, Some(refreshed.time));

@@ -22,6 +22,8 @@ pub(crate) struct Queries {
     /// The schema that the plans were made for.
     pub(super) catalog: Arc<Catalog>,
     pub(crate) totals: Work,
+    /// The bytes of all results and their state.
+    pub(crate) memory: usize,
 
     pub(super) templates: Slab<TemplateEntry>,
     pub(super) by_key: HashMap<TemplateKey, usize>,
@@ -67,6 +69,8 @@ pub(super) struct QueryEntry {
     /// The time of its last refresh, if that is known.
     pub(super) last_time: Option<Duration>,
     pub(super) work: Work,
+    /// Its part of [`Queries::memory`].
+    pub(super) memory: usize,
 }
 
 /// Totals of refreshes. A first run counts only in the time.

@@ -6,8 +6,10 @@ use ahash::HashSet;
 
 use super::state::{Queries, QueryEntry, TemplateEntry};
 use crate::capture::Need;
+use crate::defer::drop_when_free;
 use crate::error::Result;
 use crate::plan::{Plan, Template, TemplateKey};
+use crate::refresh::LARGE_STATE;
 use crate::route::{QueryId, Router};
 use crate::sqlite::{Catalog, Session};
 use crate::value::{Params, Value};
@@ -122,6 +124,10 @@ impl Queries {
             self.unwatched.retain(|&slot| slot != query.template);
             self.by_key.remove(&self.templates.remove(query.template).template.key);
             self.has_shrunk = true;
+        }
+        self.memory -= query.memory;
+        if query.memory > LARGE_STATE {
+            drop_when_free(query);
         }
     }
 

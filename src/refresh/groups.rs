@@ -140,6 +140,10 @@ impl State {
         Ok(self.sheet.shown())
     }
 
+    pub(super) fn memory(&self) -> usize {
+        self.sheet.hidden_memory() + self.load.1 + 200 * self.load.0 + 400 * self.groups.len()
+    }
+
     fn adopt(&mut self, plan: &GroupsPlan, rows: Vec<Row>) {
         for row in rows {
             if let Some(&index) = self.by_values.get(&grouping_values(plan, row.all_values())) {

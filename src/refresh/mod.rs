@@ -26,6 +26,9 @@ pub(crate) const STEPS_PER_ASK: u64 = 60;
 /// Work below this is too small to be worth judging.
 pub(crate) const FEW_STEPS: u64 = 20_000;
 
+/// State of so many bytes is freed outside the locks.
+pub(crate) const LARGE_STATE: usize = 256 << 10;
+
 /// What a query has yet to take in.
 #[derive(Debug, Default)]
 pub(crate) enum Dirty {
@@ -174,7 +177,24 @@ pub(crate) struct Evaluator {
 impl Evaluator {
     /// Forgets the rows, which no longer match what was published.
     pub(crate) fn invalidate(&mut self) {
-        (self.state, self.unique) = Default::default();
+        self.drop_state();
+        self.unique = Default::default();
+    }
+
+    fn drop_state(&mut self) {
+        let (is_large, state) = (self.memory() > LARGE_STATE, std::mem::take(&mut self.state));
+        if is_large {
+            crate::defer::drop_when_free(state);
+        }
+    }
+
+    /// The bytes that it holds besides the result, roughly.
+    pub(crate) fn memory(&self) -> usize {
+        match &self.state {
+            State::None => 0,
+            State::Rows(state) => state.memory(),
+            State::Groups(state) => state.memory(),
+        }
     }
 
     pub(crate) fn can_patch(&self) -> bool {
@@ -246,7 +266,7 @@ impl Evaluator {
         if inline && self.slow_run {
             return None;
         }
-        self.state = State::None;
+        self.drop_state();
         let (before, run_started) = (meter.steps(), meter.clock.now());
         let rows = meter.within(&allowed, || {
             context.session.with_values_up_to(context.limits.bytes, || self.run(context))

@@ -64,6 +64,10 @@ impl State {
         Ok(self.sheet.shown())
     }
 
+    pub(super) fn memory(&self) -> usize {
+        self.sheet.hidden_memory() + self.by_anchor.capacity() * size_of::<(RowId, SmallVec<[Row; 1]>)>()
+    }
+
     fn exchange(&mut self, plan: &RowsPlan, leaving: &[Row], arriving: Vec<Vec<Value>>) {
         for row in self.sheet.exchange(&plan.layout, leaving, arriving) {
             self.by_anchor.entry(RowId::of(row.all_values(), &plan.id)).or_default().push(row);

@@ -59,6 +59,11 @@ impl Sheet {
         self.parts.iter().map(Rows::len).sum()
     }
 
+    /// The bytes of the rows that are not shown.
+    pub(super) fn hidden_memory(&self) -> usize {
+        self.parts[0].memory() + self.parts[2].memory()
+    }
+
     pub(super) fn rows(&self) -> impl Iterator<Item = &Row> {
         self.parts.iter().flatten()
     }

@@ -102,6 +102,12 @@ impl SubscriptionHandle {
     pub fn unsubscribe(&self) -> bool {
         self.shared.engine().is_ok_and(|mut engine| engine.delivery.end(self.id, None))
     }
+
+    /// The same without waiting for a commit under way.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn depart(&self) {
+        self.shared.depart(crate::database::shared::Departure::Subscription(self.id));
+    }
 }
 
 impl std::fmt::Debug for SubscriptionHandle {

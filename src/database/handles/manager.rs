@@ -31,7 +31,8 @@ pub struct SubscriptionManager(pub(crate) Arc<Shared>);
 
 impl SubscriptionManager {
     fn ask<T: Default>(&self, ask: impl FnOnce(&mut Engine) -> T) -> T {
-        self.0.engine().map(|mut engine| ask(&mut engine)).unwrap_or_default()
+        let engine = self.0.engine().inspect_err(|error| tracing::error!("{error}"));
+        engine.map(|mut engine| ask(&mut engine)).unwrap_or_default()
     }
 
     /// Opens a connection, as [`Database::connect`](crate::Database::connect) does.

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use super::handle::SubscriptionHandle;
 use crate::database::access::Patience;
-use crate::database::shared::Shared;
+use crate::database::shared::{Departure, Shared};
 use crate::database::writer::Access;
 use crate::delivery::{ChangeFilter, ConnectionId, Item, Mailbox, SubscriptionId};
 use crate::delta::Update;
@@ -228,7 +228,8 @@ impl futures_core::Stream for Subscriber {
 
 impl Drop for Subscriber {
     fn drop(&mut self) {
-        _ = self.shared.disconnect(self.id);
+        self.shared.mailboxes.remove(&self.id);
+        self.shared.depart(Departure::Connection(self.id));
     }
 }
 

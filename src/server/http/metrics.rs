@@ -46,6 +46,7 @@ fn render(server: &Server) -> String {
         ("slow_queries", "Queries that wait for a reader or run on one", all.slow_queries as f64),
         ("feed_listeners", "Listeners to the change feed", all.listeners as f64),
         ("mailbox_fill", "Unread updates", all.mailbox_fill as f64),
+        ("memory_bytes", "Results, their state and unsent updates", all.memory_bytes as f64),
         ("reruns_total", "Refreshes by a full run", all.reruns as f64),
         ("patches_total", "Refreshes by a patch", all.patches as f64),
         ("refresh_seconds_total", "The time of all runs and patches", all.refresh_time.as_secs_f64()),

@@ -30,7 +30,7 @@ pub(super) struct Live {
 
 impl Drop for Live {
     fn drop(&mut self) {
-        self.handle.unsubscribe();
+        self.handle.depart();
     }
 }
 
