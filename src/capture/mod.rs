@@ -16,7 +16,7 @@ mod triggers;
 
 pub use change::{Change, ChangeKind};
 pub(crate) use hints::{Hints, Image};
-pub(crate) use state::{Capture, FeedNews, Unpublished};
+pub(crate) use state::{Capture, FeedNews, SchemaChange, Unpublished};
 pub(crate) use tracking::Tracking;
 pub use tracking::{TableTracking, Track, TrackingState};
 pub(crate) use triggers::Need;

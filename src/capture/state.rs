@@ -8,7 +8,7 @@ use super::hints::Hints;
 use super::tracking::Tracking;
 use super::triggers::Triggers;
 use crate::error::Result;
-use crate::sqlite::{Catalog, Seen, Session};
+use crate::sqlite::{Catalog, Redefined, Seen, Session, fewest_statements};
 
 #[derive(Debug, Default)]
 pub(crate) struct Capture {
@@ -20,11 +20,15 @@ pub(crate) struct Capture {
     pub(crate) unpublished: Unpublished,
     /// The schema, or our triggers, may not be what is recorded here.
     pub(crate) is_in_doubt: bool,
+    /// Statements of ours have changed the schema, and the authorizer has seen them all.
+    is_redefined: bool,
+    /// The schema at the last check. `catalog` can be newer.
+    checked: Arc<Catalog>,
     /// How often the schema was taken in anew.
     pub(crate) reloads: u64,
     /// How many writes have begun.
     pub(crate) writes: u64,
-    schema_version: Option<i64>,
+    schema_version: i64,
 }
 
 /// Whose commits have yet to be taken through the stages.
@@ -32,6 +36,13 @@ pub(crate) struct Capture {
 pub(crate) struct Unpublished {
     pub(crate) own: bool,
     pub(crate) outside: bool,
+}
+
+/// What a check of the schema has found.
+pub(crate) enum SchemaChange {
+    Some(Redefined),
+    /// Anything may have changed, and all TEMP triggers are gone.
+    All,
 }
 
 /// How things stood when a write began.
@@ -75,7 +86,8 @@ impl Capture {
         let may_have_committed = session.is_autocommit();
         session.roll_back();
         self.note(&session.take_seen());
-        self.is_in_doubt |= self.reloads != to.reloads || self.triggers.changes() != to.trigger_changes;
+        self.is_in_doubt |=
+            self.is_redefined || self.reloads != to.reloads || self.triggers.changes() != to.trigger_changes;
         self.tracking.cursor = to.cursor;
         if !may_have_committed {
             self.triggers.take(session);
@@ -95,22 +107,41 @@ impl Capture {
 
     /// Whether there is anything to take through the stages.
     pub(crate) fn has_news(&self) -> bool {
-        self.is_in_doubt || self.unpublished != Unpublished::default()
+        self.is_in_doubt || self.is_redefined || self.unpublished != Unpublished::default()
     }
 
-    /// Reads the schema again if it may have changed, and returns whether it did so. The TEMP triggers
-    /// are then gone. `is_writing` says that the transaction may write to the main database.
-    pub(crate) fn check_schema(&mut self, session: &Session, is_writing: bool) -> Result<bool> {
-        let version = || session.integer("PRAGMA main.schema_version").map(Some);
-        self.is_in_doubt |= self.unpublished.outside && self.schema_version != version()?;
-        if !self.is_in_doubt {
-            return Ok(false);
+    /// Reads the schema again if it may have changed. The tables that it names have lost their TEMP triggers.
+    /// `is_writing` says that the transaction may write to the main database.
+    pub(crate) fn check_schema(
+        &mut self,
+        session: &Session,
+        is_writing: bool,
+    ) -> Result<Option<SchemaChange>> {
+        let version = || session.integer("PRAGMA main.schema_version");
+        let by_others =
+            if self.unpublished.outside { version()?.wrapping_sub(self.schema_version) } else { 0 };
+        if !self.is_in_doubt && !self.is_redefined && by_others == 0 {
+            return Ok(None);
         }
-        self.drop_triggers(session)?;
+        // It stays in doubt if any of this fails.
+        let was_in_doubt = std::mem::replace(&mut self.is_in_doubt, true);
+        self.feed.drop_triggers(session)?;
         self.reload(session, is_writing, false)?;
+        let change =
+            if was_in_doubt || !(0..=fewest_statements(&self.checked, &self.catalog)).contains(&by_others) {
+                self.triggers.drop_all(session)?;
+                SchemaChange::All
+            } else {
+                let names = Redefined::between(&self.checked, &self.catalog, session.redefined());
+                self.triggers.drop_those_on(session, |table| names.has(table))?;
+                SchemaChange::Some(names)
+            };
         session.flush_prepared_statement_cache();
-        (self.schema_version, self.is_in_doubt, self.reloads) = (version()?, false, self.reloads + 1);
-        Ok(true)
+        session.clear_redefined();
+        (self.schema_version, self.checked, self.reloads) =
+            (version()?, self.catalog.clone(), self.reloads + 1);
+        (self.is_in_doubt, self.is_redefined) = (false, false);
+        Ok(Some(change))
     }
 
     /// Takes the hints and the feed's changes since the last call. Queries read the `watched` tables.
@@ -120,6 +151,7 @@ impl Capture {
         watched: impl Iterator<Item = &'a Arc<str>>,
         feed_limit: usize,
     ) -> Result<(Hints, FeedNews)> {
+        self.triggers.wake_written(session).inspect_err(|_| self.is_in_doubt = true)?;
         let (mut hints, mut logged) = (self.triggers.take(session), Vec::new());
         let mut watched = watched.take_while(|_| self.unpublished.outside).peekable();
         let (for_queries, for_feed) =
@@ -155,7 +187,11 @@ impl Capture {
 
     /// See [`Triggers::step_aside`].
     pub(crate) fn step_aside(&self, session: &Session, sql: &str) -> Result<Option<String>> {
-        if self.is_in_doubt { Ok(None) } else { self.triggers.step_aside(session, &self.catalog, sql) }
+        if self.is_in_doubt || self.is_redefined {
+            Ok(None)
+        } else {
+            self.triggers.step_aside(session, &self.catalog, sql)
+        }
     }
 
     /// Has the queries on a table rerun at the next commit.
@@ -209,7 +245,7 @@ impl Capture {
 
     /// Takes note of statements that were prepared and run without [`Self::run_prepared`].
     pub(crate) fn note(&mut self, seen: &Seen) {
-        self.is_in_doubt |= seen.schema;
+        self.is_redefined |= seen.schema;
     }
 
     /// Runs a statement, of which the authorizer has `seen` what it is. If it changes the schema,
@@ -226,7 +262,9 @@ impl Capture {
         self.note(seen);
         if seen.alter {
             session.as_ourselves(|| {
-                self.drop_triggers(session).and_then(|()| self.tracking.set_aside(session))
+                let named = session.redefined();
+                self.triggers.suspend(session, |table| named.contains(&table.to_ascii_lowercase()))?;
+                self.feed.drop_triggers(session).and_then(|()| self.tracking.set_aside(session))
             })?;
         }
         let outcome = run();

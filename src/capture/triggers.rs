@@ -1,5 +1,8 @@
 //! The TEMP triggers that report our own writes to watched tables. They call a function and write
 //! nothing, so they leave no trace in the file, in `changes()` or in `last_insert_rowid()`.
+//!
+//! SQLite scans all TEMP triggers to create or drop one. So past some number of tables, a table is *dormant*:
+//! it gets its triggers only when a statement that writes to it has been prepared, and counts as changed that once.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -17,6 +20,7 @@ use crate::sqlite::{Catalog, ColumnSet, Session, Table, TableKind, join, quote};
 
 const FUNCTION: &str = "_livelite_hint";
 const NAME_PREFIX: &str = "_livelite_watch_";
+const EAGER_TABLES: usize = 64;
 /// Before SQLite 3.48, a function takes at most 127 arguments.
 const MAX_COLUMNS: usize = 60;
 /// What a rowid that SQLite is yet to choose reads as. No victim is looked for under it, which
@@ -51,7 +55,9 @@ impl Watch {
 struct Installed {
     watch: Watch,
     slot: usize,
-    /// The statements that create and drop its triggers.
+    /// What the names of its triggers start with.
+    prefix: String,
+    /// The statements that create and drop them.
     create: String,
     drop: String,
 }
@@ -75,6 +81,8 @@ struct Inbox {
 pub(crate) struct Triggers {
     inbox: Arc<Mutex<Inbox>>,
     installed: BTreeMap<Arc<str>, Installed>,
+    /// By name in lower case.
+    dormant: BTreeMap<String, (Arc<Table>, Watch)>,
     shadows: Arc<Shadows>,
     created: u64,
     /// A connection that cannot write needs none.
@@ -116,7 +124,7 @@ impl Triggers {
         !self.inbox.lock().changes.is_empty()
     }
 
-    /// It grows with each trigger that is created.
+    /// It grows with each table that is given triggers.
     pub(crate) fn changes(&self) -> u64 {
         self.created
     }
@@ -134,39 +142,70 @@ impl Triggers {
     ) -> Result<()> {
         let mut wanted = BTreeMap::new();
         let needs: Vec<_> = needs.filter(|_| self.enabled).collect();
+        self.collect_shadows(session);
         self.shadows.watch(
             session,
             needs.iter().filter(|need| need.table.kind == TableKind::Shadow).map(|need| &need.table.name),
             only,
         );
         for need in needs.into_iter().filter(|need| need.table.kind == TableKind::Ordinary) {
-            let known =
-                self.installed.get(&need.table.name).filter(|_| !only).map(|installed| &installed.watch);
-            wanted
-                .entry(&need.table.name)
-                .or_insert_with(|| (need.table, known.cloned().unwrap_or_default()))
-                .1
-                .widen(&need);
+            let known = || self.watch_of(&need.table.name).filter(|_| !only).cloned().unwrap_or_default();
+            wanted.entry(&*need.table.name).or_insert_with(|| (need.table, known())).1.widen(&need);
         }
-        let is_outdated = |name: &Arc<str>, installed: &Installed| {
-            wanted.get(name).map_or(only, |(_, watch)| *watch != installed.watch)
-        };
-        let outdated: Vec<_> = self
-            .installed
-            .iter()
-            .filter(|(name, installed)| is_outdated(name, installed))
-            .map(|(name, _)| name.clone())
-            .collect();
-        for installed in outdated.iter().filter_map(|name| self.installed.remove(name)) {
-            self.inbox.lock().slots.remove(installed.slot);
-            session.execute_batch(&installed.drop)?;
+        if only {
+            self.drop_those_on(session, |table| !wanted.contains_key(table))?;
         }
+        let dormant = self.dormant.len();
         for (table, watch) in wanted.into_values() {
-            if !self.installed.contains_key(&table.name) {
+            if self.watch_of(&table.name) == Some(&watch) {
+                continue;
+            }
+            let (key, was_installed) =
+                (table.name.to_ascii_lowercase(), self.uninstall(session, &table.name)?);
+            if self.dormant.contains_key(&key) || !was_installed && self.installed.len() >= EAGER_TABLES {
+                self.dormant.insert(key, (table.clone(), watch));
+            } else {
                 self.install(session, table, watch)?;
             }
         }
+        if self.dormant.len() > dormant { session.expire_statements() } else { Ok(()) }
+    }
+
+    fn watch_of(&self, table: &str) -> Option<&Watch> {
+        let installed = self.installed.get(table).map(|installed| &installed.watch);
+        installed.or_else(|| Some(&self.dormant.get(&table.to_ascii_lowercase())?.1))
+    }
+
+    /// Gives triggers to the dormant tables that may have been written to, which count as changed.
+    pub(crate) fn wake_written(&mut self, session: &Session) -> Result<()> {
+        let written: Vec<_> =
+            session.take_written().iter().filter_map(|name| self.dormant.remove(name)).collect();
+        for (table, watch) in written {
+            self.touch(&table.name);
+            self.install(session, &table, watch)?;
+        }
         Ok(())
+    }
+
+    /// Returns whether the table had triggers.
+    fn uninstall(&mut self, session: &Session, table: &str) -> Result<bool> {
+        let Some(installed) = self.installed.remove(table) else { return Ok(false) };
+        self.inbox.lock().slots.remove(installed.slot);
+        drop_temporary(session, &installed.prefix).map(|()| true)
+    }
+
+    pub(crate) fn drop_those_on(&mut self, session: &Session, is_meant: impl Fn(&str) -> bool) -> Result<()> {
+        self.dormant.retain(|_, (table, _)| !is_meant(&table.name));
+        let tables: Vec<_> = self.installed.keys().filter(|table| is_meant(table)).cloned().collect();
+        tables.iter().try_for_each(|table| self.uninstall(session, table).map(drop))
+    }
+
+    /// Gets triggers out of the way of an `ALTER TABLE`. They stay on record, since a rollback can bring them back.
+    pub(crate) fn suspend(&self, session: &Session, is_meant: impl Fn(&str) -> bool) -> Result<()> {
+        self.installed
+            .iter()
+            .filter(|(table, _)| is_meant(table))
+            .try_for_each(|(_, installed)| session.define(&installed.drop))
     }
 
     fn install(&mut self, session: &Session, table: &Table, watch: Watch) -> Result<()> {
@@ -179,14 +218,17 @@ impl Triggers {
             rowid,
         });
         let (mut create, mut drop) = (String::new(), String::new());
-        for (event, body) in definitions(table, slot, &columns, &watch.classes) {
-            self.created += 1;
-            let (name, table) = (format!("{NAME_PREFIX}{}", self.created), quote(&table.name));
+        self.created += 1;
+        let prefix = format!("{NAME_PREFIX}{}_", self.created);
+        for (number, (event, body)) in
+            definitions(table, slot, &columns, &watch.classes).into_iter().enumerate()
+        {
+            let (name, table) = (format!("{prefix}{number}"), quote(&table.name));
             create += &format!("CREATE TEMP TRIGGER {name} {event} ON main.{table} BEGIN {body} END;");
             drop += &format!("DROP TRIGGER IF EXISTS temp.{name};");
         }
         session.execute_batch(&create)?;
-        self.installed.insert(table.name.clone(), Installed { watch, slot, create, drop });
+        self.installed.insert(table.name.clone(), Installed { watch, slot, prefix, create, drop });
         Ok(())
     }
 
@@ -213,6 +255,7 @@ impl Triggers {
     /// Drops every trigger, whatever rollbacks and schema changes have done to them.
     pub(crate) fn drop_all(&mut self, session: &Session) -> Result<()> {
         self.installed.clear();
+        self.dormant.clear();
         self.inbox.lock().slots.clear();
         drop_temporary(session, NAME_PREFIX)
     }

@@ -29,8 +29,8 @@ impl Engine {
         let (version, started) = (self.version + u64::from(is_new), self.clock.now());
 
         // Plan, if the schema has changed.
-        if capture.check_schema(session, commit.is_some())? {
-            self.queries.replan(session, &capture.catalog);
+        if let Some(change) = capture.check_schema(session, commit.is_some())? {
+            self.queries.replan(session, &capture.catalog, &change);
             capture
                 .triggers
                 .watch(session, self.queries.needs(), true)
@@ -38,7 +38,7 @@ impl Engine {
         }
         // A template that came while this write was open has had no triggers to report it.
         self.queries.mark_unwatched();
-        self.watch_new(session, capture)?;
+        self.watch_new(session, capture).inspect_err(|_| capture.is_in_doubt = true)?;
         // Capture: which rows may have changed?
         let (hints, feed) =
             capture.collect(session, self.queries.tables(), self.config.limits.feed_backlog)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ahash::HashSet;
 
 use super::state::{Queries, QueryEntry, TemplateEntry};
-use crate::capture::Need;
+use crate::capture::{Need, SchemaChange};
 use crate::defer::drop_when_free;
 use crate::error::Result;
 use crate::plan::{Plan, Template, TemplateKey};
@@ -135,10 +135,24 @@ impl Queries {
         self.entries.contains(id as usize)
     }
 
-    /// Plans everything anew for another schema, and has it all rerun.
-    pub(crate) fn replan(&mut self, session: &Session, catalog: &Arc<Catalog>) {
+    /// Plans anew what a change of the schema has touched, and has that rerun.
+    pub(crate) fn replan(&mut self, session: &Session, catalog: &Arc<Catalog>, change: &SchemaChange) {
         self.catalog = catalog.clone();
-        for slot in self.templates.iter().map(|(slot, _)| slot).collect::<Vec<_>>() {
+        let is_touched = |template: &TemplateEntry| match (change, template.plan()) {
+            (SchemaChange::Some(names), Ok(plan)) => {
+                plan.every_commit
+                    || plan.reads.iter().any(|read| names.has(&read.table.name))
+                    || names.occurs_in(&plan.sql)
+            }
+            _ => true,
+        };
+        for slot in self
+            .templates
+            .iter()
+            .filter(|(_, template)| is_touched(template))
+            .map(|(slot, _)| slot)
+            .collect::<Vec<_>>()
+        {
             self.unindex(slot);
             let template = &mut self.templates[slot];
             let plan = Plan::new(&template.template, session, catalog, self.config.always_rerun);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ahash::{HashMap, HashSet};
 
 use super::owners::Owners;
-use super::table::Listing;
+use super::table::Definition;
 use super::{Session, Table, TableKind, is_internal};
 use crate::error::{Error, ErrorCode, Result};
 use crate::syntax::tokens::{self, Token};
@@ -17,7 +17,9 @@ const DETERMINISTIC: i64 = rusqlite::ffi::SQLITE_DETERMINISTIC as i64;
 pub(crate) struct Catalog {
     /// Like all maps by name here, keyed in lower case.
     tables: BTreeMap<String, Arc<Table>>,
-    views: HashMap<String, String>,
+    pub(super) views: HashMap<String, String>,
+    /// All that is defined, by whether it is TEMP, and by its type and name.
+    pub(super) objects: HashMap<(bool, String), Object>,
     /// The names of TEMP tables and views, which hide those of the main database.
     temporary: HashSet<String>,
     /// The table that each table's and index's root page belongs to.
@@ -29,6 +31,13 @@ pub(crate) struct Catalog {
     /// The columns that partial indexes test.
     pub(crate) partially_indexed: HashSet<String>,
     pub(crate) is_utf8: bool,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Object {
+    /// The table or view that it is, or belongs to.
+    pub(super) table: String,
+    pub(super) sql: String,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -70,6 +79,10 @@ impl Catalog {
             if let Some(root @ 1..) = row.get(3)? {
                 catalog.roots.insert(root, table.to_ascii_lowercase());
             }
+            if !(temporary && is_internal(&name)) {
+                let object = Object { table: table.to_ascii_lowercase(), sql: sql.clone() };
+                catalog.objects.insert((temporary, format!("{kind} {name}")), object);
+            }
             match kind.as_str() {
                 "trigger" => catalog.triggers.push(Trigger { name, table, sql, temporary }),
                 "table" | "view" if temporary => drop(catalog.temporary.insert(name.to_ascii_lowercase())),
@@ -104,7 +117,7 @@ impl Catalog {
                 "shadow" => TableKind::Shadow,
                 _ => TableKind::Ordinary,
             };
-            let mut table = Table::load(session, Listing { name, kind, sql, without_rowid, strict })?;
+            let mut table = Table::load(session, Definition { name, kind, sql, without_rowid, strict })?;
             table.foreign = owners.claim(&table.name);
             table.can_stop_midway = can_fail_midway && self.cascades_into_trigger(&table.name);
             // It can keep a row's change and skip our AFTER trigger. Stored triggers fire after TEMP ones.

@@ -1,9 +1,10 @@
 //! The authorizer. It stays installed, because setting one expires every cached statement.
 
+use ahash::HashSet;
 use parking_lot::Mutex;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 
-use super::PREFIX;
+use super::{PREFIX, is_internal};
 
 /// What the statements now being prepared may do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,6 +41,9 @@ pub(crate) struct Guard(pub(super) Mutex<State>);
 pub(super) struct State {
     pub(super) policy: Policy,
     pub(super) seen: Seen,
+    /// In lower case, the tables that DDL has named, and those that statements write.
+    pub(super) redefined: HashSet<String>,
+    pub(super) written: HashSet<String>,
     pub(super) accesses: Option<Accesses>,
     pub(super) refusal: Option<&'static str>,
 }
@@ -86,7 +90,31 @@ impl Guard {
 }
 
 impl State {
+    fn note_table(&mut self, action: AuthAction<'_>) {
+        use AuthAction::*;
+        match action {
+            Insert { table_name } | Update { table_name, .. } | Delete { table_name }
+                if !is_internal(table_name) =>
+            {
+                self.written.insert(table_name.to_ascii_lowercase());
+            }
+            DropTrigger { trigger_name, .. } | DropTempTrigger { trigger_name, .. }
+                if is_internal(trigger_name) => {}
+            // What is created shows in the schema, unless it is also dropped or renamed.
+            AlterTable { table_name, .. }
+            | DropTable { table_name }
+            | DropVtable { table_name, .. }
+            | DropIndex { table_name, .. }
+            | DropTrigger { table_name, .. }
+            | DropTempTrigger { table_name, .. } => {
+                _ = self.redefined.insert(table_name.to_ascii_lowercase())
+            }
+            _ => {}
+        }
+    }
+
     fn note(&mut self, context: &AuthContext<'_>) {
+        self.note_table(context.action);
         match (context.action, &mut self.accesses) {
             (AuthAction::Read { table_name, column_name }, Some(accesses)) => {
                 accesses.columns.push((

@@ -1,6 +1,7 @@
 //! What every stage needs from SQLite: a guarded connection, and the schema.
 
 mod catalog;
+mod changed;
 mod conflicts;
 mod guard;
 mod meter;
@@ -10,6 +11,7 @@ mod session;
 mod table;
 
 pub(crate) use catalog::{Catalog, Trigger};
+pub(crate) use changed::{Redefined, fewest_statements};
 pub(crate) use conflicts::Conflicts;
 pub(crate) use guard::{Accesses, Policy, Seen};
 pub(crate) use meter::Allowance;

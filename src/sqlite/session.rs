@@ -3,6 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
+use ahash::HashSet;
 use rusqlite::hooks::AuthContext;
 use rusqlite::limits::Limit;
 use rusqlite::types::ValueRef;
@@ -123,6 +124,27 @@ impl Session {
 
     pub(crate) fn take_seen(&self) -> Seen {
         std::mem::take(&mut self.guard.0.lock().seen)
+    }
+
+    /// The tables that statements have altered or dropped, or dropped something from, since this was last cleared.
+    pub(crate) fn redefined(&self) -> HashSet<String> {
+        self.guard.0.lock().redefined.clone()
+    }
+
+    pub(crate) fn clear_redefined(&self) {
+        self.guard.0.lock().redefined.clear();
+    }
+
+    /// The tables that the statements prepared since the last call can write to, in lower case.
+    pub(crate) fn take_written(&self) -> Vec<String> {
+        let written = &mut self.guard.0.lock().written;
+        if written.is_empty() { Vec::new() } else { written.drain().collect() }
+    }
+
+    /// Has every statement prepared again before it next runs. Setting any flag does that.
+    pub(crate) fn expire_statements(&self) -> Result<()> {
+        let is_on = self.integer("PRAGMA cell_size_check")?;
+        self.define(&format!("PRAGMA cell_size_check = {is_on}"))
     }
 
     /// Runs `work`, and reports what the statements that it prepared read and call.

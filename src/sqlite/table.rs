@@ -97,7 +97,7 @@ pub(crate) struct Table {
     pub(crate) foreign: Option<&'static str>,
 }
 
-pub(super) struct Listing {
+pub(super) struct Definition {
     pub(super) name: String,
     pub(super) kind: TableKind,
     pub(super) sql: String,
@@ -106,7 +106,7 @@ pub(super) struct Listing {
 }
 
 impl Table {
-    pub(super) fn load(session: &Session, listing: Listing) -> Result<Self> {
+    pub(super) fn load(session: &Session, listing: Definition) -> Result<Self> {
         let mut table = Self {
             name: listing.name.into(),
             kind: listing.kind,
