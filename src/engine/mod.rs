@@ -9,6 +9,8 @@ mod commit;
 mod query;
 mod requests;
 mod scheduler;
+#[cfg(test)]
+mod simulation;
 mod state;
 mod status;
 mod timers;
