@@ -27,7 +27,9 @@ pub(super) fn start(shared: &Arc<Shared>) {
 fn work(shared: &Arc<Shared>) {
     let outcome = std::iter::repeat_with(|| next_batch(shared)).find(|outcome| *outcome != Ok(true));
     if let Some(Err(error)) = outcome.filter(|_| !shared.is_closing.load(Relaxed)) {
-        let error = error.reworded(format!("no reader can be had for the query: {error}"));
+        let error = error.reworded(format!(
+            "the query needs a reader, and none can be opened; are there file descriptors left? {error}"
+        ));
         shared.engine().iter_mut().for_each(|engine| engine.fail_waiting(&error));
     }
     shared.readers.workers.fetch_sub(1, Relaxed);

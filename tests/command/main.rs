@@ -3,6 +3,7 @@
 mod access;
 mod cli;
 mod http;
+mod load;
 mod postgres;
 #[path = "../support/process.rs"]
 mod process;

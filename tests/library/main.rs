@@ -1,5 +1,6 @@
 //! The embedded API, through its public names alone.
 
+mod bounds;
 mod delivery;
 mod faults;
 mod feed;
@@ -9,9 +10,11 @@ mod manager;
 mod options;
 mod outside;
 mod routing;
+mod schema;
 mod slow;
 mod soak;
 #[path = "../support/mod.rs"]
 mod support;
 mod tracking;
+mod waiting;
 mod writes;
