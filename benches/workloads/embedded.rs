@@ -6,7 +6,7 @@ use std::time::Duration;
 use livelite::Database;
 
 use crate::fixture::*;
-use crate::report::{at_most, cheaper, interleave, line, memory, micros};
+use crate::report::{at_most, cheaper, interleave, line, memory, micros, processor_micros};
 
 /// The latency of an insert with `count` subscriptions, and that of a bare one.
 pub fn insert_latency(sql: &'static str, count: i64) -> [f64; 2] {
@@ -21,8 +21,8 @@ pub fn insert_latency(sql: &'static str, count: i64) -> [f64; 2] {
 }
 
 pub fn rooms() {
-    for count in [1, 1000, 100_000] {
-        at_most(&format!("rooms, N = {count}"), insert_latency(ROOM, count), "bare", 2.5);
+    for (count, target) in [(1, 1.5), (1000, 1.6), (100_000, 1.6)] {
+        at_most(&format!("rooms, N = {count}"), insert_latency(ROOM, count), "bare", target);
     }
 }
 
@@ -39,6 +39,12 @@ pub fn wide() {
 }
 
 pub fn unwatched() {
+    unwatched_inserts("unwatched", 1000..2000);
+    // The bare inserts are cheaper then, and ours are not.
+    unwatched_inserts("unwatched, ten rooms", 1000..1010);
+}
+
+fn unwatched_inserts(name: &str, into: std::ops::Range<i64>) {
     let fixture = Fixture::new();
     let (db, mut bare) = (fixture.live("live.db"), fixture.bare("bare.db"));
     let mut rooms = Rooms::new(&db, ROOM, 1000);
@@ -47,7 +53,7 @@ pub fn unwatched() {
         let mut statement = connection.prepare_cached(INSERT)?;
         (0..1000).try_for_each(|_| statement.execute(next()).map(drop)).map_err(livelite::Error::from)
     };
-    let (mut for_live, mut for_bare) = (messages(1000..2000), messages(1000..2000));
+    let (mut for_live, mut for_bare) = (messages(into.clone()), messages(into));
     let mut live = || micros(|| _ = db.write(|tx| thousand(tx, &mut for_live)).unwrap());
     let mut bare = || {
         micros(|| {
@@ -56,7 +62,7 @@ pub fn unwatched() {
             tx.commit().unwrap();
         })
     };
-    at_most("unwatched", interleave(40, [(1, &mut live), (1, &mut bare)]), "bare", 1.5);
+    at_most(name, interleave(40, [(1, &mut live), (1, &mut bare)]), "bare", 1.5);
     rooms.check();
     assert_eq!(db.manager().metrics().patches, 0);
 }
@@ -113,12 +119,7 @@ pub fn idle() {
     let _held: Vec<_> =
         (0..100_000).map(|room| Watcher::new(&db, ROOM, [1000 + room]).subscription).collect();
     let each = (resident() - before) / 100_000.0;
-    let cpu = || {
-        let threads = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-        let times =
-            threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("schedstat")).ok());
-        times.filter_map(|time| time.split(' ').next()?.parse::<f64>().ok()).sum::<f64>()
-    };
+    let cpu = || processor_micros(std::process::id());
     let started = cpu();
     std::thread::sleep(Duration::from_secs(2));
     line(
@@ -126,7 +127,7 @@ pub fn idle() {
         &format!("{each:.2} KiB each"),
         "≤ 2",
         each <= 2.0,
-        &format!("{:.2}% of a core", (cpu() - started) / 2e7),
+        &format!("{:.2}% of a core", (cpu() - started) / 2e4),
     );
 }
 
@@ -145,7 +146,7 @@ pub fn group() {
 }
 
 pub fn join() {
-    at_most("join, insert", insert_latency(ROOM_WITH_NAMES, 1000), "bare", 3.5);
+    at_most("join, insert", insert_latency(ROOM_WITH_NAMES, 1000), "bare", 1.6);
     let fixture = Fixture::new();
     let (db, bare) = (fixture.live("live.db"), fixture.bare("bare.db"));
     let (mut rooms, mut step) = (Rooms::new(&db, ROOM_WITH_NAMES, 1000), 0);

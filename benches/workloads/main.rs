@@ -3,6 +3,7 @@
 //!     cargo bench                  all that have a target, apart from `replica`
 //!     cargo bench -- rooms wide    just these
 
+mod crowd;
 mod curve;
 mod embedded;
 mod fixture;
@@ -15,7 +16,7 @@ mod server;
 
 use std::process::{Command, ExitCode};
 
-const USUAL: [(&str, fn()); 12] = [
+const USUAL: [(&str, fn()); 13] = [
     ("rooms", embedded::rooms),
     ("wide", embedded::wide),
     ("unwatched", embedded::unwatched),
@@ -27,6 +28,7 @@ const USUAL: [(&str, fn()); 12] = [
     ("bulk", embedded::bulk),
     ("tracked", processes::tracked),
     ("server", server::run),
+    ("crowd", crowd::run),
     ("slow", limits::slow),
 ];
 const ON_REQUEST: [(&str, fn()); 6] = [
@@ -35,7 +37,7 @@ const ON_REQUEST: [(&str, fn()); 6] = [
     ("curve", curve::run),
     ("peers", peers::run),
     ("bare-server", server::bare),
-    ("crowd", server::crowd),
+    ("server-clients", server::clients),
 ];
 
 fn main() -> ExitCode {

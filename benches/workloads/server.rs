@@ -87,7 +87,7 @@ impl Crowd {
 }
 
 /// A process of clients. For each line of input, it makes one insert and prints the time.
-pub fn crowd() {
+pub fn clients() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let mut crowd = runtime.block_on(Crowd::gather(&std::env::var("ADDRESS").unwrap()));
     std::io::stdin().lines().for_each(|_| println!("{}", runtime.block_on(crowd.insert())));
@@ -97,7 +97,7 @@ fn crowd_at(address: &str) -> impl FnMut() -> f64 + use<> {
     let mut command = Command::new(std::env::current_exe().unwrap());
     let mut process = Process(
         command
-            .arg("crowd")
+            .arg("server-clients")
             .env("ADDRESS", address)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
