@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use futures_util::stream::{self, StreamExt};
 
+use super::outcome::Outcome;
+use super::runtime::{block_on, interrupted};
 use super::source::{Source, Token};
 use super::terminal::{note, safe};
-use super::{Outcome, block_on, interrupted};
 use crate::protocol::encode;
 use crate::{Change, ChangeFilter, Database, TrackingState};
 

@@ -3,9 +3,10 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use super::outcome::Outcome;
+use super::runtime::block_on;
 use super::serve::{address, listen};
 use super::terminal::note;
-use super::{Outcome, block_on};
 use crate::server::Server;
 use crate::{Database, Limits, Params, Result};
 
@@ -38,7 +39,10 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         || if std::net::TcpListener::bind(usual).is_ok() { usual } else { SocketAddr::new(usual.ip(), 0) };
     let address = arguments.listen.unwrap_or_else(free);
     if !address.ip().is_loopback() {
-        return Err(super::Usage("the demo lets anyone write, so it listens on loopback only".into()).into());
+        return Err(super::outcome::Usage(
+            "the demo lets anyone write, so it listens on loopback only".into(),
+        )
+        .into());
     }
     let folder = tempfile::Builder::new().prefix("livelite-demo-").tempdir()?;
     let limits = Limits { statement_time: Some(Duration::from_secs(10)), ..Limits::default() };

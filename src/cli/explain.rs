@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use super::Outcome;
+use super::outcome::Outcome;
 use super::source::{Parameters, read_only};
 use super::terminal::safe;
 use crate::TableTracking;

@@ -3,6 +3,8 @@
 mod changes;
 mod demo;
 mod explain;
+mod outcome;
+mod runtime;
 mod screen;
 mod serve;
 mod source;
@@ -15,10 +17,9 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use outcome::Usage;
 use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::prelude::*;
-
-type Outcome<T = ()> = Result<T, Box<dyn std::error::Error>>;
 
 /// Keeps the result of any SQLite SELECT live
 #[derive(Parser)]
@@ -95,36 +96,4 @@ pub fn run() -> ExitCode {
         }
         _ => ExitCode::SUCCESS,
     }
-}
-
-/// Wrong usage that the argument parser cannot see.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-struct Usage(String);
-
-/// Runs async work. SQLite compiles deep expressions by recursion, so threads get large stacks.
-fn block_on<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
-    tokio::runtime::Builder::new_multi_thread()
-        .enable_all()
-        .thread_stack_size(8 << 20)
-        .build()?
-        .block_on(work)
-}
-
-/// Starts to listen for SIGINT and SIGTERM, and returns what resolves at the first.
-fn interrupted() -> Outcome<impl Future<Output = ()>> {
-    #[cfg(unix)]
-    {
-        use tokio::signal::unix::{SignalKind, signal};
-        let (mut interrupt, mut terminate) =
-            (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-        Ok(async move {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
-        })
-    }
-    #[cfg(not(unix))]
-    Ok(async { _ = tokio::signal::ctrl_c().await })
 }

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpSocket};
 
+use super::outcome::{Outcome, Usage};
+use super::runtime::{block_on, interrupted};
 use super::source::{Token, warn_of_journal};
 use super::terminal::note;
-use super::{Outcome, Usage, block_on, interrupted};
 use crate::server::{Server, ServerBuilder, stdio};
 use crate::{Database, ErrorCode, Limits};
 

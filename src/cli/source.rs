@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Outcome, Usage, terminal};
+use super::outcome::{Outcome, Usage};
+use super::terminal;
 use crate::remote::{Client, ConnectionState};
 use crate::server::config::read_text;
 use crate::{Database, Params, Value};

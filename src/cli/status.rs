@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value as Json;
 
-use super::Outcome;
+use super::outcome::Outcome;
 use super::source::Token;
 use super::terminal::{fit, print_table};
 

@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
+use super::outcome::{Outcome, Usage};
 use super::source::read_only;
 use super::terminal::{note, print_table};
-use super::{Outcome, Usage};
 use crate::{Database, Track, TrackingState};
 
 /// Store triggers and a log in the file, so that other programs' commits are patched and not rerun

@@ -8,10 +8,11 @@ use std::time::Duration;
 use futures_util::stream::{BoxStream, StreamExt};
 use tokio::time::{Instant, timeout};
 
+use super::outcome::Outcome;
+use super::runtime::{block_on, interrupted};
 use super::screen::{self, Screen};
 use super::source::{Parameters, Source, Token};
 use super::terminal::{note, safe};
-use super::{Outcome, block_on, interrupted};
 use crate::protocol::encode;
 use crate::{Operation, Replica, Result, Row, Rows, Update};
 

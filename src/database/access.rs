@@ -12,6 +12,8 @@ use super::writing::WriterGuard;
 use crate::capture::Capture;
 use crate::engine::Engine;
 use crate::error::{Error, ErrorCode, Result};
+#[cfg(feature = "server")]
+use crate::sqlite::Allowance;
 use crate::sqlite::Session;
 
 /// A short write is waited for, since the writer's cache is warm. After this long, a reader is used.
@@ -100,6 +102,31 @@ impl Shared {
             return work(&*self.readers.pin(&self.opener)?);
         }
         self.inspect(|session, _| work(session))
+    }
+
+    /// Runs `work` within the budget for a quick query. If it does not fit, it runs again when it is its turn.
+    #[cfg(feature = "server")]
+    pub(super) fn read_in_turn<T>(
+        &self,
+        allowance: &Allowance,
+        work: impl Fn(&Session) -> Result<T>,
+    ) -> Result<T> {
+        let (config, arrived) = (&self.config, Instant::now());
+        let quick = Allowance { steps: Some(config.slow_steps), time: Some(config.slow_time), cancel: None };
+        let is_cancelled = || allowance.cancel.as_ref().is_some_and(|cancel| cancel.load(Relaxed));
+        let is_late = || allowance.time.is_some_and(|time| arrived.elapsed() >= time);
+        match self.read(|session| session.meter.within(&quick, || work(session))) {
+            Err(error) if error.code() == ErrorCode::Timeout && !is_cancelled() && !is_late() => {}
+            outcome => return outcome,
+        }
+        let places = || match self.readers.are_usable() {
+            _ if self.wal_limit.is_draining() => 0,
+            true => config.readers,
+            false => 1,
+        };
+        let _place = self.slow_reads.wait_for_turn(places, || is_cancelled() || is_late())?;
+        let _reading = self.wal_limit.note_reading();
+        self.read(work)
     }
 
     /// The writer, or if a long write has that, a reader.

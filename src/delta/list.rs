@@ -7,7 +7,7 @@ use std::fmt;
 use std::ops::Index;
 use std::sync::{Arc, OnceLock};
 
-use super::hash::Digest;
+use super::digest::Digest;
 use crate::value::{Header, Row, Value};
 
 /// The bytes that a row takes besides its values: its allocations and its place in the tree.

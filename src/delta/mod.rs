@@ -1,6 +1,7 @@
 //! Results, the operations between two of them, and the replica that applies those operations.
 
 mod diff;
+mod digest;
 mod hash;
 mod list;
 mod matching;

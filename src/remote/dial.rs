@@ -11,69 +11,23 @@ use tokio_tungstenite::tungstenite::{self, http};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
 use super::wire::Message;
-use super::{Client, Link};
 use crate::{Error, ErrorCode, Result};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 
 pub(super) type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
-type TokenSource = Arc<dyn Fn() -> Pin<Box<dyn Future<Output = Result<String>> + Send>> + Send + Sync>;
+pub(super) type TokenSource =
+    Arc<dyn Fn() -> Pin<Box<dyn Future<Output = Result<String>> + Send>> + Send + Sync>;
 
-/// Sets a [`Client`] up.
-///
-/// ```
-/// let builder = livelite::remote::Client::builder(["https://replica-1.example", "https://replica-2.example"])
-///     .write_url("https://primary.example")
-///     .token_from(|| async { Ok("a fresh token".to_owned()) });
-/// ```
 #[derive(Clone)]
-#[must_use]
-pub struct ClientBuilder {
-    urls: Vec<String>,
-    write_url: Option<String>,
-    token: Option<TokenSource>,
+pub(super) struct Dialer {
+    pub(super) urls: Vec<String>,
+    pub(super) token: Option<TokenSource>,
     /// The address to try first.
-    next: usize,
+    pub(super) next: usize,
 }
 
-impl ClientBuilder {
-    pub(super) fn new(urls: Vec<String>) -> Self {
-        Self { urls, write_url: None, token: None, next: 0 }
-    }
-
-    /// Sends writes to another server than reads. It is connected to at the first write.
-    pub fn write_url(self, url: impl Into<String>) -> Self {
-        Self { write_url: Some(url.into()), ..self }
-    }
-
-    /// Sends this bearer token.
-    pub fn token(self, token: impl Into<String>) -> Self {
-        let token = token.into();
-        self.token_from(move || std::future::ready(Ok(token.clone())))
-    }
-
-    /// Fetches a fresh token for each attempt to connect.
-    pub fn token_from<F: Future<Output = Result<String>> + Send + 'static>(
-        self,
-        fetch: impl Fn() -> F + Send + Sync + 'static,
-    ) -> Self {
-        Self { token: Some(Arc::new(move || Box::pin(fetch()))), ..self }
-    }
-
-    /// Connects.
-    ///
-    /// # Errors
-    /// If none of the addresses takes the connection.
-    pub async fn connect(mut self) -> Result<Client> {
-        let socket = self.dial().await?;
-        let writes = self
-            .write_url
-            .take()
-            .map(|url| Link::start(Self { urls: vec![url], next: 0, ..self.clone() }, None));
-        let reads = Link::start(self, Some(socket));
-        Ok(Client { writes: writes.unwrap_or_else(|| reads.clone()), reads })
-    }
-
+impl Dialer {
     /// Tries each address once, starting after the one last used.
     pub(super) async fn dial(&mut self) -> Result<Socket> {
         let mut outcome = Err(Error::bad_request("there is no address to connect to"));
@@ -128,13 +82,4 @@ impl ClientBuilder {
 
 fn unreachable(url: &str, why: &dyn std::fmt::Display) -> Error {
     Error::new(ErrorCode::Closed, format!("cannot connect to {url}: {why}"))
-}
-
-impl std::fmt::Debug for ClientBuilder {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("ClientBuilder")
-            .field("urls", &self.urls)
-            .field("write_url", &self.write_url)
-            .finish_non_exhaustive()
-    }
 }

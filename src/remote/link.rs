@@ -12,8 +12,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, timeout_at};
 use tokio_tungstenite::tungstenite::Message as Frame;
 
-use super::ClientBuilder;
-use super::dial::Socket;
+use super::dial::{Dialer, Socket};
 use super::wire::Message;
 use crate::{Change, ChangeFilter, Error, ErrorCode, Replica, Result};
 
@@ -58,13 +57,13 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn start(builder: ClientBuilder, socket: Option<Socket>) -> Arc<Self> {
+    pub(super) fn start(dialer: Dialer, socket: Option<Socket>) -> Arc<Self> {
         let ((commands, inbox), (state, watcher)) =
             (mpsc::unbounded_channel(), watch::channel(ConnectionState::Open));
         let (requests, lives, feeds, outbox, group) = Default::default();
         tokio::spawn(
             Task { inbox, state, requests, lives, feeds, outbox, group, is_closed: false }
-                .run(builder, socket),
+                .run(dialer, socket),
         );
         Arc::new(Self { commands, last_id: AtomicU64::new(0), state: watcher, shared: Default::default() })
     }
@@ -116,7 +115,7 @@ fn broken(why: &dyn std::fmt::Display) -> Error {
 }
 
 impl Task {
-    async fn run(mut self, mut builder: ClientBuilder, mut socket: Option<Socket>) {
+    async fn run(mut self, mut dialer: Dialer, mut socket: Option<Socket>) {
         let mut delay = Duration::ZERO;
         if socket.is_none() {
             let first = self.inbox.recv().await;
@@ -137,7 +136,7 @@ impl Task {
                 None => match self
                     .meanwhile(async {
                         tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
-                        builder.dial().await
+                        dialer.dial().await
                     })
                     .await
                 {

@@ -7,16 +7,18 @@ use std::time::Duration;
 use axum::http::request::Parts;
 
 use super::auth::Access;
+use super::config;
+use super::context::Context;
+use super::handle::Server;
 use super::tickets::Tickets;
-use super::{Inner, Principal, Server, config};
-use crate::protocol::Service;
+use crate::protocol::{Principal, Service};
 use crate::{Database, Result};
 
 /// Sets a [`Server`] up. The [module's text](super) has an example.
 #[must_use]
 pub struct ServerBuilder {
     pub(crate) service: Service,
-    pub(super) access: Access,
+    access: Access,
     hosts: Vec<String>,
     origins: Vec<String>,
     heartbeat: Duration,
@@ -24,8 +26,15 @@ pub struct ServerBuilder {
     console_queries: &'static [(&'static str, &'static str)],
 }
 
+impl Server {
+    /// A server that is read-only and denies every request, until told otherwise.
+    pub fn builder(db: Database) -> ServerBuilder {
+        ServerBuilder::new(db)
+    }
+}
+
 impl ServerBuilder {
-    pub(super) fn new(db: Database) -> Self {
+    fn new(db: Database) -> Self {
         let mut service = Service::new(db);
         service.rate = Some((1000, 10_000));
         Self {
@@ -88,7 +97,7 @@ impl ServerBuilder {
     /// # Errors
     /// At the first mistake in the file, with its line.
     pub fn config_file(mut self, path: impl AsRef<Path>) -> Result<Self> {
-        config::apply(path.as_ref(), &mut self).map(|()| self)
+        config::apply(path.as_ref(), &mut self.service, &mut self.access).map(|()| self)
     }
 
     /// Accepts a `Host` header with this name, or with `*` any. `localhost` and IP addresses always are.
@@ -141,7 +150,7 @@ impl ServerBuilder {
     /// Makes the server.
     pub fn build(self) -> Server {
         let Self { service, access, hosts, origins, heartbeat, max_connections, console_queries } = self;
-        Server(Arc::new(Inner {
+        Server(Arc::new(Context {
             service: service.into(),
             access,
             hosts,

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::ServerBuilder;
-use super::auth::Jwt;
+use super::auth::{Access, Jwt};
+use crate::protocol::Service;
 use crate::{Error, Result};
 
 #[derive(Deserialize)]
@@ -52,7 +52,7 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
     }
 }
 
-pub(super) fn apply(path: &Path, builder: &mut ServerBuilder) -> Result<()> {
+pub(super) fn apply(path: &Path, service: &mut Service, access: &mut Access) -> Result<()> {
     let text = read_text(path)?;
     let at = |offset: usize, what: &str| {
         let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
@@ -63,11 +63,11 @@ pub(super) fn apply(path: &Path, builder: &mut ServerBuilder) -> Result<()> {
     })?;
     if let Some(settings) = file.jwt {
         let jwt = settings.as_ref().load(path.parent().unwrap_or(path));
-        builder.access.jwt = Some(jwt.map_err(|why| Error::bad_request(at(settings.span().start, &why)))?);
+        access.jwt = Some(jwt.map_err(|why| Error::bad_request(at(settings.span().start, &why)))?);
     }
     for (statements, is_write) in [(file.queries, false), (file.writes, true)] {
         for (name, Statement::Text(sql) | Statement::Table { sql }) in statements {
-            let added = builder.service.add_named(name.as_ref(), &sql, is_write);
+            let added = service.add_named(name.as_ref(), &sql, is_write);
             added.map_err(|error| {
                 error.reworded(at(name.span().start, &format!("{}: {error}", name.as_ref())))
             })?;

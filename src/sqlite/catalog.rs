@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ahash::{HashMap, HashSet};
 
 use super::owners::Owners;
-use super::table::Definition;
+use super::table::{Conflicts, Definition};
 use super::{Session, Table, TableKind, is_internal};
 use crate::error::{Error, ErrorCode, Result};
 use crate::syntax::tokens::{self, Token};
@@ -118,6 +118,9 @@ impl Catalog {
                 _ => TableKind::Ordinary,
             };
             let mut table = Table::load(session, Definition { name, kind, sql, without_rowid, strict })?;
+            if table.kind == TableKind::Ordinary {
+                table.conflicts = Conflicts::of(session, &table);
+            }
             table.foreign = owners.claim(&table.name);
             table.can_stop_midway = can_fail_midway && self.cascades_into_trigger(&table.name);
             // It can keep a row's change and skip our AFTER trigger. Stored triggers fire after TEMP ones.

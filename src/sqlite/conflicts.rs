@@ -1,21 +1,12 @@
 //! Finding the rows that a write is about to replace. They fire no delete trigger, so a trigger
 //! has to look for them beforehand, under the rowid and under each unique index.
 
-use super::table::Index;
+use super::table::{Conflicts, Index};
 use super::{ColumnSet, Session, Table, join, quote};
 use crate::syntax::tokens::{self, Kind, Token};
 use crate::syntax::{self, Expr};
 
 const COMPLEX_INDEX: &str = "one of its unique indexes is too complex to look ahead into";
-
-#[derive(Debug)]
-pub(crate) struct Conflicts {
-    /// Conditions on the table, in terms of a trigger's `new`. They may match more than the victims.
-    /// That on the rowid comes first.
-    pub(crate) conditions: Vec<String>,
-    /// An update of any other column replaces nothing.
-    pub(crate) columns: ColumnSet,
-}
 
 impl Conflicts {
     pub(super) fn of(session: &Session, table: &Table) -> Result<Self, &'static str> {

@@ -12,12 +12,11 @@ mod table;
 
 pub(crate) use catalog::{Catalog, Trigger};
 pub(crate) use changed::{Redefined, fewest_statements};
-pub(crate) use conflicts::Conflicts;
 pub(crate) use guard::{Accesses, Policy, Seen};
 pub(crate) use meter::Allowance;
 pub(crate) use program::Program;
 pub(crate) use session::{Session, bind};
-pub(crate) use table::{Affinity, ColumnSet, ROWID_NAMES, Table, TableKind};
+pub(crate) use table::{Affinity, ColumnSet, Conflicts, ROWID_NAMES, Table, TableKind};
 
 pub(crate) use crate::syntax::quote;
 

@@ -3,7 +3,7 @@
 use std::ops::BitOrAssign;
 use std::sync::Arc;
 
-use super::{Conflicts, Session, quote};
+use super::{Session, quote};
 use crate::error::Result;
 use crate::syntax::tokens::{self, Token};
 
@@ -65,6 +65,16 @@ pub(crate) struct Column {
     pub(crate) hidden: bool,
 }
 
+/// How a trigger finds the rows that a write is about to replace.
+#[derive(Debug)]
+pub(crate) struct Conflicts {
+    /// Conditions on the table, in terms of a trigger's `new`. They may match more than the victims.
+    /// That on the rowid comes first.
+    pub(crate) conditions: Vec<String>,
+    /// An update of any other column replaces nothing.
+    pub(crate) columns: ColumnSet,
+}
+
 #[derive(Debug)]
 pub(crate) struct Index {
     pub(crate) unique: bool,
@@ -106,11 +116,11 @@ pub(super) struct Definition {
 }
 
 impl Table {
-    pub(super) fn load(session: &Session, listing: Definition) -> Result<Self> {
+    pub(super) fn load(session: &Session, definition: Definition) -> Result<Self> {
         let mut table = Self {
-            name: listing.name.into(),
-            kind: listing.kind,
-            sql: listing.sql,
+            name: definition.name.into(),
+            kind: definition.kind,
+            sql: definition.sql,
             columns: Vec::new(),
             rowid: None,
             id: Vec::new(),
@@ -123,9 +133,9 @@ impl Table {
         if table.kind != TableKind::Ordinary {
             return Ok(table);
         }
-        let primary_key = table.load_columns(session, listing.strict)?;
+        let primary_key = table.load_columns(session, definition.strict)?;
         table.load_indexes(session)?;
-        if listing.without_rowid {
+        if definition.without_rowid {
             table.id = primary_key;
         } else if primary_key.len() == 1 && !table.indexes.iter().any(|index| index.primary) {
             table.rowid = Some(primary_key[0]);
@@ -147,7 +157,6 @@ impl Table {
         if table.columns.iter().any(|column| column.generated) {
             table.under_generated = table.find_under_generated();
         }
-        table.conflicts = Conflicts::of(session, &table);
         Ok(table)
     }
 

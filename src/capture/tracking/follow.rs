@@ -2,8 +2,9 @@
 
 use rusqlite::OptionalExtension;
 
-use super::{Health, LOG, Tracking, op};
-use crate::capture::log::{Decoder, Entry};
+use super::format::{LOG, Standing};
+use super::state::Tracking;
+use crate::capture::log::{Decoder, Entry, op};
 use crate::capture::{Change, Hints};
 use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::{Catalog, ColumnSet, Session};
@@ -74,7 +75,7 @@ impl Tracking {
         if entry.op == op::SCHEMA {
             hints.touch(&table.name);
         }
-        let Health::Sound(columns) = self.health(&table.name)? else { return None };
+        let Standing::Sound(columns) = self.standing(&table.name)? else { return None };
         let (changed, values) = (hints.table(&table.name, columns), entry.values.get(..columns.len())?);
         let mut written = ColumnSet::ALL;
         if entry.op == op::BEFORE {

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{DEFAULT_LOG_ROWS, Health, Registered};
+use super::format::{DEFAULT_LOG_ROWS, Registered, Standing};
 use crate::sqlite::{Catalog, Trigger};
 use crate::syntax::tokens::{self, Token};
 
@@ -34,8 +34,8 @@ pub(super) fn tables(
                 table.columns.iter().map(|column| (column.name.clone(), is_logged(&column.name)));
             let columns =
                 known.get(key).map_or_else(|| from_triggers.collect(), |known| known.columns.clone());
-            let (name, health) = (table.name.to_string(), Health::Stale(DROPPED, true));
-            Registered { layout, name, definition: String::new(), columns, health }
+            let (name, standing) = (table.name.to_string(), Standing::Stale(DROPPED, true));
+            Registered { layout, name, definition: String::new(), columns, standing }
         });
     }
     found

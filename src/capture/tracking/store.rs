@@ -3,14 +3,14 @@
 
 use std::time::SystemTime;
 
-use super::{
-    DEFAULT_LOG_ROWS, FORMAT, Health, LOG, NOW, Registered, Track, Tracking, op, salvage, trigger_name,
-};
+use super::format::{DEFAULT_LOG_ROWS, FORMAT, LOG, Registered, Standing, TABLES, trigger_name};
+use super::options::Track;
+use super::salvage;
+use super::state::Tracking;
+use crate::capture::log::{NOW, op};
 use crate::error::{Error, Result};
 use crate::sqlite::{Catalog, Session, Table, TableKind, Trigger, is_internal, quote};
 
-pub(super) const TABLES: [&str; 5] =
-    ["_livelite_meta", "_livelite_tables", "_livelite_columns", LOG.entries, LOG.displaced];
 const MIN_LOG_ROWS: u64 = 10;
 
 fn drop_triggers<'a>(session: &Session, catalog: &'a Catalog, prefix: &str) -> Result<Vec<&'a Trigger>> {
@@ -53,13 +53,13 @@ impl Tracking {
         }
         let mut wanted = self.tables.clone();
         for table in tables {
-            let (name, health) = (table.name.to_string(), Health::Stale("", false));
+            let (name, standing) = (table.name.to_string(), Standing::Stale("", false));
             wanted.entry(name.to_ascii_lowercase()).or_insert(Registered {
                 layout: 0,
                 name,
                 definition: table.sql.clone(),
                 columns: vec![],
-                health,
+                standing,
             });
         }
         for (name, column) in &what.excluded {
@@ -76,7 +76,7 @@ impl Tracking {
                 .any(|(known, logged)| !logged && known.eq_ignore_ascii_case(column))
             {
                 registered.columns.insert(0, (column.clone(), false));
-                registered.health = Health::Stale("", registered.layout != 0);
+                registered.standing = Standing::Stale("", registered.layout != 0);
             }
         }
         if what.log_rows.is_some_and(|rows| !(MIN_LOG_ROWS..=1 << 40).contains(&rows)) {
@@ -91,8 +91,8 @@ impl Tracking {
             self.stored = Some((FORMAT, rows));
             wanted
                 .values_mut()
-                .filter(|table| matches!(table.health, Health::Sound(_)))
-                .for_each(|table| table.health = Health::Stale("", false));
+                .filter(|table| matches!(table.standing, Standing::Sound(_)))
+                .for_each(|table| table.standing = Standing::Stale("", false));
         }
         self.tables = wanted;
         self.renew(session, catalog, false)
@@ -185,7 +185,7 @@ impl Tracking {
         }
         let mut renewed: Vec<(String, &Registered, bool)> = Vec::new();
         for table in self.tables.values() {
-            let Health::Stale(_, leaking) = table.health else { continue };
+            let Standing::Stale(_, leaking) = table.standing else { continue };
             let triggers = drop_triggers(session, catalog, &trigger_name(table.layout, ""))?;
             session
                 .execute("UPDATE main._livelite_tables SET active = 0 WHERE layout = ?", [table.layout])?;

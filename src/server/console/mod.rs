@@ -1,19 +1,21 @@
 //! The console's files. `console.js` is built from `clients/js/console` by `npm run build`, and is
 //! kept here so that the crate builds without Node.
 
+use std::sync::Arc;
+
 use axum::Router;
 use axum::extract::{OriginalUri, State};
 use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::get;
 
-use super::Server;
+use crate::server::context::Context;
 
 /// The page can load nothing from elsewhere, and no script but its own can run in it.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
-pub(super) fn router() -> Router<Server> {
+pub(super) fn router() -> Router<Arc<Context>> {
     Router::new()
         .route("/", get(page))
         .route("/console.css", get(async || file("text/css; charset=utf-8", include_str!("console.css"))))
@@ -42,8 +44,8 @@ async fn page(OriginalUri(uri): OriginalUri) -> impl IntoResponse {
     )
 }
 
-async fn settings(State(server): State<Server>) -> impl IntoResponse {
+async fn settings(State(server): State<Arc<Context>>) -> impl IntoResponse {
     let settings =
-        serde_json::json!({ "queries": server.0.console_queries, "writes": server.0.service.allow_writes });
+        serde_json::json!({ "queries": server.console_queries, "writes": server.service.allow_writes });
     file("application/json", settings.to_string())
 }

@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::task::Poll;
 
 use axum::body::Body;
@@ -10,9 +11,11 @@ use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 
-use super::{Failure, Principal, Server, blocking, read_fields};
+use super::requests::read_fields;
+use super::response::Failure;
 use crate::delivery::Item;
-use crate::protocol::{Dispatcher, Encoded, Fields, Outgoing, encode};
+use crate::protocol::{Dispatcher, Encoded, Fields, Outgoing, Principal, encode};
+use crate::server::context::{Context, blocking};
 use crate::{Error, ErrorCode};
 
 /// The id of a final error. An `EventSource` reconnects whenever a stream ends, unless it then gets 204.
@@ -21,7 +24,7 @@ const ENDED: &str = "ended";
 const UNRESUMABLE: &str = "untracked";
 
 pub(super) async fn subscribe(
-    server: State<Server>,
+    server: State<Arc<Context>>,
     principal: Extension<Principal>,
     request: Request,
 ) -> Result<Response, Failure> {
@@ -29,7 +32,7 @@ pub(super) async fn subscribe(
 }
 
 pub(super) async fn changes(
-    server: State<Server>,
+    server: State<Arc<Context>>,
     principal: Extension<Principal>,
     request: Request,
 ) -> Result<Response, Failure> {
@@ -38,11 +41,11 @@ pub(super) async fn changes(
 
 async fn open(
     kind: &'static str,
-    server: Server,
+    server: Arc<Context>,
     principal: Principal,
     request: Request,
 ) -> Result<Response, Failure> {
-    let ticket = server.0.tickets.issue(Dispatcher::new(&server.0.service, principal))?;
+    let ticket = server.tickets.issue(Dispatcher::new(&server.service, principal))?;
     let (parts, body) = request.into_parts();
     let mut fields = match parts.method {
         Method::POST => read_fields(&ticket.dispatcher, body).await?,
@@ -85,7 +88,7 @@ async fn open(
         Poll::Pending => None,
     };
     let (first, goes_on) = events(&ticket.dispatcher, first);
-    let (heartbeat, ended) = (server.0.heartbeat, Box::pin(ticket.ended()));
+    let (heartbeat, ended) = (server.heartbeat, Box::pin(ticket.ended()));
     let rest = stream::unfold(goes_on.then_some((ticket, ended)), move |state| async move {
         let (ticket, mut ended) = state?;
         let next = poll_fn(|context| ticket.dispatcher.subscriber.mailbox.poll(Some(context)));

@@ -4,6 +4,7 @@
 //! and the `Host` check stops it posing as the same origin by pointing its own name at that port.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
@@ -12,11 +13,12 @@ use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::{Failure, Server};
+use super::response::Failure;
+use crate::server::context::Context;
 use crate::{Error, ErrorCode, Result};
 
 pub(super) async fn check(
-    State((server, is_public)): State<(Server, bool)>,
+    State((server, is_public)): State<(Arc<Context>, bool)>,
     request: Request,
     next: Next,
 ) -> Response {
@@ -33,7 +35,7 @@ pub(super) async fn check(
         ];
         (StatusCode::NO_CONTENT, allowed).into_response()
     } else {
-        match server.0.access.judge(&parts, is_public).await {
+        match server.access.judge(&parts, is_public).await {
             Ok(principal) => {
                 // The query string can hold a token and parameter values.
                 tracing::debug!(method = %parts.method, path = parts.uri.path(), "request");
@@ -54,7 +56,7 @@ pub(super) async fn check(
 }
 
 /// Returns the origin, if it is a foreign one that is allowed.
-fn check_names(server: &Server, request: &Parts) -> Result<Option<HeaderValue>> {
+fn check_names(server: &Arc<Context>, request: &Parts) -> Result<Option<HeaderValue>> {
     let is_listed = |list: &[String], name: &str| {
         list.iter().any(|allowed| allowed == "*" || allowed.eq_ignore_ascii_case(name))
     };
@@ -65,13 +67,13 @@ fn check_names(server: &Server, request: &Parts) -> Result<Option<HeaderValue>> 
         let is_local =
             name.eq_ignore_ascii_case("localhost") || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
         !host.as_str().contains('@')
-            && (is_local || is_listed(&server.0.hosts, name) || is_listed(&server.0.hosts, host.as_str()))
+            && (is_local || is_listed(&server.hosts, name) || is_listed(&server.hosts, host.as_str()))
     });
     let host =
         host.ok_or_else(|| Error::new(ErrorCode::Forbidden, "this Host is not allowed: see --allow-host"))?;
     let Some(origin) = request.headers.get(header::ORIGIN) else { return Ok(None) };
     let text = origin.to_str().unwrap_or_default();
-    if is_listed(&server.0.origins, text) {
+    if is_listed(&server.origins, text) {
         Ok(Some(origin.clone()))
     } else if text
         .split_once("://")

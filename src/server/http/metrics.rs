@@ -1,16 +1,19 @@
 //! Metrics as Prometheus text. No label ever holds a user's text, so their number is fixed.
 
 use std::fmt::Write;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use axum::extract::{Extension, State};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 
-use super::{Failure, Principal, Server, blocking};
+use super::response::Failure;
+use crate::protocol::Principal;
+use crate::server::context::{Context, blocking};
 
 pub(super) async fn show(
-    State(server): State<Server>,
+    State(server): State<Arc<Context>>,
     Extension(principal): Extension<Principal>,
 ) -> Result<Response, Failure> {
     principal.require_admin("metrics")?;
@@ -18,8 +21,8 @@ pub(super) async fn show(
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
 }
 
-fn render(server: &Server) -> String {
-    let (db, mut out) = (&server.0.service.db, String::new());
+fn render(server: &Arc<Context>) -> String {
+    let (db, mut out) = (&server.service.db, String::new());
     let all = db.manager().metrics();
     let mut family = |name: &str, help: &str, samples: &[(String, f64)]| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
@@ -33,7 +36,7 @@ fn render(server: &Server) -> String {
             "Whether the database could be read at the last look",
             f64::from(u8::from(db.fault().is_none())),
         ),
-        ("connections", "Open streams and PostgreSQL connections", server.0.tickets.len() as f64),
+        ("connections", "Open streams and PostgreSQL connections", server.tickets.len() as f64),
         ("subscriptions", "Subscriptions", all.subscriptions as f64),
         ("keyed_subscriptions", "Subscriptions whose result has a key", all.keyed_subscriptions as f64),
         (

@@ -1,20 +1,23 @@
 //! Health, and the listing of subscriptions.
 
+use std::sync::Arc;
+
 use axum::extract::{Extension, Path, RawQuery, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use super::{Failure, Principal, Server, blocking, json};
-use crate::protocol::encode;
+use super::response::{Failure, json};
+use crate::protocol::{Principal, encode};
+use crate::server::context::{Context, blocking};
 use crate::{Error, ErrorCode, Listing, Result, Status, SubscriptionHandle};
 
 const MAX_PAGE: u64 = 10_000;
 
-pub(super) async fn health(State(server): State<Server>) -> Response {
-    let db = &server.0.service.db;
+pub(super) async fn health(State(server): State<Arc<Context>>) -> Response {
+    let db = &server.service.db;
     let (status, word) = match db.fault() {
-        _ if server.0.tickets.is_closing() => (StatusCode::SERVICE_UNAVAILABLE, "closing"),
+        _ if server.tickets.is_closing() => (StatusCode::SERVICE_UNAVAILABLE, "closing"),
         Some(fault) if fault.code() == ErrorCode::NotFound => (StatusCode::SERVICE_UNAVAILABLE, "waiting"),
         Some(fault) if fault.code() == ErrorCode::Busy => (StatusCode::SERVICE_UNAVAILABLE, "incomplete"),
         Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "unreadable"),
@@ -31,14 +34,14 @@ pub(super) async fn health(State(server): State<Server>) -> Response {
 }
 
 pub(super) async fn list(
-    State(server): State<Server>,
+    State(server): State<Arc<Context>>,
     Extension(principal): Extension<Principal>,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Failure> {
     principal.require_admin("status")?;
     let (listing, in_full) = read_listing(&query.unwrap_or_default())?;
     let body = blocking(move || {
-        let page = server.0.service.db.manager().list(&listing);
+        let page = server.service.db.manager().list(&listing);
         let subscriptions: Vec<_> =
             page.subscriptions.iter().map(|info| encode::subscription(info, in_full)).collect();
         Ok(json!({ "subscriptions": subscriptions, "next": page.next.map(|id| id.to_string()) }).to_string())
@@ -80,14 +83,14 @@ fn read_listing(query: &str) -> Result<(Listing, bool)> {
     Ok((listing, in_full))
 }
 
-fn find(server: &Server, principal: &Principal, id: &str) -> Result<SubscriptionHandle> {
+fn find(server: &Arc<Context>, principal: &Principal, id: &str) -> Result<SubscriptionHandle> {
     principal.require_admin("status")?;
-    let found = id.parse::<u64>().ok().and_then(|id| server.0.service.db.manager().get(id.into()));
+    let found = id.parse::<u64>().ok().and_then(|id| server.service.db.manager().get(id.into()));
     found.ok_or_else(|| Error::new(ErrorCode::NotFound, "there is no such subscription"))
 }
 
 pub(super) async fn one(
-    State(server): State<Server>,
+    State(server): State<Arc<Context>>,
     Extension(principal): Extension<Principal>,
     Path(id): Path<String>,
 ) -> Result<Response, Failure> {
@@ -96,11 +99,11 @@ pub(super) async fn one(
 }
 
 pub(super) async fn end(
-    State(server): State<Server>,
+    State(server): State<Arc<Context>>,
     Extension(principal): Extension<Principal>,
     Path(id): Path<String>,
 ) -> Result<StatusCode, Failure> {
-    blocking(move || Ok(server.0.service.db.manager().unsubscribe(find(&server, &principal, &id)?.id())))
+    blocking(move || Ok(server.service.db.manager().unsubscribe(find(&server, &principal, &id)?.id())))
         .await?;
     Ok(StatusCode::NO_CONTENT)
 }

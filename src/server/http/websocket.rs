@@ -5,6 +5,7 @@
 //! Messages go to the socket past tungstenite, which would copy each and keep a buffer as large as the largest.
 
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -24,9 +25,10 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, O
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{self, Message};
 
-use super::{Failure, Principal, Server};
+use super::response::Failure;
 use crate::delivery::Item;
-use crate::protocol::{Dispatcher, Outgoing, encode};
+use crate::protocol::{Dispatcher, Outgoing, Principal, encode};
+use crate::server::context::Context;
 use crate::server::stall::MISSED_HEARTBEATS;
 use crate::server::tickets::Ticket;
 use crate::{Error, ErrorCode};
@@ -34,7 +36,7 @@ use crate::{Error, ErrorCode};
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
 
 pub(super) async fn upgrade(
-    State(server): State<Server>,
+    State(server): State<Arc<Context>>,
     Extension(principal): Extension<Principal>,
     mut request: Request,
 ) -> Result<Response, Failure> {
@@ -42,15 +44,15 @@ pub(super) async fn upgrade(
     let (response, upgrade) = response
         .zip(request.extensions_mut().remove::<OnUpgrade>())
         .ok_or_else(|| Error::bad_request("this route takes a WebSocket"))?;
-    let ticket = server.0.tickets.issue(Dispatcher::new(&server.0.service, principal))?;
+    let ticket = server.tickets.issue(Dispatcher::new(&server.service, principal))?;
     // Up to twice the limit, a request gets its error and the connection goes on.
-    let most = Some(server.0.service.db.shared().config.limits.request_bytes.saturating_mul(2));
+    let most = Some(server.service.db.shared().config.limits.request_bytes.saturating_mul(2));
     let config =
         WebSocketConfig::default().read_buffer_size(2048).max_message_size(most).max_frame_size(most);
     tokio::spawn(async move {
         let Ok(stream) = upgrade.await else { return };
         let socket = WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(config)).await;
-        Peer { socket, ticket, heartbeat: server.0.heartbeat, running: None, is_mid_frame: false }
+        Peer { socket, ticket, heartbeat: server.heartbeat, running: None, is_mid_frame: false }
             .serve()
             .await;
     });

@@ -20,14 +20,14 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 
-use super::Server;
+use crate::server::context::Context;
 
-pub(super) async fn serve(server: &Server, listener: TcpListener) {
+pub(super) async fn serve(server: &Arc<Context>, listener: TcpListener) {
     let door = Arc::new(startup::Door::new(server));
     loop {
         let accepted = tokio::select! {
             accepted = listener.accept() => accepted,
-            () = server.0.tickets.closing() => return,
+            () = server.tickets.closing() => return,
         };
         match accepted {
             Ok((stream, _)) => drop(tokio::spawn(door.clone().admit(stream))),

@@ -59,7 +59,7 @@ impl Session<'_> {
     ) -> Outcome<T> {
         let dispatcher = self.ticket.dispatcher.clone();
         dispatcher.cancel.store(false, Relaxed);
-        let mut work = std::pin::pin!(crate::server::blocking(move || work(&dispatcher)));
+        let mut work = std::pin::pin!(crate::server::context::blocking(move || work(&dispatcher)));
         let reason = tokio::select! {
             outcome = &mut work => return Ok(outcome?),
             _ = self.cancelled.changed() => Fault::cancelled(),

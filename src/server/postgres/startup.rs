@@ -24,12 +24,13 @@ use super::fault::{Fault, Outcome};
 use super::session::Session;
 use super::wire::Wire;
 use crate::protocol::Dispatcher;
-use crate::server::{Principal, Server};
+use crate::protocol::Principal;
+use crate::server::context::Context;
 
 const LOGIN_TIME: Duration = Duration::from_secs(30);
 
 pub(super) struct Door {
-    server: Server,
+    server: Arc<Context>,
     /// The salt, and the token salted with it.
     secret: Option<(Vec<u8>, Vec<u8>)>,
     /// By each session's process id and secret key, which are both random.
@@ -37,15 +38,15 @@ pub(super) struct Door {
 }
 
 impl Door {
-    pub(super) fn new(server: &Server) -> Self {
+    pub(super) fn new(server: &Arc<Context>) -> Self {
         let mut salt = vec![0; 16];
-        let token = server.0.access.token.as_ref().filter(|_| getrandom::fill(&mut salt).is_ok());
+        let token = server.access.token.as_ref().filter(|_| getrandom::fill(&mut salt).is_ok());
         let secret = token.map(|token| (salt.clone(), gen_salted_password(token, &salt, SCRAM_ITERATIONS)));
         Self { server: server.clone(), secret, cancels: DashMap::new() }
     }
 
     pub(super) async fn admit(self: Arc<Self>, stream: TcpStream) {
-        let mut wire = Wire::new(crate::server::stall::guarded(stream, self.server.0.heartbeat));
+        let mut wire = Wire::new(crate::server::stall::guarded(stream, self.server.heartbeat));
         if let Err(fault) = self.serve(&mut wire).await {
             let farewell = async { wire.send(fault.fatal().message()).await.and(wire.flush().await) };
             _ = timeout(Duration::from_secs(2), farewell).await;
@@ -56,7 +57,7 @@ impl Door {
         if !timeout(LOGIN_TIME, self.log_in(wire)).await.map_err(Fault::broken)?? {
             return Ok(());
         }
-        let inner = &self.server.0;
+        let inner = &self.server;
         let ticket = inner.tickets.issue(Dispatcher::new(&inner.service, Principal::admin()));
         let ticket = ticket.map_err(|error| Fault::new("53300", error.message()))?;
         let random = getrandom::u64().map_err(Fault::broken)?;
@@ -102,7 +103,7 @@ impl Door {
             Some((salt, salted)) => {
                 scram(wire, Password::new(Some(salt.clone()), salted.clone())).await.map(|()| true)
             }
-            None if self.server.0.access.admits_anyone() => Ok(true),
+            None if self.server.access.admits_anyone() => Ok(true),
             None => Err(Fault::new("28000", "this server has no token to take as a password")),
         }
     }

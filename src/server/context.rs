@@ -1,0 +1,28 @@
+//! What all of a server's handlers share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::auth::Access;
+use super::tickets::Tickets;
+use crate::protocol::Service;
+use crate::{Error, ErrorCode, Result};
+
+pub(super) struct Context {
+    pub(super) service: Arc<Service>,
+    pub(super) access: Access,
+    pub(super) hosts: Vec<String>,
+    pub(super) origins: Vec<String>,
+    pub(super) heartbeat: Duration,
+    pub(super) console_queries: &'static [(&'static str, &'static str)],
+    pub(super) tickets: Arc<Tickets>,
+}
+
+/// Runs work that may wait for the writer, off the runtime's own threads.
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .unwrap_or_else(|_| Err(Error::new(ErrorCode::Internal, "the request panicked")))
+}

@@ -1,0 +1,65 @@
+//! The public handle of a server.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+
+use super::context::Context;
+use super::{http, stall};
+
+/// How long a shutdown waits for clients that do not read.
+const PATIENCE: Duration = Duration::from_secs(12);
+
+/// The routes and listeners for one database. Clones share it.
+#[derive(Clone)]
+pub struct Server(pub(super) Arc<Context>);
+
+impl Server {
+    /// Every HTTP route, to serve or to nest in another router.
+    pub fn router<S: Clone + Send + Sync + 'static>(&self) -> axum::Router<S> {
+        http::router(self.0.clone())
+    }
+
+    /// Serves the routes until [`shutdown`](Self::shutdown).
+    ///
+    /// # Errors
+    /// If the listener fails.
+    pub async fn serve(&self, listener: TcpListener) -> std::io::Result<()> {
+        let (listener, tickets) =
+            (stall::GuardedListener { listener, heartbeat: self.0.heartbeat }, self.0.tickets.clone());
+        let serving = axum::serve(listener, self.router())
+            .with_graceful_shutdown(async move { tickets.closing().await });
+        let out_of_patience = async {
+            self.0.tickets.closing().await;
+            tokio::time::sleep(PATIENCE).await;
+        };
+        tokio::select! {
+            outcome = serving => outcome,
+            () = out_of_patience => Ok(()),
+        }
+    }
+
+    /// Serves the PostgreSQL wire protocol until [`shutdown`](Self::shutdown). The password is the
+    /// [`token`](super::ServerBuilder::token); without one, clients get in only under [`allow_anyone`](super::ServerBuilder::allow_anyone).
+    #[cfg(feature = "postgres")]
+    pub async fn serve_postgres(&self, listener: TcpListener) {
+        super::postgres::serve(&self.0, listener).await;
+    }
+
+    /// Closes the streams of every principal with this subject. Returns how many there were.
+    pub fn disconnect(&self, subject: &str) -> usize {
+        self.0.tickets.revoke(subject)
+    }
+
+    /// Stops taking requests, lets the writes in hand finish, and closes the streams.
+    pub async fn shutdown(&self) {
+        _ = tokio::time::timeout(PATIENCE, self.0.tickets.close()).await;
+    }
+}
+
+impl std::fmt::Debug for Server {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Server").field("db", &self.0.service.db).finish_non_exhaustive()
+    }
+}
