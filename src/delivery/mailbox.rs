@@ -83,7 +83,6 @@ impl Mailbox {
         group: impl ExactSizeIterator<Item = Message>,
         capacity: usize,
     ) -> Vec<SubscriptionId> {
-        let _hold = Hold::new();
         let (mut state, mut collapsed) = (self.state.lock(), Vec::new());
         let (count, weight) = state.fill;
         if state.catch_up.is_empty() && (count + group.len() > capacity || count > 1 && weight > MAX_WEIGHT) {
@@ -123,7 +122,7 @@ impl Mailbox {
         self.wake(&mut state);
     }
 
-    /// The caller has a [`Hold`] that outlives its lock on the state.
+    /// The caller has a [`Hold`] that outlives its lock on the state, such as that of the engine.
     fn wake(&self, state: &mut State) {
         self.arrived.notify_one();
         if let Some(waker) = state.waker.take() {
