@@ -5,6 +5,7 @@
 
 mod keywords;
 mod parse;
+mod resolved;
 pub(crate) mod tokens;
 mod tree;
 mod walk;
@@ -12,5 +13,6 @@ mod write;
 
 pub(crate) use keywords::is_keyword;
 pub(crate) use parse::{MAX_DEPTH, Unparsed, parse, parse_expr, parse_view};
+pub(crate) use resolved::column_name;
 pub(crate) use tree::*;
 pub(crate) use write::{Writer, quote, string};

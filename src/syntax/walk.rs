@@ -139,3 +139,50 @@ impl Select {
         self.relations_mut().for_each(|select| select.replace(change));
     }
 }
+
+impl Expr {
+    /// The numbers of its parameters, in subqueries too: each once, in order.
+    pub(crate) fn params(&self) -> Vec<usize> {
+        let numbers = self
+            .all_nodes()
+            .into_iter()
+            .filter_map(|node| if let Self::Param(number) = node { Some(*number) } else { None });
+        numbers.collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// With the parameters in `numbers` numbered anew, from `first` on.
+    pub(crate) fn renumbered(&self, numbers: &[usize], first: usize) -> Self {
+        let mut copy = self.clone();
+        copy.replace(&mut |node| {
+            if let Self::Param(number) = node {
+                Some(Self::Param(first + numbers.binary_search(number).ok()?))
+            } else {
+                None
+            }
+        });
+        copy
+    }
+
+    fn for_each_select(&mut self, change: &mut impl FnMut(&mut Select)) {
+        self.operands_mut().into_iter().for_each(|operand| operand.for_each_select(change));
+        self.subquery_mut().into_iter().for_each(|select| select.for_each_select(change));
+    }
+}
+
+impl Select {
+    /// Hands every `SELECT` in it to `change`, and then itself.
+    pub(crate) fn for_each_select(&mut self, change: &mut impl FnMut(&mut Self)) {
+        self.exprs_mut().for_each(|expr| expr.for_each_select(change));
+        self.relations_mut().for_each(|select| select.for_each_select(change));
+        change(self);
+    }
+
+    /// Every source in it, at any depth.
+    pub(crate) fn all_sources(&self) -> Vec<&Source> {
+        self.all_selects()
+            .into_iter()
+            .flat_map(|select| &select.arms)
+            .flat_map(|block| &block.sources)
+            .collect()
+    }
+}
