@@ -72,7 +72,7 @@ pub use delivery::{ChangeFilter, ConnectionId, SubscriptionId};
 pub use delta::{Operation, Replica, ResultHash, Rows, RowsIter, Selective, Update};
 pub use engine::{Listing, Metrics, Page, Query, Status, SubscriptionInfo};
 pub use error::{Error, ErrorCode, Result};
-pub use plan::{Explanation, Strategy};
+pub use plan::{Explanation, Strategy, Wakes, WriteCost, WriteEffect};
 pub use rusqlite;
 pub use value::{ColumnIndex, IntoParams, Params, Row, Value};
 

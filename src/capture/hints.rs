@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use crate::sqlite::{ColumnSet, Table};
-use crate::value::{RowId, Value};
+use crate::sqlite::ColumnSet;
+use crate::value::Value;
 
 /// Beyond this many rows of one table, all its queries are rerun, and memory stays bounded.
 pub(super) const MAX_IMAGES: usize = 40_000;
@@ -19,15 +19,6 @@ pub(crate) struct Image<'a> {
 impl<'a> Image<'a> {
     pub(crate) fn get(self, column: usize) -> Option<&'a Value> {
         self.columns.iter().position(|&own| own == column).map(|at| &self.values[at])
-    }
-
-    pub(crate) fn id(self, table: &Table) -> Option<RowId> {
-        match table.id.as_slice() {
-            [column] => Some(RowId::new([self.get(*column)?].into_iter())),
-            columns => Some(RowId::new(
-                columns.iter().map(|&column| self.get(column)).collect::<Option<Vec<_>>>()?.into_iter(),
-            )),
-        }
     }
 }
 
@@ -101,6 +92,17 @@ impl Hints {
             self.0[at].give_up();
         }
         &mut self.0[at]
+    }
+
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        for changed in &other.0 {
+            let own = self.table(&changed.table, &changed.columns);
+            if changed.whole {
+                own.give_up();
+            }
+            let images = changed.values.chunks_exact(changed.columns.len().max(1)).zip(&changed.written);
+            images.for_each(|(values, written)| own.push(*written, values.iter().cloned()));
+        }
     }
 
     pub(crate) fn touch(&mut self, table: &Arc<str>) {

@@ -3,6 +3,8 @@
 //! A trigger on one would make full-text indexes re-enter themselves, so the update hook is used.
 //! That is silent for `WITHOUT ROWID` tables and for `DELETE` without `WHERE`. Such writes still
 //! count in `total_changes`, and when the two counts differ, all these tables count as changed.
+//!
+//! An FTS5 index writes a row of its `_docsize` for each of its own, under the same rowid. Those are hints by row.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,8 +13,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::Mutex;
 use rusqlite::hooks::Action;
 
+use super::hints::Hints;
 use crate::error::Result;
-use crate::sqlite::Session;
+use crate::sqlite::{ColumnSet, Session, Table, TableKind};
+use crate::value::Value;
 
 #[derive(Debug, Default)]
 pub(super) struct Shadows {
@@ -25,6 +29,9 @@ pub(super) struct Shadows {
 struct State {
     /// Whether each watched table has been written to.
     tables: BTreeMap<Arc<str>, bool>,
+    /// The watched indexes, by the names of their `_docsize` and `_content`, each with the column of its rowid.
+    indexes: BTreeMap<String, (Arc<str>, Arc<[usize]>)>,
+    rows: Hints,
     /// What `total_changes` is if the hook has heard of every write.
     expected: u64,
 }
@@ -36,9 +43,12 @@ impl Shadows {
             return Ok(());
         }
         let this = self.clone();
-        let hear = move |_: Action, _: &str, table: &str, _: i64| {
-            let mut state = this.state.lock();
+        let hear = move |_: Action, _: &str, table: &str, rowid: i64| {
+            let state = &mut *this.state.lock();
             state.expected += 1;
+            if let Some((index, columns)) = state.indexes.get(table) {
+                state.rows.table(index, columns).push(ColumnSet::ALL, [Value::Integer(rowid)].into_iter());
+            }
             state.tables.get_mut(table).into_iter().for_each(|written| *written = true);
         };
         self.is_hooked.store(self.is_watching(), Relaxed);
@@ -50,33 +60,41 @@ impl Shadows {
     }
 
     /// Watches these tables: besides the others, or `only` these.
-    pub(super) fn watch<'a>(
-        &self,
-        session: &Session,
-        tables: impl Iterator<Item = &'a Arc<str>>,
-        only: bool,
-    ) {
+    pub(super) fn watch<'a>(&self, session: &Session, tables: impl Iterator<Item = &'a Table>, only: bool) {
         let mut state = self.state.lock();
         if only {
-            state.tables.clear();
+            (state.tables, state.indexes) = Default::default();
         }
-        state.tables.extend(tables.map(|table| (table.clone(), false)));
+        for table in tables {
+            if table.is_full_text {
+                let index = (table.name.clone(), table.id.as_slice().into());
+                state.indexes.extend(
+                    [table.row_store(), format!("{}_content", table.name)].map(|name| (name, index.clone())),
+                );
+            } else if table.kind == TableKind::Shadow {
+                state.tables.insert(table.name.clone(), false);
+            }
+        }
         state.expected = session.total_changes();
-        self.is_watching.store(!state.tables.is_empty(), Relaxed);
+        self.is_watching.store(!state.tables.is_empty() || !state.indexes.is_empty(), Relaxed);
     }
 
-    /// The tables that may have been written to since the last call.
-    pub(super) fn take(&self, session: &Session) -> Vec<Arc<str>> {
-        if !self.is_watching() {
-            return Vec::new();
-        }
+    /// Adds what may have been written since the last call.
+    pub(super) fn take(&self, session: &Session, hints: &mut Hints) {
         let mut state = self.state.lock();
         let missed =
             std::mem::replace(&mut state.expected, session.total_changes()) != session.total_changes();
         state
             .tables
             .iter_mut()
-            .filter_map(|(table, written)| (std::mem::take(written) || missed).then(|| table.clone()))
-            .collect()
+            .filter_map(|(table, written)| (std::mem::take(written) || missed).then_some(table))
+            .for_each(|table| hints.touch(table));
+        hints.absorb(&std::mem::take(&mut state.rows));
+        // The hook can be set only between transactions.
+        state
+            .indexes
+            .values()
+            .filter(|_| !self.is_hooked.load(Relaxed))
+            .for_each(|(index, _)| hints.touch(index));
     }
 }

@@ -112,7 +112,9 @@ impl Triggers {
     }
 
     fn collect_shadows(&self, session: &Session) {
-        self.shadows.take(session).iter().for_each(|table| self.touch(table));
+        if self.shadows.is_watching() {
+            self.shadows.take(session, &mut self.inbox.lock().changes);
+        }
     }
 
     pub(crate) fn touch(&self, table: &Arc<str>) {
@@ -143,11 +145,7 @@ impl Triggers {
         let mut wanted = BTreeMap::new();
         let needs: Vec<_> = needs.filter(|_| self.enabled).collect();
         self.collect_shadows(session);
-        self.shadows.watch(
-            session,
-            needs.iter().filter(|need| need.table.kind == TableKind::Shadow).map(|need| &need.table.name),
-            only,
-        );
+        self.shadows.watch(session, needs.iter().map(|need| &**need.table), only);
         for need in needs.into_iter().filter(|need| need.table.kind == TableKind::Ordinary) {
             let known = || self.watch_of(&need.table.name).filter(|_| !only).cloned().unwrap_or_default();
             wanted.entry(&*need.table.name).or_insert_with(|| (need.table, known())).1.widen(&need);

@@ -43,6 +43,12 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         ("key", list(plan.key.iter().flatten().map(|&column| plan.columns[column].as_str()).collect())),
         ("tracked", list(tracked.map(String::as_str).collect())),
     ];
+    lines.extend(plan.writes.iter().map(|cost| {
+        (
+            "write",
+            format!("{}: a {} of {} subscriptions", cost.table, cost.effect.as_str(), cost.wakes.as_str()),
+        )
+    }));
     lines.extend(plan.untracked.iter().map(|TableTracking { table, reason, .. }| {
         ("untracked", format!("{table} ({reason}), so other processes' commits rerun the query"))
     }));

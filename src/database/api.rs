@@ -321,7 +321,10 @@ impl Database {
                 Some(capture.tracking.status(&capture.catalog, capture.catalog.table(name)?))
             });
             let untracked = tracking.filter(|table| table.state != TrackingState::Tracked);
-            Ok(Explanation { untracked: untracked.collect(), ..plan.explain(&[given, lifted].concat()) })
+            Ok(Explanation {
+                untracked: untracked.collect(),
+                ..plan.explain(&[given, lifted].concat(), session, &capture.catalog)
+            })
         })
     }
 

@@ -40,7 +40,7 @@ fn work(shared: &Arc<Shared>) {
 fn next_batch(shared: &Shared) -> Result<bool> {
     let start = |session: &Session, engine: &mut Engine| {
         engine.refresh(session);
-        engine.start_batch()
+        engine.start_batch(session)
     };
     if !shared.readers.are_usable() {
         return shared.inspect(|session, _| {
@@ -85,7 +85,7 @@ fn begin_beside_reader<'a>(open: &mut Open<'_>, shared: &'a Shared) -> Result<Re
 fn run(shared: &Shared, batch: Option<Batch>, session: &Session) -> Result<bool> {
     let Some(mut batch) = batch else { return Ok(false) };
     while let Some(job) = batch.run_next(session) {
-        shared.engine()?.finish_job(&batch, job);
+        shared.engine()?.finish_job(&batch, job, session);
     }
     Ok(true)
 }

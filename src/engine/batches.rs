@@ -46,7 +46,7 @@ impl Engine {
     }
 
     /// The caller has a connection that sees exactly the present version, and has refreshed all that was marked.
-    pub(crate) fn start_batch(&mut self) -> Option<Batch> {
+    pub(crate) fn start_batch(&mut self, session: &Session) -> Option<Batch> {
         let choice = self.scheduler.next_batch(&self.queries, &self.delivery);
         self.scheduler.wants_reader = choice.is_some();
         let Choice { queries: lent, pace } = choice?;
@@ -58,7 +58,7 @@ impl Engine {
             Reverse((self.queries.is_slow(query), self.queries.expected_time(query), query))
         });
         order.iter().for_each(|&query| self.scheduler.leave_line(query));
-        let jobs = order.into_iter().filter_map(|query| self.queries.lend(query)).collect();
+        let jobs = order.into_iter().filter_map(|query| self.queries.lend(query, session)).collect();
         let connections: HashSet<_> =
             lent.iter().flat_map(|&query| self.delivery.waiting_for(query)).collect();
         for connection in connections {
@@ -70,10 +70,10 @@ impl Engine {
     }
 
     /// Publishes what a job of `batch` has found.
-    pub(crate) fn finish_job(&mut self, batch: &Batch, job: Job) {
+    pub(crate) fn finish_job(&mut self, batch: &Batch, job: Job, session: &Session) {
         let query = job.query;
         if self.queries.is_lender(&job) {
-            let refreshed = self.queries.take_back(job);
+            let refreshed = self.queries.take_back(job, session);
             self.delivery.fill_groups(batch.id, query, refreshed.as_ref().map(|refreshed| &refreshed.result));
             if let Some(refreshed) = refreshed {
                 self.publish(query, refreshed, batch.version, batch.started, self.clock.now());

@@ -40,14 +40,16 @@ impl Engine {
         self.queries.mark_unwatched();
         self.watch_new(session, capture).inspect_err(|_| capture.is_in_doubt = true)?;
         // Capture: which rows may have changed?
-        let (hints, feed) =
+        let (mut hints, feed) =
             capture.collect(session, self.queries.tables(), self.config.limits.feed_backlog)?;
+        self.undone.take().into_iter().for_each(|undone| hints.absorb(&undone));
         // Route: which queries do those rows matter to?
         self.queries.route(session, &hints);
         // Refresh: before the commit, while SQLite's cache is warm and nobody else can write.
         let staged = self.refresh_marked(session, version, started);
         if let Some(Err(error)) = commit.map(|commit| commit()) {
             staged.into_iter().for_each(|(query, _)| self.queries.undo(query));
+            self.undone = Some(hints);
             return Err(error);
         }
         // Deliver: compare each result with the one before, and put the difference into mailboxes.
@@ -60,6 +62,7 @@ impl Engine {
     /// Refreshes what is marked without a commit: new queries, and those on a timer. `session` sees the present version.
     pub(crate) fn refresh(&mut self, session: &Session) {
         let started = self.clock.now();
+        self.undone.take().into_iter().for_each(|undone| self.queries.route(session, &undone));
         let staged = self.refresh_marked(session, self.version, started);
         self.publish_all(staged, started);
     }
@@ -67,20 +70,22 @@ impl Engine {
     /// Refreshes the marked queries, and leaves those that do not fit the budget to readers.
     fn refresh_marked(&mut self, session: &Session, version: u64, now: Instant) -> Staged {
         let (mut staged, mut budget) = (Staged::new(), self.scheduler.budget());
-        for (earlier, query) in self.queries.take_marked().into_iter().enumerate() {
-            if earlier > 0 {
-                budget.note_elapsed(self.clock.now() - now);
-            }
-            let (pace, steps) =
-                (self.scheduler.pace_on_writer(query, &self.queries, &budget), session.meter.steps());
-            let refreshed = pace.and_then(|pace| self.queries.refresh(query, session, pace));
-            budget.charge(session.meter.steps() - steps);
-            match refreshed {
-                Some(refreshed) => staged.push((query, refreshed)),
-                None if self.scheduler.leave_to_readers(query, version, now) => {
-                    self.delivery.set_behind(query, true)
+        while self.queries.has_marked() {
+            for query in self.queries.take_marked() {
+                if !budget.is_untouched() {
+                    budget.note_elapsed(self.clock.now() - now);
                 }
-                None => {}
+                let (pace, steps) =
+                    (self.scheduler.pace_on_writer(query, &self.queries, &budget), session.meter.steps());
+                let refreshed = self.queries.refresh(query, session, pace);
+                budget.charge(session.meter.steps() - steps);
+                match refreshed {
+                    Some(refreshed) => staged.push((query, refreshed)),
+                    None if self.scheduler.leave_to_readers(query, version, now) => {
+                        self.delivery.set_behind(query, true)
+                    }
+                    None => {}
+                }
             }
         }
         staged

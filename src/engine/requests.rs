@@ -35,8 +35,8 @@ impl Engine {
         Ok(self.delivery.add(connection, mailbox, query, options, since))
     }
 
-    pub(crate) fn rebind(&mut self, id: SubscriptionId, params: &Params) -> Result<()> {
-        let query = self.queries.rebound(self.delivery.get(id)?.query, params)?;
+    pub(crate) fn rebind(&mut self, session: &Session, id: SubscriptionId, params: &Params) -> Result<()> {
+        let query = self.queries.rebound(self.delivery.get(id)?.query, params, session)?;
         self.delivery.switch(id, query, true, &self.queries)
     }
 

@@ -57,10 +57,12 @@ struct Behind {
 pub(super) struct CommitBudget {
     steps: u64,
     time: Duration,
+    is_untouched: bool,
 }
 
 impl CommitBudget {
     pub(super) fn charge(&mut self, steps: u64) {
+        self.is_untouched = false;
         self.steps = self.steps.saturating_sub(steps.saturating_add(STEPS_PER_REFRESH));
     }
 
@@ -68,6 +70,10 @@ impl CommitBudget {
         if time > self.time {
             self.steps = 0;
         }
+    }
+
+    pub(super) fn is_untouched(&self) -> bool {
+        self.is_untouched
     }
 
     fn is_spent(&self) -> bool {
@@ -98,7 +104,7 @@ impl Scheduler {
     }
 
     pub(super) fn budget(&self) -> CommitBudget {
-        CommitBudget { steps: self.config.slow_steps.max(1), time: self.config.slow_time }
+        CommitBudget { steps: self.config.slow_steps.max(1), time: self.config.slow_time, is_untouched: true }
     }
 
     /// How a query may be refreshed on the writer, if at all. Without readers, only a first run is worth
@@ -254,7 +260,11 @@ impl Search<'_> {
     }
 
     fn can_start(&self, needed: &HashSet<QueryId>) -> bool {
-        let is_free = |query| !self.queries.is_on_reader(query) && !self.reserved.contains(&query);
+        let is_free = |query| {
+            !self.queries.is_on_reader(query)
+                && !self.queries.awaits_guard(query)
+                && !self.reserved.contains(&query)
+        };
         needed.iter().all(|&query| is_free(query) && (self.may_be_slow || !self.queries.is_slow(query)))
     }
 

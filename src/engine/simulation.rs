@@ -117,10 +117,10 @@ impl World {
                 .execute_batch("BEGIN")
                 .and_then(|()| session.query_row("SELECT n FROM t", (), |_| Ok(())))
                 .unwrap();
-            *batch = if self.engine.has_batch() { self.engine.start_batch() } else { None };
+            *batch = if self.engine.has_batch() { self.engine.start_batch(session) } else { None };
         } else if let (session, Some(batch)) = &mut self.readers[reader] {
             match batch.run_next(session) {
-                Some(job) => self.engine.finish_job(batch, job),
+                Some(job) => self.engine.finish_job(batch, job, session),
                 None => self.readers[reader].1 = None,
             }
         }
@@ -131,7 +131,9 @@ impl World {
         self.receive(0);
         let (Client { mailbox, held, owed_since }, param) = (&mut self.clients[client], rng.i64(0..2));
         match held.keys().next().copied().filter(|_| held.len() > rng.usize(..5)) {
-            Some(id) if rng.bool() => self.engine.rebind(id, &[held[&id].0].into_params().unwrap()).unwrap(),
+            Some(id) if rng.bool() => {
+                self.engine.rebind(&self.writer, id, &[held[&id].0].into_params().unwrap()).unwrap()
+            }
             Some(id) => assert!(held.remove(&id).is_some() && self.engine.delivery.end(id, None)),
             None => {
                 let (name, query) =

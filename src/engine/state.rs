@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::scheduler::Scheduler;
+use crate::capture::Hints;
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::defer::drop_when_free;
@@ -21,6 +22,8 @@ pub(crate) struct Engine {
     pub(crate) scheduler: Scheduler,
     /// That of the last commit published.
     pub(crate) version: u64,
+    /// The hints of a write whose commit has failed. Its rollback is a change to the same rows.
+    pub(super) undone: Option<Hints>,
     pub(super) config: Arc<Config>,
     pub(super) clock: Clock,
     pub(super) last_batch: u64,
@@ -35,6 +38,7 @@ impl Engine {
             delivery: Delivery::new(config.limits.clone(), config.selective),
             scheduler: Scheduler::new(config.clone(), clock.now()),
             version: 0,
+            undone: None,
             config,
             clock,
             last_batch: 0,
@@ -83,8 +87,11 @@ impl Engine {
         // A connection whose subscriptions have changed may be ready for a batch.
         self.scheduler.wants_reader |=
             std::mem::take(&mut self.delivery.has_new_needs) && self.scheduler.behind() > 0;
-        while let Some(query) = self.delivery.abandoned.pop() {
-            if self.queries.contains(query) && self.delivery.count_of(query) == 0 {
+        while let Some(query) = self.delivery.abandoned.pop().or_else(|| self.queries.orphans.pop()) {
+            if self.queries.contains(query)
+                && self.delivery.count_of(query) == 0
+                && !self.queries.is_guard(query)
+            {
                 self.delivery.set_behind(query, false);
                 self.scheduler.forget(query);
                 self.scheduler.timers.forget(query);

@@ -274,7 +274,7 @@ impl Engine {
         let SubscriptionEntry { id, query, options, sent, .. } = subscription;
         let (connection, mailbox) = self.delivery.connection_of(subscription);
         let (result, work) = (self.queries.result(*query), self.queries.work(*query));
-        let plan = self.queries.plan(*query).map(|plan| plan.explain(self.queries.params(*query)));
+        let plan = self.queries.plan(*query).map(|plan| plan.summary(self.queries.params(*query)));
         let key = plan.as_ref().ok().and_then(|plan| {
             Some(plan.key.as_ref()?.iter().map(|&column| plan.columns[column].clone()).collect())
         });

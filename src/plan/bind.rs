@@ -5,25 +5,40 @@
 //! - A `WHERE`, or the `ON` of an inner join, governs the inner-joined sources of its own block.
 //! - The right side of a left join is governed by its own `ON` alone.
 //! - `x IN (SELECT y …)` governs the subquery as `x = y`, wherever only its being true matters.
-//! - What governs a subquery governs its inner-joined sources, if each of its rows stands for itself.
+//! - What governs a subquery governs its inner-joined sources, if each of its rows stands for itself. Where it
+//!   merges rows, that holds for a condition on the merging terms alone, which the rows of a group pass together.
 //!
 //! Routing, links between tables and proofs of keys are all drawn from governing conditions.
 
 use std::sync::Arc;
 
 use super::functions::{as_aggregate, is_aggregate, is_rowwise};
+use super::merging::{self, Merging, Term};
 use super::reason::Reason;
 use super::sources::Sources;
-use crate::sqlite::Table;
+use crate::sqlite::{Affinity, Catalog, Table};
 use crate::syntax::{Block, Column, Comparison, Expr, Join, Operator, Select, Source, SourceId};
+use crate::value::Collation;
+
+/// Stands for the subquery of an `IN`.
+const MEMBERS: SourceId = SourceId::MAX;
 
 #[derive(Debug)]
 pub(super) struct Occurrence {
     pub(super) source: SourceId,
     pub(super) table: Arc<Table>,
-    /// The governing conditions that name no other table.
+    /// Those that govern it.
     pub(super) conditions: Vec<Expr>,
     pub(super) equalities: Vec<Equality>,
+}
+
+impl Occurrence {
+    /// The conditions that name no other table.
+    pub(super) fn local_conditions(&self) -> impl Iterator<Item = &Expr> {
+        self.conditions
+            .iter()
+            .filter(|condition| free_columns(condition).iter().all(|column| column.source == self.source))
+    }
 }
 
 /// A column of one occurrence equals a column of another.
@@ -32,6 +47,8 @@ pub(super) struct Equality {
     pub(super) column: usize,
     pub(super) other: ColumnRef,
     pub(super) collation: String,
+    /// Whether it is stated outside a subquery that SQLite works out whole.
+    pub(super) is_enclosed: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,56 +64,43 @@ pub(super) struct Bound<'a> {
 }
 
 impl<'a> Bound<'a> {
-    pub(super) fn of(select: &'a Select, sources: Sources<'a>) -> Result<Self, Reason> {
-        let selects = select.all_selects();
-        let blocks = || selects.iter().flat_map(|select| &select.arms);
+    pub(super) fn of(select: &'a Select, catalog: &'a Catalog) -> Self {
+        let sources = Sources::of(select, catalog);
         let occurrence = |source: &Source| {
             let table = sources.table(source.id())?.clone();
             Some(Occurrence { source: source.id(), table, conditions: Vec::new(), equalities: Vec::new() })
         };
-        let occurrences = blocks().flat_map(|block| &block.sources).filter_map(occurrence).collect();
+        let occurrences = select.all_sources().into_iter().filter_map(occurrence).collect();
         let mut bound = Self { sources, occurrences };
-        selects.iter().try_for_each(|select| bound.check_aggregates(select))?;
-        blocks().try_for_each(|block| bound.block(block))?;
-        Ok(bound)
+        select.all_selects().into_iter().flat_map(|select| &select.arms).for_each(|block| bound.block(block));
+        bound
     }
 
-    /// An aggregate whose arguments name only outer columns belongs to the outer query.
-    fn check_aggregates(&self, select: &Select) -> Result<(), Reason> {
-        let is_own = |column: &Column| {
-            select.arms.iter().flat_map(|block| &block.sources).any(|source| source.id() == column.source)
-        };
-        let aggregates = select
-            .exprs()
-            .flat_map(Expr::nodes)
-            .filter(|node| as_aggregate(node, self.sources.catalog).is_some());
-        for columns in aggregates.map(free_columns) {
-            if !columns.is_empty() && !columns.into_iter().any(is_own) {
-                return Err("a subquery aggregates the rows of the query around it".into());
-            }
-        }
-        Ok(())
-    }
-
-    fn block(&mut self, block: &Block) -> Result<(), Reason> {
+    fn block(&mut self, block: &Block) {
         for source in &block.sources {
             match (source.join, &source.on) {
-                (Join::Right | Join::Full, _) => {
-                    return Err("it has a RIGHT or FULL JOIN; a LEFT JOIN can be patched".into());
-                }
                 (Join::Left, Some(on)) => self.clause(on, &[source]),
-                (_, Some(on)) => self.clause(on, &inner_sources(block)),
-                (_, None) => {}
+                (Join::Inner | Join::Cross, Some(on)) => self.clause(on, &inner_sources(block)),
+                _ => {}
             }
         }
         block.filter.iter().for_each(|filter| self.clause(filter, &inner_sources(block)));
-        Ok(())
+        for node in block.exprs().flat_map(Expr::nodes) {
+            if let Expr::Apply(Operator::Case { has_base: false, .. }, operands) = node {
+                operands.chunks_exact(2).for_each(|when| self.memberships(&when[0]));
+            }
+        }
     }
 
     /// Takes in a `WHERE` or an `ON`.
     fn clause(&mut self, clause: &Expr, governed: &[&Source]) {
-        for condition in clause.conjuncts() {
-            governed.iter().for_each(|source| self.govern(source, condition));
+        let conjuncts = clause.conjuncts();
+        for condition in conjuncts
+            .iter()
+            .copied()
+            .chain(conjuncts.iter().flat_map(|condition| in_every_alternative(condition)))
+        {
+            governed.iter().for_each(|source| self.govern(source, condition, false));
         }
         self.memberships(clause);
     }
@@ -107,42 +111,116 @@ impl<'a> Bound<'a> {
             Expr::Apply(Operator::And | Operator::Or, operands) => {
                 operands.iter().for_each(|operand| self.memberships(operand))
             }
-            Expr::In(sought, select) if self.is_plain(select) && select.arms[0].items.len() == 1 => {
-                let block = &select.arms[0];
-                let equality = (**sought).clone().compare(Comparison::Equal, block.items[0].expr.clone());
-                inner_sources(block).into_iter().for_each(|source| self.govern(source, &equality));
+            Expr::In(sought, select) => {
+                let parts = if let Expr::Apply(Operator::Row, parts) = &**sought {
+                    parts
+                } else {
+                    std::slice::from_ref(&**sought)
+                };
+                for (index, part) in
+                    parts.iter().enumerate().filter(|_| parts.len() == select.arms[0].items.len())
+                {
+                    self.govern_inside(
+                        select,
+                        MEMBERS,
+                        &part.clone().compare(Comparison::Equal, Expr::derived(MEMBERS, index)),
+                        true,
+                    );
+                }
             }
             _ => {}
         }
     }
 
-    fn govern(&mut self, source: &Source, condition: &Expr) {
+    fn govern(&mut self, source: &Source, condition: &Expr, is_enclosed: bool) {
         if !free_columns(condition).iter().any(|column| column.source == source.id()) {
             return;
+        } else if let Some(occurrence) = self.occurrence(source.id()) {
+            self.record(occurrence, condition, is_enclosed);
+        } else if let Some(select) = source.select() {
+            self.govern_inside(select, source.id(), condition, is_enclosed);
         }
-        if let Some(occurrence) = self.occurrence(source.id()) {
-            self.record(occurrence, condition);
-        } else if let Some(select) = source.select().filter(|select| self.is_plain(select))
-            && let Some(inside) = restate(condition, source.id(), &select.arms[0])
+    }
+
+    /// Passes on a condition on the columns of `select`, which is the source `id`.
+    fn govern_inside(&mut self, select: &Select, id: SourceId, condition: &Expr, is_enclosed: bool) {
+        let named: Vec<usize> = free_columns(condition)
+            .iter()
+            .filter(|column| column.source == id)
+            .map(|column| column.index)
+            .collect();
+        for arm in select.arms.iter().filter(|arm| arm.values.is_empty()) {
+            let Some(inside) = restate(condition, id, arm)
+                .filter(|_| named.iter().all(|&index| self.sources.arms_agree(select, index)))
+            else {
+                continue;
+            };
+            let is_enclosed = match merging::of(select, arm, &self.sources) {
+                Merging::None => is_enclosed || select.arms.len() > 1,
+                Merging::By(terms)
+                    if named
+                        .iter()
+                        .all(|&index| self.keeps_groups_whole(&inside, &arm.items[index].expr, &terms)) =>
+                {
+                    true
+                }
+                Merging::By(_) => continue,
+            };
+            inner_sources(arm).into_iter().for_each(|source| self.govern(source, &inside, is_enclosed));
+        }
+    }
+
+    /// Whether `condition` cannot tell apart values of `item` that are merged, such as 1 and 1.0, or 'a' and 'A'.
+    fn keeps_groups_whole(&self, condition: &Expr, item: &Expr, terms: &[Term]) -> bool {
+        let Some(term) = terms.iter().find(|term| term.expr == *item) else { return false };
+        let is_typed =
+            self.sources.origin(item).is_some() && self.sources.affinity(item) != Some(Affinity::None);
+        let is_compared = |operands: &[Expr]| {
+            let is_column = |operand: &Expr| matches!(operand, Expr::Column(_));
+            let is_value = |operand: &Expr| {
+                is_column(operand) || free_columns(operand).is_empty() && !operand.nodes().any(is_collate)
+            };
+            let collation = operands
+                .iter()
+                .find(|operand| is_column(operand))
+                .map(|first| self.sources.known_collation(first));
+            is_column(item)
+                && self.sources.origin(item).is_some()
+                && operands.iter().all(is_value)
+                && (term.collation == Collation::Binary || collation == Some(Ok(term.collation)))
+        };
+        is_typed && term.collation == Collation::Binary
+            || matches!(condition, Expr::Apply(Operator::Compare(_), operands) if is_compared(operands))
+    }
+
+    fn record(&mut self, this: usize, condition: &Expr, is_enclosed: bool) {
+        // Of a full-text index, only the rowid is known to routing and to lookups.
+        let is_known = |at: ColumnRef| {
+            let table = &self.occurrences[at.occurrence].table;
+            !table.is_full_text || table.rowid == Some(at.column)
+        };
+        if let Expr::Apply(Operator::Compare(Comparison::Equal), sides) = condition
+            && let (Some(left), Some(right)) = (self.origin(&sides[0]), self.origin(&sides[1]))
+            && is_known(left)
+            && is_known(right)
         {
-            inner_sources(&select.arms[0]).into_iter().for_each(|source| self.govern(source, &inside));
+            let collation = self.occurrences[left.occurrence].table.columns[left.column].collation.clone();
+            let (own, other) = if left.occurrence == this { (left, right) } else { (right, left) };
+            if own.occurrence == this && other.occurrence != this {
+                self.occurrences[this].equalities.push(Equality {
+                    column: own.column,
+                    other,
+                    collation,
+                    is_enclosed,
+                });
+            }
+        }
+        if !self.occurrences[this].table.is_full_text {
+            self.occurrences[this].conditions.push(condition.clone());
         }
     }
 
-    fn record(&mut self, this: usize, condition: &Expr) {
-        if free_columns(condition).iter().all(|column| column.source == self.occurrences[this].source) {
-            return self.occurrences[this].conditions.push(condition.clone());
-        }
-        let Expr::Apply(Operator::Compare(Comparison::Equal), sides) = condition else { return };
-        let (Some(left), Some(right)) = (self.origin(&sides[0]), self.origin(&sides[1])) else { return };
-        let collation = self.occurrences[left.occurrence].table.columns[left.column].collation.clone();
-        let (own, other) = if left.occurrence == this { (left, right) } else { (right, left) };
-        if own.occurrence == this && other.occurrence != this {
-            self.occurrences[this].equalities.push(Equality { column: own.column, other, collation });
-        }
-    }
-
-    fn occurrence(&self, source: SourceId) -> Option<usize> {
+    pub(super) fn occurrence(&self, source: SourceId) -> Option<usize> {
         self.occurrences.iter().position(|occurrence| occurrence.source == source)
     }
 
@@ -185,7 +263,9 @@ impl<'a> Bound<'a> {
             _ => None,
         });
         let selects = sources.iter().filter_map(|source| source.select()).chain(tested);
-        let blocks = selects.filter(|select| select.arms.len() == 1).map(|select| &select.arms[0]);
+        let blocks = selects
+            .filter(|select| select.arms.len() == 1 && select.with.is_empty())
+            .map(|select| &select.arms[0]);
         let below = blocks
             .filter(|block| !is_aggregate(block, self.sources.catalog))
             .flat_map(|block| self.required(block));
@@ -193,8 +273,41 @@ impl<'a> Bound<'a> {
     }
 }
 
-fn inner_sources(block: &Block) -> Vec<&Source> {
-    block.sources.iter().filter(|source| source.join != Join::Left).collect()
+/// The sources that have a row behind each of the block's. With a `RIGHT` or `FULL JOIN`, none is taken to.
+pub(super) fn inner_sources(block: &Block) -> Vec<&Source> {
+    let is_known = block.sources.iter().all(|source| !matches!(source.join, Join::Right | Join::Full));
+    block.sources.iter().filter(|source| is_known && source.join != Join::Left).collect()
+}
+
+/// What each alternative of an `OR` demands.
+fn in_every_alternative(condition: &Expr) -> Vec<&Expr> {
+    let Expr::Apply(Operator::Or, alternatives) = condition else { return Vec::new() };
+    let others: Vec<Vec<&Expr>> = alternatives[1..].iter().map(Expr::conjuncts).collect();
+    alternatives[0]
+        .conjuncts()
+        .into_iter()
+        .filter(|part| others.iter().all(|other| other.contains(part)))
+        .collect()
+}
+
+fn is_collate(node: &Expr) -> bool {
+    matches!(node, Expr::Apply(Operator::Collate(_), _))
+}
+
+/// An aggregate whose arguments name only outer columns belongs to the outer query.
+pub(super) fn check_aggregates(whole: &Select, catalog: &Catalog) -> Result<(), Reason> {
+    for select in whole.all_selects() {
+        let is_own = |column: &Column| {
+            select.arms.iter().flat_map(|block| &block.sources).any(|source| source.id() == column.source)
+        };
+        let aggregates =
+            select.exprs().flat_map(Expr::nodes).filter(|node| as_aggregate(node, catalog).is_some());
+        if aggregates.map(free_columns).any(|columns| !columns.is_empty() && !columns.into_iter().any(is_own))
+        {
+            return Err("a subquery aggregates the rows of the query around it".into());
+        }
+    }
+    Ok(())
 }
 
 /// The columns that `expr` takes from outside itself, once for each mention.
@@ -213,7 +326,6 @@ pub(super) fn free_columns(expr: &Expr) -> Vec<&Column> {
 fn restate(condition: &Expr, subquery: SourceId, block: &Block) -> Option<Expr> {
     // As a column, a computed item has a collation where the expression has none, or a weaker one.
     let is_alone = free_columns(condition).len() == 1;
-    let is_collate = |node: &Expr| matches!(node, Expr::Apply(Operator::Collate(_), _));
     let (mut restated, mut is_exact) = (condition.clone(), true);
     restated.replace(&mut |node| match node {
         Expr::Column(column) if column.source == subquery => {

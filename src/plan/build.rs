@@ -2,14 +2,22 @@
 
 use std::sync::Arc;
 
+use super::bind::Bound;
+use super::branch::Planner;
+use super::compiled::{ClockUse, Guard, GuardKind, Method, OnChange, Plan};
 use super::dependencies::Dependencies;
-use super::links::Tree;
+use super::functions::{has_window, is_aggregate, reads_clock};
+use super::guards::Lifter;
+use super::normalize::Normalized;
+use super::parts::{Effect, Read};
 use super::reason::{Reason, UNUSUAL};
-use super::shape::{Normalized, Shape};
-use super::template::with_filter;
-use super::{Clock, Effect, Method, Plan, Read, Route, Template, explain, groups, rows};
+use super::route::RouteBuilder;
+use super::sources::Sources;
+use super::template::{Template, with_filter};
+use super::{explain, groups, keys, rewrite, rows};
 use crate::error::{Error, Result};
-use crate::sqlite::{Catalog, ColumnSet, Policy, Program, Session, Table, TableKind};
+use crate::sqlite::{Catalog, Policy, Program, Session, TableKind};
+use crate::syntax::{Expr, Select};
 use crate::value::{ColumnIndex, Header, Slots};
 
 impl Plan {
@@ -35,99 +43,190 @@ impl Plan {
         let program = program_of(&sql)?;
         let dependencies = Dependencies::of(&sql, &program, catalog)?;
         let normalize = |sql: &str, program: &Program| match has_same_params {
-            true => Normalized::of(sql, columns.len(), program, session, catalog),
+            true => Normalized::of(sql, columns.len(), program, &dependencies, session, catalog),
             false => Err(UNUSUAL.into()),
         };
         let normalized = normalize(&sql, &program);
-        let shape = normalized
-            .as_ref()
-            .map_err(Clone::clone)
-            .and_then(|query| query.shape(&dependencies, session, catalog));
 
         let declared = template.key.key.as_deref().map(|names| declared_key(names, &columns)).transpose()?;
-        let key_of = |shape: &Shape<'_>| {
-            shape.key().filter(|_| !shape.is_grouped() || dependencies.volatile.is_none())
+        let key_of = |query: &Normalized| keys::of(&query.select, dependencies.volatile.is_some(), catalog);
+        let proven = match template.key.filter {
+            Some(_) => normalize(&own, &program_of(&own)?).ok().as_ref().and_then(key_of),
+            None => normalized.as_ref().ok().and_then(key_of),
         };
-        let proven = if template.key.filter.is_some() {
-            let unfiltered = normalize(&own, &program_of(&own)?);
-            unfiltered.ok().and_then(|query| key_of(&query.shape(&dependencies, session, catalog).ok()?))
-        } else {
-            shape.as_ref().ok().and_then(key_of)
-        };
+        let params = slots.len() + template.lifted.len();
         let visible = dependencies.tables.values().filter(|(table, _)| table.kind != TableKind::Shadow);
         let mut plan = Self {
             unproven_key: declared.is_some() && declared != proven,
             header: Arc::new(Header { columns: columns.clone(), key: declared.or(proven).map(Into::into) }),
             tables: visible.map(|(table, _)| table.name.clone()).collect(),
-            reads: reads(shape.as_ref().ok(), &dependencies),
+            reads: Vec::new(),
+            guards: Vec::new(),
+            looked_up: Vec::new(),
             every_commit: dependencies.unwatchable.is_some(),
             ordered: dependencies.ordered,
             clock: dependencies.clock,
             method: Method::Rerun,
-            remote: None,
             reason: String::new(),
             indexes: Vec::new(),
-            params: slots.len() + template.lifted.len(),
             slots,
             sql,
         };
-        let patched = match obstacle(&dependencies, always_rerun) {
-            Some(reason) => Err(reason),
-            None => shape.and_then(|shape| plan.patch(&shape, session)),
+        let planner = Planner {
+            session,
+            catalog,
+            dependencies: &dependencies,
+            own_params: plan.slots.len(),
+            guard_slots: params + 1..params + 1,
+            reads: Vec::new(),
+            reloading: Vec::new(),
+            indexes: Vec::new(),
+        };
+        let patched = match (obstacle(&dependencies, always_rerun), &normalized) {
+            (Some(reason), _) => Err(reason),
+            (None, Ok(query)) => {
+                query.unsorted.clone().map_or_else(|| plan.patch(&query.select, planner), Err)
+            }
+            (None, Err(reason)) => Err(reason.clone()),
         };
         if let Err(reason) = patched {
             plan.reason = format!("it is rerun because {reason}");
+            plan.reads = match &normalized {
+                Ok(query) => {
+                    routed_reads(&query.select, &dependencies, params, &mut plan.looked_up, session, catalog)
+                }
+                Err(_) => {
+                    dependencies.tables.values().map(|(table, _)| dependencies.read(table, None)).collect()
+                }
+            };
+        }
+        if let Ok(query) = &normalized {
+            plan.reads
+                .extend(dependencies.behind_indexes(&query.select, &Sources::of(&query.select, catalog)));
         }
         Ok(plan)
     }
 
     /// Turns a `rerun` plan into one that patches, or leaves it as it is and says why.
-    fn patch(&mut self, shape: &Shape, session: &Session) -> Result<(), Reason> {
-        shape.obstacle.clone().map_or(Ok(()), Err)?;
-        let tree = Tree::best(shape).ok_or_else(|| -> Reason {
-            let table =
-                shape.bound.inner(shape.block()).first().map(|&first| &shape.bound.occurrences[first].table);
-            let blind = table.and_then(|table| {
-                Some(format!("changes to {} cannot be told by row: {}", table.name, table.blind_spot()?))
-            });
-            blind.map_or("its outermost SELECT has no table".into(), Into::into)
-        })?;
-        let key = self.header.key.as_deref();
-        let method = if shape.is_grouped() {
-            Method::Groups(groups::plan(
-                shape,
-                tree.anchor,
+    fn patch(&mut self, whole: &Select, mut planner: Planner<'_>) -> Result<(), Reason> {
+        let (select, mut guards) = without_guards(whole, planner.guard_slots.start - 1, planner.catalog)?;
+        planner.guard_slots.end += guards.len();
+        let (block, key) = (&select.arms[0], self.header.key.as_deref());
+        let is_grouped = (block.distinct || is_aggregate(block, planner.catalog)) && !has_window(&select);
+        let method = match is_grouped && groups::has_inputs_to_tally(&select, &planner) {
+            true => Method::Groups(groups::plan(
+                &select,
                 key.is_some() && !self.unproven_key,
-                self.params,
-                session,
-            )?)
-        } else {
-            Method::Rows(rows::plan(shape, tree.anchor, key, self.params, session)?)
+                &mut guards,
+                &mut planner,
+            )?),
+            false => Method::Rows(rows::plan(&select, key, &mut planner)?),
         };
-        let remote = tree.remote(&shape.bound.required(shape.block()));
-        let effects: Vec<Effect> =
-            (0..self.reads.len()).map(|read| tree.effect(read, remote.as_ref())).collect();
-        let lookups = effects
+        if guards.is_empty() && planner.reads.iter().all(|read| matches!(read.effect, Effect::Rerun)) {
+            return Err(explain::why_unsliced(&select, &planner.reads));
+        }
+        let in_limit = select
+            .limit
             .iter()
-            .filter_map(Effect::lookup)
-            .chain(remote.iter().flat_map(|remote| &remote.hops).map(|(_, hop)| hop));
-        for sql in method.statements().into_iter().chain(lookups.map(|lookup| &lookup.sql)) {
-            session.prepare(sql).map_err(|_| UNUSUAL)?;
+            .chain(&select.offset)
+            .flat_map(Expr::params)
+            .filter_map(|slot| slot.checked_sub(planner.guard_slots.start));
+        for guard in planner.reloading.iter().copied().chain(in_limit) {
+            guards[guard].on_change = OnChange::Reload;
         }
+        check_statements(&method, &planner.reads, &guards, planner.session)?;
 
-        let unlinked = self.reads.iter().zip(&effects).filter(|(_, effect)| matches!(effect, Effect::Rerun));
-        let unlinked: Vec<&str> = unlinked.map(|(read, _)| &*read.table.name).collect();
-        (self.reason, self.indexes) = explain::describe(shape, &tree, &method, &unlinked);
-        for (read, effect) in self.reads.iter_mut().zip(effects) {
-            read.values.extend(effect.lookup().iter().flat_map(|lookup| &lookup.inputs));
-            read.effect = effect;
-        }
-        for (read, hop) in remote.iter().flat_map(|remote| &remote.hops) {
-            self.reads[*read].values.extend(&hop.inputs);
-        }
-        (self.method, self.remote) = (method, remote);
+        planner.indexes.sort();
+        planner.indexes.dedup();
+        self.reason = explain::describe(&method, &planner.reads, &guards, &planner.indexes);
+        (self.method, self.reads, self.guards, self.indexes) =
+            (method, planner.reads, guards, planner.indexes);
+        self.clock = self.clock.min(ClockUse::IfAskedTo);
         Ok(())
     }
+}
+
+fn without_guards(whole: &Select, params: usize, catalog: &Catalog) -> Result<(Select, Vec<Guard>), Reason> {
+    let sources = Sources::of(whole, catalog);
+    let inlined = rewrite::inline_totals(whole, &sources);
+    let spelt = rewrite::spell_out_memberships(inlined.as_ref().unwrap_or(whole), &sources);
+    let (select, guards) = Lifter::lift(&spelt, &Sources::of(&spelt, catalog), params);
+    if select.arms.len() > 1 {
+        Err("the arms of its compound disagree on a collation".into())
+    } else if select.all_selects().iter().any(|select| !select.with.is_empty() && select.names_table()) {
+        Err("it has a recursive CTE".into())
+    } else if select.all_nodes().into_iter().any(reads_clock) {
+        Err("it reads the clock together with a column, so it also runs on a timer; compare the column with a time".into())
+    } else if select.has_repeated_source() {
+        Err(UNUSUAL.into())
+    } else {
+        Ok((select, guards))
+    }
+}
+
+/// The reads of a query that is rerun, with the tests that spare it.
+fn routed_reads(
+    select: &Select,
+    dependencies: &Dependencies,
+    params: usize,
+    looked_up: &mut Vec<String>,
+    session: &Session,
+    catalog: &Catalog,
+) -> Vec<Read> {
+    let bound = Bound::of(select, catalog);
+    let routes = bound.occurrences.iter().map(|occurrence| {
+        RouteBuilder::new(occurrence, &bound.sources, session, params).looking_up(looked_up).build(None)
+    });
+    bound
+        .occurrences
+        .iter()
+        .zip(routes)
+        .map(|(occurrence, route)| dependencies.read(&occurrence.table, route))
+        .collect()
+}
+
+/// SQLite has to accept all that a patch will run.
+fn check_statements(
+    method: &Method,
+    reads: &[Read],
+    guards: &[Guard],
+    session: &Session,
+) -> Result<(), Reason> {
+    let (branches, mut statements) = match method {
+        Method::Rerun => return Ok(()),
+        Method::Rows(plan) => (&plan.branches, Vec::new()),
+        Method::Groups(plan) => (&plan.branches, plan.formulas.iter().chain([&plan.ask_group]).collect()),
+    };
+    for branch in branches {
+        statements.extend(
+            [&branch.load]
+                .into_iter()
+                .chain(&branch.ask)
+                .chain(branch.refill.iter().map(|refill| &refill.from_value)),
+        );
+        statements.extend(branch.crossings.iter().map(|crossing| &crossing.sql));
+    }
+    for read in reads {
+        match &read.effect {
+            Effect::Anchor(anchor) => statements.extend(
+                anchor
+                    .detour
+                    .iter()
+                    .flat_map(|detour| &detour.hops)
+                    .map(|(_, hop)| &hop.sql)
+                    .chain(&anchor.values.sql),
+            ),
+            Effect::Reach(_, lookup) => statements.push(&lookup.sql),
+            Effect::Rerun => {}
+        }
+    }
+    let with = Guard::with_tables(guards, |_| 0, 0);
+    let own = guards.iter().filter(|guard| guard.kind != GuardKind::Clock).map(|guard| guard.sql.to_string());
+    statements
+        .into_iter()
+        .map(|sql| with.clone() + sql)
+        .chain(own)
+        .try_for_each(|sql| session.prepare(&sql).map(drop).map_err(|_| UNUSUAL.into()))
 }
 
 fn declared_key(names: &[String], columns: &[String]) -> Result<Vec<usize>> {
@@ -137,34 +236,18 @@ fn declared_key(names: &[String], columns: &[String]) -> Result<Vec<usize>> {
     names.iter().map(|name| name.as_str().index_in(columns)).collect()
 }
 
-fn reads(shape: Option<&Shape>, dependencies: &Dependencies) -> Vec<Read> {
-    let read = |table: &Arc<Table>, route: Option<Route>| Read {
-        table: table.clone(),
-        columns: dependencies.tables.get(&table.name).map_or(ColumnSet::default(), |(_, columns)| *columns),
-        values: route.iter().flat_map(Route::columns).collect(),
-        route,
-        effect: Effect::Rerun,
-    };
-    match shape {
-        Some(shape) => (shape.bound.occurrences.iter().zip(&shape.routes))
-            .map(|(occurrence, route)| read(&occurrence.table, route.clone()))
-            .collect(),
-        None => dependencies.tables.values().map(|(table, _)| read(table, None)).collect(),
-    }
-}
-
 /// What rules out patching, whatever the shape.
 fn obstacle(dependencies: &Dependencies, always_rerun: bool) -> Option<Reason> {
-    let virtual_table = dependencies.tables.values().find(|(table, _)| table.kind == TableKind::Virtual);
+    let virtual_table = dependencies
+        .tables
+        .values()
+        .find(|(table, _)| table.kind == TableKind::Virtual && !table.is_full_text);
     Some(if always_rerun {
         "the setting always_rerun is on".into()
     } else if let Some(name) = &dependencies.unwatchable {
         format!("it reads {name}, which any commit may change").into()
     } else if let Some((table, _)) = virtual_table {
         format!("{} is a virtual table, whose changes cannot be told by row", table.name).into()
-    } else if dependencies.clock == Clock::Always {
-        "it reads the clock, so it also runs on a timer; pass the time as a parameter to have it patched"
-            .into()
     } else {
         let function = dependencies.volatile.as_ref()?;
         format!("{function}() is not deterministic; if it is your own and is, register it so").into()

@@ -3,28 +3,33 @@
 //! The authorizer misses tables and columns that only `USING` names, and `EXPLAIN` misses virtual
 //! tables, so both are asked.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::Clock;
+use super::compiled::{ClockUse, means_now};
+use super::functions::{DATE_FUNCTIONS, NOW_FUNCTIONS};
+use super::parts::{Effect, Read, Route};
 use super::resolve::is_json_table;
+use super::sources::Sources;
 use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::{Catalog, ColumnSet, Program, Table, TableKind};
 use crate::syntax::tokens::{self, Kind, Token};
+use crate::syntax::{Expr, Operator, Select};
 
-const DATE_FUNCTIONS: [&str; 7] =
-    ["date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"];
-const NOW_FUNCTIONS: [&str; 3] = ["current_date", "current_time", "current_timestamp"];
+/// They work only on a row of a full-text index, and depend on nothing else. SQLite does not flag them.
+const FULL_TEXT_FUNCTIONS: [&str; 4] = ["match", "highlight", "snippet", "bm25"];
 
 #[derive(Debug, Default)]
 pub(super) struct Dependencies {
     /// By name: each table, and the columns read of it.
     pub(super) tables: BTreeMap<Arc<str>, (Arc<Table>, ColumnSet)>,
+    /// The tables among them that a virtual table reads: its storage, and its content.
+    pub(super) behind_index: BTreeSet<Arc<str>>,
     /// Something that it reads can change with any commit.
     pub(super) unwatchable: Option<String>,
     /// A function whose result can change by itself.
     pub(super) volatile: Option<String>,
-    pub(super) clock: Clock,
+    pub(super) clock: ClockUse,
     /// Whether it, or a view in it, has an `ORDER BY`.
     pub(super) ordered: bool,
 }
@@ -65,6 +70,54 @@ impl Dependencies {
         Ok(found)
     }
 
+    /// A read that reruns the query.
+    pub(super) fn read(&self, table: &Arc<Table>, route: Option<Route>) -> Read {
+        let columns = self.tables.get(&table.name).map_or(ColumnSet::default(), |(_, columns)| *columns);
+        Read {
+            table: table.clone(),
+            columns,
+            values: route.iter().flat_map(Route::columns).collect(),
+            route,
+            effect: Effect::Rerun,
+        }
+    }
+
+    /// What the full-text indexes of a resolved query depend on besides their own rows. A rank depends on the whole
+    /// index, and text that an index does not store comes from its content table.
+    pub(super) fn behind_indexes(&self, select: &Select, sources: &Sources<'_>) -> Vec<Read> {
+        if self.behind_index.is_empty() {
+            return Vec::new();
+        }
+        let index_column = |node: &Expr| {
+            let Expr::Column(column) = node else { return None };
+            let table = sources
+                .table(column.source)
+                .filter(|table| table.is_full_text && table.rowid != Some(column.index))?;
+            Some(&table.columns[column.index])
+        };
+        let nodes = select.all_nodes();
+        let is_bm25 = |node: &Expr| matches!(node, Expr::Call(call) if call.name == "bm25");
+        let is_ranked = nodes.iter().any(|node| {
+            is_bm25(node) || index_column(node).is_some_and(|column| column.hidden && column.name == "rank")
+        });
+        let is_match = |node: &&&Expr| matches!(node, Expr::Apply(Operator::Like("MATCH"), operands) if index_column(&operands[0]).is_some());
+        let reads_text = nodes
+            .iter()
+            .filter(|node| index_column(node).is_some_and(|column| column.name != "rank"))
+            .count()
+            > nodes.iter().filter(is_match).count();
+        let behind = self.tables.values().filter(|(table, _)| self.behind_index.contains(&table.name));
+        let read = |(table, _): &(Arc<Table>, ColumnSet)| {
+            let indexes = self.tables.values().filter(|(index, _)| index.is_full_text);
+            let columns = indexes.fold(ColumnSet::default(), |all, (index, _)| {
+                ColumnSet(all.0 | content_columns(index, table, sources.catalog).0)
+            });
+            (if table.kind == TableKind::Shadow { is_ranked } else { reads_text })
+                .then(|| Read { columns, ..self.read(table, None) })
+        };
+        behind.filter_map(read).collect()
+    }
+
     fn add(&mut self, table: &Arc<Table>, columns: ColumnSet) {
         if table.kind == TableKind::Internal {
             self.unwatchable = Some(table.name.to_string());
@@ -100,11 +153,13 @@ impl Dependencies {
                 self.unwatchable = Some(table.name.to_string());
             }
             let sources = named(&definition.unwrap_or_default());
-            catalog
-                .tables()
-                .filter(is_shadow)
-                .chain(&sources)
-                .for_each(|other| self.add(other, ColumnSet::ALL));
+            self.add(&table, ColumnSet::default());
+            for other in
+                catalog.tables().filter(is_shadow).chain(&sources).filter(|other| other.name != table.name)
+            {
+                self.add(other, content_columns(&table, other, catalog));
+                self.behind_index.insert(other.name.clone());
+            }
             pending.extend(sources);
         }
         if done.is_empty() && !is_explained {
@@ -127,16 +182,31 @@ impl Dependencies {
         for name in functions.iter().map(|name| name.to_ascii_lowercase()) {
             let forms = catalog.overloads(&name);
             if NOW_FUNCTIONS.contains(&name.as_str()) {
-                self.clock = Clock::Always;
+                self.clock = ClockUse::Always;
             } else if DATE_FUNCTIONS.contains(&name.as_str()) {
-                self.clock = self.clock.max(Clock::IfAskedTo);
+                self.clock = self.clock.max(ClockUse::IfAskedTo);
+            } else if FULL_TEXT_FUNCTIONS.contains(&name.as_str())
+                && self.tables.values().any(|(table, _)| table.is_full_text)
+            {
             } else if forms.is_empty() || forms.iter().any(|form| !form.deterministic) {
                 self.volatile = Some(name);
             }
         }
-        if self.clock == Clock::IfAskedTo && tokens.is_none_or(asks_for_now) {
-            self.clock = Clock::Always;
+        if self.clock == ClockUse::IfAskedTo && tokens.is_none_or(asks_for_now) {
+            self.clock = ClockUse::Always;
         }
+    }
+}
+
+/// The columns of a table that a virtual table may read.
+fn content_columns(index: &Table, content: &Table, catalog: &Catalog) -> ColumnSet {
+    match with_views(&index.sql, catalog)
+        .filter(|_| index.is_full_text && content.kind == TableKind::Ordinary)
+    {
+        Some(tokens) if !tokens.iter().any(|token| token.is("*")) => {
+            content.with_sources(ColumnSet::of(content.columns_named_in(&tokens)))
+        }
+        _ => ColumnSet::ALL,
     }
 }
 
@@ -158,11 +228,6 @@ fn with_views(sql: &str, catalog: &Catalog) -> Option<Vec<Token>> {
         at += 1;
     }
     Some(tokens)
-}
-
-/// The words that stand for the present in a date function's first argument.
-pub(super) fn means_now(text: &str) -> bool {
-    ["now", "subsec", "subsecond"].iter().any(|word| word.eq_ignore_ascii_case(text))
 }
 
 fn asks_for_now(tokens: &[Token]) -> bool {

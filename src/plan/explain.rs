@@ -1,15 +1,16 @@
-//! A plan in words, and the indexes that would make it cheaper.
+//! A plan in words.
 
 use std::fmt;
 
-use super::links::Tree;
-use super::shape::Shape;
-use sqlparser::keywords::ALL_KEYWORDS;
-
-use super::Method;
+use super::compiled::{ClockUse, Guard, GuardKind, Method, OnChange, Plan};
+use super::functions::has_window;
+use super::parts::{Effect, Read};
+use super::reason::Reason;
+use super::template::{Template, TemplateKey};
 use crate::capture::TableTracking;
-use crate::sqlite::{Table, join};
-use crate::syntax::is_keyword;
+use crate::sqlite::{Catalog, Session, TableKind, join};
+use crate::syntax::Select;
+use crate::value::Value;
 
 /// How a query is kept up to date.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,7 +20,7 @@ pub enum Strategy {
     Rows,
     /// The same under a `LIMIT`, with a refill when rows leave.
     Window,
-    /// Counts and integer sums are adjusted, and SQLite is asked for other changed groups.
+    /// Counts, sums and averages are adjusted, and SQLite is asked for other changed groups.
     Groups,
     /// The whole query runs again, and the results are compared.
     Rerun,
@@ -61,90 +62,221 @@ pub struct Explanation {
     pub indexes: Vec<String>,
     /// The tables among `tables` on which other processes' commits cause a rerun, and why.
     pub untracked: Vec<TableTracking>,
+    /// What a write to each of `tables` costs.
+    pub writes: Vec<WriteCost>,
 }
 
-/// What a commit costs under `method`, and the indexes that are missing for it.
-pub(super) fn describe(
-    shape: &Shape,
-    tree: &Tree<'_>,
-    method: &Method,
-    unlinked: &[&str],
-) -> (String, Vec<String>) {
-    let anchor = &shape.bound.occurrences[tree.anchor];
-    let mut reason = format!("only the rows of {} that a commit reaches are asked for", anchor.table.name);
-    let mut wanted: Vec<(&Table, Vec<usize>)> = Vec::new();
-    for (child, parent) in tree.edges() {
-        for (from, to) in [(child, parent), (parent, child)] {
-            wanted.push((
-                &shape.bound.occurrences[to].table,
-                tree.link(from, to).iter().map(|link| link.1).collect(),
-            ));
+/// What a write to one table costs the subscriptions that share a statement.
+///
+/// ```
+/// use livelite::{Wakes, WriteEffect};
+///
+/// # let db = livelite::Database::open_in_memory()?;
+/// db.execute_batch("CREATE TABLE notes (id INTEGER PRIMARY KEY, owner TEXT)")?;
+/// let cost = &db.explain("SELECT id FROM notes WHERE owner = ?", ())?.writes[0];
+/// assert_eq!((cost.table.as_str(), cost.wakes, cost.effect), ("notes", Wakes::Matching, WriteEffect::Patch));
+/// # Ok::<(), livelite::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WriteCost {
+    /// The table that is written to.
+    pub table: String,
+    /// Which subscriptions that wakes.
+    pub wakes: Wakes,
+    /// What each of them then does.
+    pub effect: WriteEffect,
+}
+
+/// Which of a statement's subscriptions a write wakes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Wakes {
+    /// Those whose parameters the row matches. A statement without any has one result for all, which counts as that.
+    Matching,
+    /// All, whatever their parameters.
+    All,
+}
+
+/// How a woken subscription is brought up to date.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum WriteEffect {
+    /// Only what the row reaches is asked for.
+    Patch,
+    /// The query runs again.
+    Rerun,
+}
+
+impl Wakes {
+    /// The name in the protocol: `matching` or `all`.
+    pub fn as_str(self) -> &'static str {
+        if self == Self::All { "all" } else { "matching" }
+    }
+}
+
+impl WriteEffect {
+    /// The name in the protocol: `patch` or `rerun`.
+    pub fn as_str(self) -> &'static str {
+        if self == Self::Rerun { "rerun" } else { "patch" }
+    }
+}
+
+impl Plan {
+    pub(crate) fn strategy(&self, params: &[Value]) -> Strategy {
+        match &self.method {
+            _ if self.reruns_by_clock(params) => Strategy::Rerun,
+            Method::Rerun => Strategy::Rerun,
+            Method::Rows(plan) if plan.sorting.limit.is_some() => Strategy::Window,
+            Method::Rows(_) => Strategy::Rows,
+            Method::Groups(_) => Strategy::Groups,
         }
     }
-    let block = shape.block();
-    let on_anchor = |term| {
-        let origin = shape.bound.origin(&block.term(term))?;
-        (origin.occurrence == tree.anchor).then_some(origin.column)
-    };
-    let equalities = shape.routes[tree.anchor].iter().flat_map(|route| &route.equal);
-    let mut columns: Vec<usize> = equalities.map(|(tested, _)| tested.column).collect();
-    match method {
-        Method::Rows(plan) if plan.refill.is_some() => {
-            reason += ", and the window is refilled from its edge";
-            columns.extend(shape.select.order.iter().map_while(|term| on_anchor(&term.expr)));
-            wanted.push((&anchor.table, columns));
+
+    /// All but `untracked` and `writes`.
+    pub(crate) fn summary(&self, params: &[Value]) -> Explanation {
+        let by_param = self.clock == ClockUse::IfAskedTo && self.reruns_by_clock(params);
+        Explanation {
+            strategy: self.strategy(params),
+            reason: if by_param {
+                "it is rerun, also on a timer, because a parameter asks for the clock".into()
+            } else {
+                self.reason.clone()
+            },
+            tables: self.tables.iter().map(ToString::to_string).collect(),
+            columns: self.header.columns.to_vec(),
+            key: self.header.key.as_deref().map(Into::into),
+            indexes: self.indexes.clone(),
+            untracked: Vec::new(),
+            writes: Vec::new(),
         }
-        Method::Groups(plan) => {
-            reason += match &plan.cells {
-                Some(_) => {
-                    "; counts, integer sums and extremes are adjusted, and SQLite recomputes any other changed group"
-                }
-                None => ", and SQLite recomputes each changed group",
-            };
-            if plan.cells.is_none() || plan.tallies.iter().any(|tally| *tally != super::Tally::Count) {
-                columns.extend(block.group_by.iter().filter_map(on_anchor));
-                wanted.push((&anchor.table, columns));
+    }
+
+    /// All but `untracked`. It plans the guards too.
+    pub(crate) fn explain(&self, params: &[Value], session: &Session, catalog: &Catalog) -> Explanation {
+        let mut explanation = self.summary(params);
+        let cost = |table: &String| WriteCost {
+            table: table.clone(),
+            wakes: Wakes::Matching,
+            effect: WriteEffect::Patch,
+        };
+        let mut writes: Vec<WriteCost> = explanation.tables.iter().map(cost).collect();
+        let mut note = |table: &str, wakes: Wakes, effect: WriteEffect| {
+            for cost in writes.iter_mut().filter(|cost| cost.table == table) {
+                (cost.wakes, cost.effect) = (cost.wakes.max(wakes), cost.effect.max(effect));
             }
+        };
+        for read in &self.reads {
+            let is_rerun = explanation.strategy == Strategy::Rerun || matches!(read.effect, Effect::Rerun);
+            let owner = read.table.name.rsplit_once('_').filter(|_| read.table.kind == TableKind::Shadow);
+            let wakes = if self.slots.len() == 0 && !self.every_commit || self.is_routed(read) {
+                Wakes::Matching
+            } else {
+                Wakes::All
+            };
+            note(
+                owner.map_or(&read.table.name, |(index, _)| index),
+                wakes,
+                if is_rerun { WriteEffect::Rerun } else { WriteEffect::Patch },
+            );
         }
-        _ => {}
-    }
-    for table in unlinked {
-        reason += &format!(
-            "; a change to {table} reruns it, because no equality of two columns links that table to the rest"
+        for guard in self.guards.iter().filter(|guard| guard.kind != GuardKind::Clock) {
+            let (template, lifted) =
+                Template::of(TemplateKey { text: guard.sql.clone(), filter: None, key: None }, catalog);
+            let Ok(plan) = Self::new(&template, session, catalog, false) else { continue };
+            let inner = plan.explain(&lifted, session, catalog);
+            let reloads_tables = guard.on_change == OnChange::Reload
+                && guard.kind != GuardKind::Exists
+                && !self.reads.is_empty();
+            let is_shared =
+                self.slots.len() > 0 && guard.params.iter().all(|&param| param >= self.slots.len());
+            for cost in inner.writes {
+                note(
+                    &cost.table,
+                    if is_shared { Wakes::All } else { cost.wakes },
+                    if reloads_tables { WriteEffect::Rerun } else { cost.effect },
+                );
+            }
+            explanation
+                .indexes
+                .extend(inner.indexes.into_iter().filter(|index| !self.indexes.contains(index)));
+        }
+        let unrouted = join(
+            writes.iter().filter(|cost| cost.wakes == Wakes::All).map(|cost| cost.table.clone()),
+            " or ",
         );
+        if !unrouted.is_empty() && explanation.strategy != Strategy::Rerun {
+            let cure =
+                "compare one of its columns with a parameter, or link it to a table that has such a test";
+            explanation.reason = format!(
+                "a write to {unrouted} wakes every subscription to this statement: {cure}; {}",
+                explanation.reason
+            );
+        }
+        Explanation { writes, ..explanation }
     }
-    let missing =
-        wanted.into_iter().filter(|(table, columns)| !columns.is_empty() && !table.is_indexed_by(columns));
-    let mut indexes: Vec<String> = missing.map(|(table, columns)| create_index(table, &columns)).collect();
-    indexes.sort();
-    indexes.dedup();
-    if !indexes.is_empty() {
-        reason += &format!(
-            "; a patch that has to scan becomes a rerun, so this would help: {}",
-            indexes.join("; ")
-        );
+
+    fn is_routed(&self, read: &Read) -> bool {
+        let by_effect = || match &read.effect {
+            Effect::Anchor(anchor) => anchor.detour.is_some(),
+            Effect::Reach(anchor, _) => self.is_routed(&self.reads[*anchor]),
+            Effect::Rerun => false,
+        };
+        !self.every_commit
+            && (read.route.as_ref().is_some_and(|route| route.tests_params(self.slots.len())) || by_effect())
     }
-    (reason, indexes)
 }
 
-fn create_index(table: &Table, columns: &[usize]) -> String {
-    let spelled = |name: &str| {
-        let is_keyword =
-            is_keyword(name) || ALL_KEYWORDS.binary_search(&name.to_ascii_uppercase().as_str()).is_ok();
-        let is_word =
-            name.chars().all(|c| c.is_alphanumeric() || c == '_') && name.starts_with(char::is_alphabetic);
-        if is_word && !is_keyword { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
+/// Why no table of a query can be an anchor.
+pub(super) fn why_unsliced(select: &Select, reads: &[Read]) -> Reason {
+    if let Some((table, why)) =
+        reads.iter().find_map(|read| Some((&read.table.name, read.table.blind_spot()?)))
+    {
+        format!("changes to {table} cannot be told by row: {why}").into()
+    } else if select.all_selects().into_iter().any(has_window) {
+        "a window function spans all its rows; PARTITION BY a column, the same in every window, to have it patched".into()
+    } else if select.arms[0].sources.is_empty() || reads.is_empty() {
+        "its outermost SELECT has no table".into()
+    } else {
+        "each of its rows may depend on all rows of a subquery, which has a LIMIT or merges rows from several tables".into()
+    }
+}
+
+/// What a commit costs under `method`. What is expensive comes first.
+pub(super) fn describe(method: &Method, reads: &[Read], guards: &[Guard], indexes: &[String]) -> String {
+    let tables = |is_it: fn(&Effect) -> bool| {
+        let names: std::collections::BTreeSet<String> =
+            reads.iter().filter(|read| is_it(&read.effect)).map(|read| read.table.name.to_string()).collect();
+        join(names.into_iter(), " or ")
     };
-    let names = columns
-        .iter()
-        .map(|&column| &table.columns[column])
-        .filter(|column| !column.hidden)
-        .map(|column| column.name.as_str());
-    let name = format!("{}_by_{}", table.name, join(names.clone(), "_"));
-    format!(
-        "CREATE INDEX {} ON {} ({})",
-        spelled(&name),
-        spelled(&table.name),
-        join(names.map(spelled), ", ")
-    )
+    let (unlinked, anchors) = (
+        tables(|effect| matches!(effect, Effect::Rerun)),
+        tables(|effect| matches!(effect, Effect::Anchor(_))),
+    );
+    let mut parts = Vec::new();
+    if !unlinked.is_empty() {
+        parts.push(format!("a change to {unlinked} reruns it, because no equality of two columns links that table to the rest"));
+    }
+    if !indexes.is_empty() {
+        parts.push(format!(
+            "a patch that has to scan becomes a rerun, so this would help: {}",
+            indexes.join("; ")
+        ));
+    }
+    if !anchors.is_empty()
+        && guards.iter().any(|guard| guard.on_change == OnChange::Reload && guard.kind != GuardKind::Exists)
+    {
+        parts.push("it runs anew when the clock or a subquery that names nothing outside itself has a new value, unless that is only compared with one table's columns".into());
+    }
+    parts.push(match anchors.is_empty() {
+        true => "its subqueries are kept up to date apart, and it is made anew from their results".into(),
+        false => format!("only the rows of {anchors} that a commit reaches are asked for"),
+    });
+    let detail = match method {
+        Method::Rows(plan) if plan.is_partial => ", and the window is refilled from its edge",
+        Method::Groups(plan) if plan.cells.is_some() => "; counts, sums, averages and extremes are adjusted",
+        Method::Groups(_) => ", and SQLite recomputes each changed group",
+        _ => "",
+    };
+    parts.join("; ") + detail
 }

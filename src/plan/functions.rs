@@ -1,7 +1,41 @@
 //! What the calls in an expression do.
 
+use super::compiled::means_now;
 use crate::sqlite::Catalog;
+use crate::syntax::tokens::Kind;
 use crate::syntax::{Block, Call, Expr, Select};
+
+pub(super) const DATE_FUNCTIONS: [&str; 7] =
+    ["date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"];
+pub(super) const NOW_FUNCTIONS: [&str; 3] = ["current_date", "current_time", "current_timestamp"];
+
+/// Whether this very node asks for the present time, as far as its text shows.
+pub(super) fn reads_clock(node: &Expr) -> bool {
+    let says_now = |part: &Expr| matches!(part, Expr::Literal(token) if token.kind == Kind::Text && token.name().is_some_and(|text| means_now(&text)));
+    match node {
+        Expr::Literal(token) => {
+            token.kind == Kind::Word && NOW_FUNCTIONS.iter().any(|name| token.names(name))
+        }
+        Expr::Call(call) if DATE_FUNCTIONS.contains(&call.name.as_str()) => {
+            let mut parts = call.arguments.iter().flat_map(Expr::all_nodes);
+            call.arguments.len() == usize::from(call.name == "strftime") || parts.any(says_now)
+        }
+        Expr::Call(call) => NOW_FUNCTIONS.contains(&call.name.as_str()),
+        _ => false,
+    }
+}
+
+/// Whether this very node gives the same value for the same operands.
+pub(super) fn is_deterministic(node: &Expr, catalog: &Catalog) -> bool {
+    let name = match node {
+        _ if reads_clock(node) => return false,
+        Expr::Call(call) => &call.name,
+        Expr::Apply(crate::syntax::Operator::Like(word), _) => *word,
+        _ => return true,
+    };
+    let forms = catalog.overloads(name);
+    DATE_FUNCTIONS.contains(&name) || !forms.is_empty() && forms.iter().all(|form| form.deterministic)
+}
 
 /// The call, if `expr` is one of an aggregate function, without `OVER`.
 pub(super) fn as_aggregate<'a>(expr: &'a Expr, catalog: &Catalog) -> Option<&'a Call> {
@@ -32,5 +66,9 @@ pub(super) fn has_window(select: &Select) -> bool {
 /// Whether each of its rows stands for itself, whatever other rows there are. `DISTINCT` is not looked at.
 pub(super) fn is_rowwise(select: &Select, catalog: &Catalog) -> bool {
     let [block] = select.arms.as_slice() else { return false };
-    select.limit.is_none() && block.values.is_empty() && !is_aggregate(block, catalog) && !has_window(select)
+    select.limit.is_none()
+        && select.with.is_empty()
+        && block.values.is_empty()
+        && !is_aggregate(block, catalog)
+        && !has_window(select)
 }

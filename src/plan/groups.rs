@@ -1,152 +1,126 @@
 //! The statements of the strategy `groups`.
 
-use super::Layout;
-use super::bind::free_columns;
+use super::bind::{Bound, free_columns};
+use super::branch::{Draft, Planner, Wanted};
+use super::compiled::{Cell, GroupsPlan, Guard, OnChange, Tally};
 use super::functions::{as_aggregate, has_aggregate, is_aggregate, is_built_in};
+use super::merging::{self, Merging, group_terms};
 use super::reason::Reason;
 use super::selection::Selection;
-use super::shape::Shape;
 use super::sources::Sources;
-use crate::sqlite::Session;
-use crate::syntax::{Block, Call, Comparison, Expr, Operator, Writer};
+use super::split;
+use crate::sqlite::Affinity;
+use crate::syntax::{Block, Call, Comparison, Expr, Operator, Select, Writer};
 use crate::value::Collation;
 
-/// An *input* row is the anchor row's id, then its *face*, then an argument for each tally. A face
-/// is the grouping values, then every output that is computed from one input row alone.
-///
-/// An *output* row is the user's columns, then hidden ones, then whether `HAVING` holds. When SQLite
-/// is asked for it, the value of each `min` and `max` follows.
-#[derive(Debug)]
-pub(crate) struct GroupsPlan {
-    pub(crate) layout: Layout,
-    /// Every input row.
-    pub(crate) load: String,
-    /// The input rows of one anchor row, given its id.
-    pub(crate) ask: String,
-    /// The output row of one group, given its grouping values.
-    pub(crate) ask_group: String,
-    pub(crate) ask_all_groups: String,
-    pub(crate) id_width: usize,
-    pub(crate) face_width: usize,
-    /// The column of `HAVING` in an output row.
-    pub(crate) having: usize,
-    /// Each grouping value's column in an output row, and its collation.
-    pub(crate) grouping: Vec<(usize, Collation)>,
-    pub(crate) tallies: Vec<Tally>,
-    /// How to make an output row from a face and the tallies, where that is possible.
-    pub(crate) cells: Option<Vec<Cell>>,
-    /// Computes the [`Cell::Formula`]s, given the tallies' values.
-    pub(crate) formulas: Option<String>,
+/// The rows that a block merges, with these columns.
+fn inputs(block: &Block, exprs: &[Expr]) -> Block {
+    Block { sources: block.sources.clone(), filter: block.filter.clone(), ..Block::selecting(exprs.to_vec()) }
 }
 
-/// An aggregate that can be kept up as rows come and go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Tally {
-    Count,
-    Sum,
-    Min(Collation),
-    Max(Collation),
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Cell {
-    Face(usize),
-    Tally(usize),
-    Formula(usize),
-    True,
-}
-
-/// What the rows are grouped by: `GROUP BY`, or all columns under `DISTINCT`.
-fn grouping(shape: &Shape) -> Result<Vec<Expr>, Reason> {
-    let block = &shape.select.arms[0];
-    match (block.distinct, is_aggregate(block, shape.bound.sources.catalog)) {
-        (true, true) => Err("it has both DISTINCT and aggregates; one of them may be enough".into()),
-        (true, false) => Ok(block.items.iter().map(|item| item.expr.clone()).collect()),
-        (false, _) => Ok(block.group_by.iter().map(|term| block.term(term)).collect()),
+/// Whether a grouped query is best kept up by its input rows. It is not if they have no anchor, or if each group is one anchor row's.
+pub(super) fn has_inputs_to_tally(select: &Select, planner: &Planner<'_>) -> bool {
+    let (block, bound) = (&select.arms[0], Bound::of(select, planner.catalog));
+    if split::branches(&inputs(block, &[Expr::null()]), &bound.sources).len() > 1 {
+        return true;
     }
-}
-
-/// The grouping list, if all of it is shown.
-pub(super) fn key(shape: &Shape) -> Option<Vec<usize>> {
-    let items = &shape.select.arms[0].items;
-    if shape.select.arms[0].distinct {
-        return Some((0..items.len()).collect());
-    }
-    let mut selection = Selection::new(&shape.bound, items);
-    let key: Vec<usize> = grouping(shape).ok()?.iter().map(|term| selection.add(term)).collect();
-    (!key.is_empty() && selection.items.len() == items.len()).then_some(key)
+    let Some(of_inputs) = planner.best_tree(block, Merging::None, &bound) else { return false };
+    let of_groups = planner.best_tree(block, merging::within(select, block, &bound.sources), &bound);
+    !of_groups.is_some_and(|tree| tree.slicing.is_by_row() && tree.anchors == of_inputs.anchors)
 }
 
 pub(super) fn plan(
-    shape: &Shape,
-    anchor: usize,
-    keyed: bool,
-    params: usize,
-    session: &Session,
+    select: &Select,
+    is_keyed: bool,
+    guards: &mut [Guard],
+    planner: &mut Planner<'_>,
 ) -> Result<GroupsPlan, Reason> {
-    let user = &shape.select.arms[0];
-    let terms = grouping(shape)?;
-    let mut outputs = Selection::new(&shape.bound, &user.items);
-    let mut layout = outputs.layout(shape.select, session)?;
-    if user.distinct && outputs.items.len() > user.items.len() {
-        return Err("it has DISTINCT and sorts by something that it does not select".into());
-    }
+    let (user, sources, first_slot) =
+        (&select.arms[0], &Sources::of(select, planner.catalog), planner.guard_slots.end);
+    let terms = match (user.distinct, is_aggregate(user, sources.catalog)) {
+        (true, true) => return Err("it has both DISTINCT and aggregates; one of them may be enough".into()),
+        (true, false) => user.items.iter().map(|item| item.expr.clone()).collect(),
+        (false, _) => group_terms(user),
+    };
+    let mut outputs = Selection::new(sources, &user.items);
+    let mut sorting = outputs.sorting(select, planner.session)?;
     let grouping = terms
         .iter()
-        .map(|term| Ok((outputs.add(term), outputs.collation(term)?)))
+        .map(|term| Ok((outputs.add(term), sources.known_collation(term)?)))
         .collect::<Result<Vec<_>, Reason>>()?;
-    layout.by_arrival = layout.order.is_empty() && !keyed;
-    layout.break_ties(grouping.iter().copied());
+    sorting.by_arrival = sorting.order.is_empty() && !is_keyed && sorting.limit.is_none();
+    sorting.break_ties(grouping.iter().copied(), true);
 
-    let mut block = user.clone();
-    let mut ids = Selection::new(&shape.bound, &[]);
-    ids.add_id(&mut block, anchor)?;
     let having = user.having.clone().map(|having| Expr::integer(1).only_if(having));
-
-    let sources = &shape.bound.sources;
+    let mut asked: Vec<Expr> = outputs
+        .items
+        .iter()
+        .map(|item| item.expr.clone())
+        .chain([having.clone().unwrap_or(Expr::integer(1))])
+        .collect();
     let blank = || Composer {
-        outputs: &outputs,
         sources,
-        params,
-        face: terms.clone(),
+        first_slot,
+        traits: terms.clone(),
         tallies: vec![],
         formulas: vec![],
+        operands: vec![],
     };
     let mut composer = blank();
     let exprs = outputs.items.iter().map(|item| Some(&item.expr)).chain([having.as_ref()]);
     let cells: Option<Vec<Cell>> =
         exprs.map(|expr| expr.map_or(Some(Cell::True), |expr| composer.cell(expr))).collect();
-    let Composer { face, tallies, formulas, .. } = if cells.is_some() { composer } else { blank() };
+    let Composer { traits, tallies, formulas, operands, .. } =
+        if cells.is_some() { composer } else { blank() };
 
-    let statement = |writer: Writer, exprs: &[Expr], tests: &[Expr], comparison, group_by: &[Expr]| {
-        let (sources, filter, group_by) = (block.sources.clone(), block.filter.clone(), group_by.to_vec());
-        let mut block = Block { sources, filter, group_by, ..Block::selecting(exprs.to_vec()) };
-        block.restrict(
-            (params + 1..).zip(tests).map(|(slot, test)| test.clone().compare(comparison, Expr::Param(slot))),
-        );
-        writer.statement(&block.into())
-    };
-    let id: Vec<Expr> = ids.items.into_iter().map(|item| item.expr).collect();
-    let inputs: Vec<Expr> =
-        id.iter().chain(&face).chain(tallies.iter().map(|kept| &kept.argument)).cloned().collect();
+    let mut columns: Vec<Expr> =
+        traits.iter().chain(tallies.iter().map(|kept| &kept.argument)).cloned().collect();
+    // Where SQLite makes the outputs, the tables that only they read still have to be linked.
+    let unlisted =
+        asked.iter().flat_map(Expr::nodes).filter(|node| cells.is_none() && node.subquery().is_some());
+    columns.extend(
+        unlisted.map(|node| node.clone().only_if(Expr::integer(0))).chain(traits.is_empty().then(Expr::null)),
+    );
+    if columns[traits.len()..].iter().any(|column| has_aggregate(column, sources.catalog)) {
+        return Err("it looks for an aggregate in a subquery; join that subquery to the groups".into());
+    }
+    let is_certain =
+        cells.is_some() && tallies.iter().all(|kept| !matches!(kept.tally, Tally::Min(_) | Tally::Max(_)));
+    let sought: Vec<usize> = (0..terms.len()).filter(|_| !is_certain).collect();
+    let drafts =
+        planner.branches(inputs(user, &columns), &Wanted { grouping: &sought, ..Wanted::default() })?;
+    for slot in (if cells.is_some() { &formulas } else { &asked })
+        .iter()
+        .flat_map(Expr::params)
+        .filter(|slot| planner.guard_slots.contains(slot))
+    {
+        guards[slot - planner.guard_slots.start].on_change =
+            if cells.is_some() { OnChange::Compose } else { OnChange::Reload };
+    }
+
     let extremes = tallies.iter().filter(|kept| matches!(kept.tally, Tally::Min(_) | Tally::Max(_)));
-    let asked: Vec<Expr> = (outputs.items.iter().map(|item| item.expr.clone()))
-        .chain([having.unwrap_or(Expr::integer(1))])
-        .chain(extremes.map(|kept| Expr::Call(kept.call.clone().into())))
-        .collect();
-    let group_by: Vec<Expr> = grouping.iter().map(|(column, _)| Expr::Output(*column)).collect();
+    asked.extend(extremes.map(|kept| Expr::Call(kept.call.clone().into())));
+    let all_groups = Block {
+        group_by: grouping.iter().map(|(column, _)| Expr::Output(*column)).collect(),
+        ..inputs(user, &asked)
+    };
+    let mut one_group = all_groups.clone();
+    one_group.restrict(
+        (first_slot..)
+            .zip(&terms)
+            .map(|(slot, term)| term.clone().compare(Comparison::Is, Expr::Param(slot))),
+    );
     Ok(GroupsPlan {
-        load: statement(Writer::default(), &inputs, &[], Comparison::Equal, &[]),
-        ask: statement(Writer::by_key(), &inputs, &id, Comparison::Equal, &[]),
-        ask_group: statement(Writer::by_key(), &asked, &terms, Comparison::Is, &group_by),
-        ask_all_groups: statement(Writer::default(), &asked, &[], Comparison::Is, &group_by),
-        id_width: id.len(),
-        face_width: face.len(),
+        branches: drafts.into_iter().map(Draft::finish).collect(),
+        ask_group: Writer::by_key().statement(&one_group.into()),
+        ask_all_groups: Writer::default().statement(&all_groups.into()),
+        trait_count: traits.len(),
         having: outputs.items.len(),
         tallies: tallies.iter().map(|kept| kept.tally).collect(),
         formulas: (!formulas.is_empty())
             .then(|| Writer::default().statement(&Block::selecting(formulas).into())),
-        layout,
+        operands,
+        sorting,
         grouping,
         cells,
     })
@@ -158,65 +132,122 @@ struct Kept {
     argument: Expr,
 }
 
-/// Sorts output expressions into face values, tallies, and formulas over tallies.
+/// Sorts output expressions into traits, tallies, and formulas over both.
 struct Composer<'a> {
-    outputs: &'a Selection<'a>,
     sources: &'a Sources<'a>,
-    params: usize,
-    face: Vec<Expr>,
+    first_slot: usize,
+    traits: Vec<Expr>,
     tallies: Vec<Kept>,
     formulas: Vec<Expr>,
+    operands: Vec<Cell>,
 }
 
 impl Composer<'_> {
     fn cell(&mut self, expr: &Expr) -> Option<Cell> {
-        if !has_aggregate(expr, self.sources.catalog) {
-            let known = self.face.iter().position(|known| known == expr);
-            return Some(Cell::Face(known.unwrap_or_else(|| {
-                self.face.push(expr.clone());
-                self.face.len() - 1
-            })));
-        } else if let Some(call) = as_aggregate(expr, self.sources.catalog) {
+        let is_constant =
+            free_columns(expr).is_empty() && !expr.nodes().any(|node| node.subquery().is_some());
+        if let Some(call) = as_aggregate(expr, self.sources.catalog) {
             return self.tally(call).map(Cell::Tally);
+        } else if !has_aggregate(expr, self.sources.catalog) && (!is_constant || self.traits.contains(expr)) {
+            return Some(self.as_trait(expr));
         }
         let formula = self.formula(expr)?;
         self.formulas.push(formula);
         Some(Cell::Formula(self.formulas.len() - 1))
     }
 
-    /// `expr` with a parameter for each aggregate, provided that it needs nothing else of the rows.
+    fn as_trait(&mut self, expr: &Expr) -> Cell {
+        let known = self.traits.iter().position(|known| known == expr).unwrap_or(self.traits.len());
+        self.traits.extend((known == self.traits.len()).then(|| expr.clone()));
+        Cell::Trait(known)
+    }
+
+    /// `expr` with a parameter for each aggregate and each trait, provided that those lose nothing by being bound.
     /// Like a parameter, the value of an aggregate has no affinity. It can have a collation, or be JSON.
     fn formula(&mut self, expr: &Expr) -> Option<Expr> {
-        if expr
-            .nodes()
-            .any(|node| node.subquery().is_some() || matches!(node, Expr::Apply(Operator::Collate(_), _)))
-        {
-            return None;
-        }
-        let mut formula = expr.clone();
+        let sources = self.sources;
+        let is_extreme = |node: &Expr| {
+            as_aggregate(node, sources.catalog)
+                .is_some_and(|call| ["min", "max"].contains(&call.name.as_str()))
+        };
+        let is_compared_with_numbers = |part: &Expr| {
+            let is_number = |other: &&Expr| {
+                *other == part
+                    || as_aggregate(other, sources.catalog).is_some() && !is_extreme(other)
+                    || matches!(other, Expr::Apply(Operator::Infix("+" | "-" | "*" | "/"), _))
+            };
+            expr.nodes()
+                .filter(|node| node.operands().contains(&part))
+                .all(|node| node.operands().iter().all(is_number))
+        };
+        let is_compared = |part: &Expr| {
+            let compares = |node: &Expr| {
+                matches!(
+                    node,
+                    Expr::Apply(
+                        Operator::Compare(_)
+                            | Operator::Between
+                            | Operator::InList
+                            | Operator::Row
+                            | Operator::Case { has_base: true, .. },
+                        _
+                    )
+                )
+            };
+            expr.nodes().any(|node| {
+                compares(node) && has_aggregate(node, sources.catalog) && node.operands().contains(&part)
+            })
+        };
+        let (mut formula, mut is_exact) =
+            (expr.clone(), !expr.nodes().any(|node| matches!(node, Expr::Apply(Operator::Collate(_), _))));
         formula.replace(&mut |node| {
-            let call = as_aggregate(node, self.sources.catalog)?;
-            let keeps_mark = ["min", "max"].contains(&call.name.as_str()) && self.sources.may_be_json(node);
-            Some(Expr::Param(self.params + 1 + self.tally(call).filter(|_| !keeps_mark)?))
+            let operand = if let Some(call) = as_aggregate(node, sources.catalog) {
+                is_exact &= !is_extreme(node) || !sources.may_be_json(node);
+                self.tally(call).map(Cell::Tally)
+            } else if has_aggregate(node, sources.catalog) {
+                is_exact &= node.subquery().is_none();
+                return None;
+            } else if free_columns(node).is_empty() && !node.nodes().any(|part| part.subquery().is_some()) {
+                return Some(node.clone());
+            } else {
+                // Affinity converts only text to a number, or the other way round.
+                let is_number =
+                    sources.affinity(node) == Some(Affinity::Numeric) && is_compared_with_numbers(node);
+                is_exact &= (sources.affinity(node).is_none() || is_number || !is_compared(node))
+                    && !sources.may_be_json(node);
+                is_exact &= sources.known_collation(node) == Ok(Collation::Binary)
+                    && !matches!(node, Expr::Apply(Operator::Row, _));
+                Some(self.as_trait(node))
+            };
+            is_exact &= operand.is_some();
+            self.operands.extend(operand);
+            Some(Expr::Param(self.first_slot + self.operands.len() - 1))
         });
-        (free_columns(&formula).is_empty() && !has_aggregate(&formula, self.sources.catalog))
-            .then_some(formula)
+        is_exact.then_some(formula)
     }
 
     fn tally(&mut self, call: &Call) -> Option<usize> {
         if let Some(known) = self.tallies.iter().position(|kept| kept.call == *call) {
             return Some(known);
-        } else if !is_built_in(call, self.sources.catalog) || call.distinct || !call.order.is_empty() {
+        } else if !is_built_in(call, self.sources.catalog)
+            || call.distinct && call.name != "count"
+            || !call.order.is_empty()
+        {
             return None;
         }
         let (tally, argument) = match (call.name.as_str(), call.arguments.first().cloned()) {
             ("count", None) => (Tally::Count, Expr::integer(1)),
+            ("count", Some(value)) if call.distinct => {
+                (Tally::CountDistinct(self.sources.known_collation(&value).ok()?), value)
+            }
             ("count", Some(value)) => {
                 (Tally::Count, Expr::integer(1).only_if(value.compare(Comparison::IsNot, Expr::null())))
             }
             ("sum", Some(value)) => (Tally::Sum, value),
-            ("min", Some(value)) => (Tally::Min(self.outputs.collation(&value).ok()?), value),
-            ("max", Some(value)) => (Tally::Max(self.outputs.collation(&value).ok()?), value),
+            ("total", Some(value)) => (Tally::Total, value),
+            ("avg", Some(value)) => (Tally::Average, value),
+            ("min", Some(value)) => (Tally::Min(self.sources.known_collation(&value).ok()?), value),
+            ("max", Some(value)) => (Tally::Max(self.sources.known_collation(&value).ok()?), value),
             _ => return None,
         };
         let argument = call.filter.clone().into_iter().fold(argument, Expr::only_if);

@@ -1,8 +1,69 @@
 //! Proofs that result columns identify a row.
 
 use super::bind::{Bound, ColumnRef, Occurrence, free_columns};
-use crate::sqlite::Affinity;
-use crate::syntax::{Block, Comparison, Expr, Operator};
+use super::functions::is_aggregate;
+use super::merging::group_terms;
+use super::selection::Selection;
+use super::slices::id_columns;
+use crate::sqlite::{Affinity, Catalog};
+use crate::syntax::{Block, Column, Comparison, Expr, Operator, Relation, Select, Source, SourceId};
+
+/// Where `json_each` and `json_tree` have their column `id`.
+const JSON_ID: usize = 4;
+
+/// The columns of the result that are proven to identify a row. `is_volatile` says that an expression may not keep its value.
+pub(super) fn of(select: &Select, is_volatile: bool, catalog: &Catalog) -> Option<Vec<usize>> {
+    let ([block], bound) = (select.arms.as_slice(), Bound::of(select, catalog)) else { return None };
+    let mut key = if block.distinct {
+        (!is_volatile).then(|| (0..block.items.len()).collect())?
+    } else if is_aggregate(block, catalog) {
+        let mut selection = Selection::new(&bound.sources, &block.items);
+        let key: Vec<usize> = group_terms(block).iter().map(|term| selection.add(term)).collect();
+        (!is_volatile && !key.is_empty() && selection.items.len() == block.items.len()).then_some(key)?
+    } else {
+        joins_only_tables(block, &bound).then(|| of_rows(block, &bound))??
+    };
+    key.sort_unstable();
+    key.dedup();
+    Some(key)
+}
+
+fn joins_only_tables(block: &Block, bound: &Bound<'_>) -> bool {
+    block.sources.iter().all(|source| match source.select() {
+        Some(select) => bound.is_plain(select) && joins_only_tables(&select.arms[0], bound),
+        None => bound.sources.table(source.id()).is_some(),
+    })
+}
+
+/// Values that tell a block's rows apart, given one row of each `determined` table. Each comes with a source of the block that it is from.
+pub(super) fn identity(
+    block: &Block,
+    determined: &[usize],
+    bound: &Bound<'_>,
+) -> Option<Vec<(SourceId, Expr)>> {
+    let holder = block.sources.first().map(Source::id);
+    let own = |exprs: Vec<Expr>| exprs.into_iter().map(|expr| Some((holder?, expr))).collect();
+    if block.distinct {
+        return own(block.items.iter().map(|item| item.expr.clone()).collect());
+    } else if is_aggregate(block, bound.sources.catalog) {
+        return own(group_terms(block));
+    }
+    let of_source = |source: &Source| match (&source.relation, bound.occurrence(source.id())) {
+        (_, Some(at)) if determined.contains(&at) => Some(Vec::new()),
+        (_, Some(at)) => {
+            own(Some(id_columns(source.id(), &bound.occurrences[at].table)).filter(|id| !id.is_empty())?)
+        }
+        (Relation::Select(select), _) => match select.arms.as_slice() {
+            [arm] if arm.values.is_empty() => identity(arm, determined, bound),
+            _ => None,
+        },
+        (Relation::Named { arguments: Some(_), .. }, _) => {
+            own(vec![Expr::Column(Column { source: source.id(), index: JSON_ID, name: "id".into() })])
+        }
+        _ => None,
+    };
+    Some(block.sources.iter().map(of_source).collect::<Option<Vec<_>>>()?.concat())
+}
 
 /// The tables of a block of which at most one row goes with each row of `start`, itself included.
 pub(super) fn determined_by(start: usize, block: &Block, bound: &Bound<'_>) -> Vec<usize> {
@@ -26,7 +87,7 @@ fn is_pinned(this: &Occurrence, index: usize) -> bool {
         )
     };
     let is_plain = |side: &Expr| free_columns(side).is_empty() && !side.nodes().any(is_loose);
-    this.conditions.iter().any(|condition| match condition {
+    this.local_conditions().any(|condition| match condition {
         Expr::Apply(Operator::Compare(Comparison::Equal), sides) => {
             sides.iter().any(is_it) && sides.iter().any(is_plain)
         }
@@ -54,7 +115,7 @@ fn is_determined(this: &Occurrence, known: &[usize], occurrences: &[Occurrence])
 }
 
 /// A whole unique key, without NULLs, of a table that determines all the others.
-pub(super) fn of_rows(block: &Block, bound: &Bound<'_>) -> Option<Vec<usize>> {
+fn of_rows(block: &Block, bound: &Bound<'_>) -> Option<Vec<usize>> {
     let determines_all =
         |&start: &usize| determined_by(start, block, bound).len() == bound.joined(block).len();
     bound.inner(block).into_iter().filter(determines_all).find_map(|occurrence| {

@@ -1,83 +1,85 @@
 //! Which result rows can a changed row reach?
 //!
-//! One table is the *anchor*, and the result is the union of what each of its rows contributes.
+//! The result is the union of slices, each of which has some rows of an *anchor* table.
 //! Every other occurrence hangs from a parent by the equalities that govern it, which makes a tree.
 //!
-//! Suppose the contribution of an unchanged anchor row differs after a commit. Take the occurrence
+//! Suppose a slice whose anchor rows are unchanged differs after a commit. Take the occurrence
 //! nearest to the anchor at which the rows linked to it differ. All rows on the way there are
 //! unchanged, so that way exists now, and it ends at the old or new values of a changed row. Hence
 //! following the links from each changed row's old and new values, in the new state alone, finds
-//! every anchor row that has to be asked for again. Joins of both kinds and subqueries are all this.
+//! every slice that has to be asked for again. Joins of both kinds and subqueries are all this.
 
-use super::bind::Occurrence;
-use super::shape::Shape;
-use super::{Effect, Lookup, Remote, Route, keys};
-use crate::sqlite::{Affinity, join, quote};
+use super::bind::{Bound, Equality, Occurrence};
+use super::parts::Lookup;
+use super::projection::{is_pure, with_affinity};
+use super::slices::{self, Slicing};
+use crate::sqlite::Affinity;
+use crate::syntax::{Alias, Block, Comparison, Expr, Join, Operator, Relation, Source, SourceId, Writer};
 
 pub(super) struct Tree<'a> {
-    occurrences: &'a [Occurrence],
-    routes: &'a [Option<Route>],
-    pub(super) anchor: usize,
+    bound: &'a Bound<'a>,
+    pub(super) slicing: Slicing,
+    /// In the order of the slicing's.
+    pub(super) anchors: Vec<usize>,
     parents: Vec<Option<usize>>,
 }
 
+/// A column of one occurrence, one of another, and the collation under which they are equal.
+type Link<'a> = (usize, usize, &'a str);
+
 impl<'a> Tree<'a> {
-    /// The anchor that links the most tables, and then has the fewest result rows for each of its own.
-    pub(super) fn best(shape: &'a Shape<'a>) -> Option<Self> {
-        let candidates = shape.bound.inner(shape.block()).into_iter().rev();
-        let watchable =
-            candidates.filter(|&anchor| shape.bound.occurrences[anchor].table.blind_spot().is_none());
-        watchable.map(|anchor| Self::from(anchor, shape)).max_by_key(|tree| {
-            let linked = tree.parents.iter().flatten().count();
-            (
-                linked,
-                keys::determined_by(tree.anchor, shape.block(), &shape.bound).len(),
-                tree.is_selective(tree.anchor),
-            )
-        })
-    }
-
-    fn is_selective(&self, occurrence: usize) -> bool {
-        self.routes[occurrence].as_ref().is_some_and(|route| route.has_params)
-    }
-
-    fn from(anchor: usize, shape: &'a Shape<'a>) -> Self {
-        let occurrences = &shape.bound.occurrences;
-        let mut parents = vec![None; occurrences.len()];
-        let mut queue = std::collections::VecDeque::from([anchor]);
+    pub(super) fn new(slicing: Slicing, bound: &'a Bound<'a>) -> Self {
+        let anchors: Vec<usize> =
+            slicing.anchors.iter().filter_map(|(source, _)| bound.occurrence(*source)).collect();
+        let mut parents = vec![None; bound.occurrences.len()];
+        let mut queue = std::collections::VecDeque::from(anchors.clone());
         while let Some(parent) = queue.pop_front() {
-            for (child, occurrence) in occurrences.iter().enumerate() {
+            for (child, occurrence) in bound.occurrences.iter().enumerate() {
                 let is_linked =
                     occurrence.equalities.iter().any(|equality| equality.other.occurrence == parent);
-                if is_linked && child != anchor && parents[child].is_none() {
+                if is_linked && !anchors.contains(&child) && parents[child].is_none() {
                     parents[child] = Some(parent);
                     queue.push_back(child);
                 }
             }
         }
-        Self { occurrences, routes: &shape.routes, anchor, parents }
+        Self { bound, slicing, anchors, parents }
     }
 
-    /// From an occurrence up to the anchor, both included.
-    fn path(&self, from: usize) -> Option<Vec<usize>> {
+    /// How many occurrences it reaches.
+    pub(super) fn size(&self) -> usize {
+        self.anchors.len() + self.edges().count()
+    }
+
+    /// From an occurrence up to its anchor, both included.
+    pub(super) fn path(&self, from: usize) -> Option<Vec<usize>> {
         let path: Vec<usize> = std::iter::successors(Some(from), |&child| self.parents[child]).collect();
-        (path.last() == Some(&self.anchor)).then_some(path)
+        self.anchors.contains(path.last()?).then_some(path)
     }
 
-    /// The columns of `a` and of `b` that link the two, with the collation of each comparison.
-    pub(super) fn link(&self, a: usize, b: usize) -> Vec<(usize, usize, &'a str)> {
-        let (child, parent) = if self.parents[a] == Some(b) { (a, b) } else { (b, a) };
-        let equalities =
-            self.occurrences[child].equalities.iter().filter(|equality| equality.other.occurrence == parent);
-        let columns =
-            equalities.map(|equality| (equality.column, equality.other.column, equality.collation.as_str()));
-        columns
-            .map(
-                |(own, other, collation)| {
-                    if child == a { (own, other, collation) } else { (other, own, collation) }
-                },
-            )
-            .collect()
+    /// The key, in terms of an anchor's columns.
+    pub(super) fn key(&self, anchor: usize) -> &[Expr] {
+        let own = self.anchors.iter().zip(&self.slicing.anchors).find(|(own, _)| **own == anchor);
+        own.map_or(&[], |(_, (_, key))| key)
+    }
+
+    fn equalities(&self, child: usize) -> impl Iterator<Item = &'a Equality> {
+        self.at(child)
+            .equalities
+            .iter()
+            .filter(move |equality| Some(equality.other.occurrence) == self.parents[child])
+    }
+
+    /// What links two neighbours, with the columns of `a` first.
+    pub(super) fn link(&self, a: usize, b: usize) -> Vec<Link<'a>> {
+        let link =
+            |equality: &'a Equality| (equality.column, equality.other.column, equality.collation.as_str());
+        match self.parents[a] == Some(b) {
+            true => self.equalities(a).map(link).collect(),
+            false => {
+                self.equalities(b).map(link).map(|(own, other, collation)| (other, own, collation)).collect()
+            }
+        }
     }
 
     /// Each child with its parent.
@@ -85,68 +87,105 @@ impl<'a> Tree<'a> {
         self.parents.iter().enumerate().filter_map(|(child, parent)| Some((child, (*parent)?)))
     }
 
-    /// Where the anchor has no test that tells queries apart, another table may.
-    pub(super) fn remote(&self, required: &[usize]) -> Option<Remote> {
-        if self.is_selective(self.anchor) {
-            return None;
-        }
-        let candidates = required.iter().filter(|&&target| self.is_selective(target));
-        let mut path = candidates.filter_map(|&target| self.path(target)).min_by_key(Vec::len)?;
-        let target = path[0];
-        path.reverse();
-        let outputs = self.routes[target].as_ref()?.columns();
-        let hops = (0..path.len() - 1)
-            .map(|start| (path[start], self.lookup(&path[start..], outputs.clone())))
-            .collect();
-        Some(Remote { target, hops })
+    fn at(&self, occurrence: usize) -> &'a Occurrence {
+        &self.bound.occurrences[occurrence]
     }
 
-    pub(super) fn effect(&self, occurrence: usize, remote: Option<&Remote>) -> Effect {
-        let anchor = &self.occurrences[self.anchor];
-        match self.path(occurrence) {
-            _ if occurrence == self.anchor => Effect::Anchor,
-            None => Effect::Rerun,
-            Some(path) => {
-                let mut outputs = anchor.table.id.clone();
-                outputs.extend(self.routes[self.anchor].iter().flat_map(Route::columns));
-                outputs.extend(remote.iter().flat_map(|remote| &remote.hops[0].1.inputs));
-                Effect::Reach(self.lookup(&path, outputs))
+    fn column(&self, occurrence: usize, index: usize) -> Expr {
+        slices::column(self.at(occurrence).source, &self.at(occurrence).table, index)
+    }
+
+    fn affinity(&self, occurrence: usize, column: usize) -> Affinity {
+        self.at(occurrence).table.columns[column].affinity
+    }
+
+    /// The occurrences on a path, joined in that order by their links, without the rows that matter to no query.
+    pub(super) fn join(&self, path: &[usize], items: Vec<Expr>) -> Block {
+        let mut block = Block::selecting(items);
+        for (step, &this) in path.iter().enumerate() {
+            let Occurrence { source, table, .. } = self.at(this);
+            let relation =
+                Relation::Named { schema: Some("main".into()), name: table.row_store(), arguments: None };
+            block.sources.push(Source { join: Join::Cross, ..Source::of(relation, Alias::Id(*source)) });
+            block.restrict(
+                self.at(this)
+                    .local_conditions()
+                    .filter(|test| test.params().is_empty() && is_pure(test, &self.bound.sources))
+                    .cloned(),
+            );
+            for &before in path[..step].last().into_iter() {
+                let equal = |(near, far, collation): Link<'_>| {
+                    self.column(this, far)
+                        .compare(Comparison::Equal, self.column(before, near).collate(collation))
+                };
+                block.restrict(self.link(before, this).into_iter().map(equal));
             }
         }
+        block
     }
 
     /// From a row of the first occurrence on `path` to the rows of the last.
-    fn lookup(&self, path: &[usize], outputs: Vec<usize>) -> Lookup {
-        let table = |occurrence: usize| &self.occurrences[occurrence].table;
-        let name = |occurrence: usize, column| table(occurrence).qualified(&format!("t{occurrence}"), column);
-        let (mut inputs, mut tests) = (Vec::new(), Vec::new());
-        for (step, (&from, &to)) in path.iter().zip(&path[1..]).enumerate() {
-            for (near, far, collation) in self.link(from, to) {
-                let equals =
-                    |value: &str| format!("{} = {value} COLLATE {}", name(to, far), quote(collation));
-                if step > 0 {
-                    tests.push(equals(&name(from, near)));
-                    continue;
-                }
-                inputs.push(near);
-                let value = format!("(+?{})", inputs.len());
-                let is_numeric = |occurrence, column: usize| {
-                    table(occurrence).columns[column].affinity == Affinity::Numeric
-                };
-                // A numeric column converts the other side of its comparison. A parameter does not, but a cast does.
-                tests.push(if is_numeric(from, near) && !is_numeric(to, far) {
-                    format!("({} OR {})", equals(&value), equals(&format!("CAST({value} AS NUMERIC)")))
+    pub(super) fn lookup(&self, path: &[usize], outputs: Vec<usize>) -> Lookup {
+        let (from, to, last) = (path[0], path[1], path[path.len() - 1]);
+        let mut block =
+            self.join(&path[1..], outputs.iter().map(|&column| self.column(last, column)).collect());
+        let links = self.link(from, to);
+        for (slot, &(near, far, collation)) in (1..).zip(&links) {
+            let equals =
+                |value: Expr| self.column(to, far).compare(Comparison::Equal, value.collate(collation));
+            let plain = equals(Expr::Apply(Operator::Prefix("+"), vec![Expr::Param(slot)]));
+            // A numeric column converts the other side of its comparison. A parameter does not, but a cast does.
+            let converts =
+                self.affinity(from, near) == Affinity::Numeric && self.affinity(to, far) != Affinity::Numeric;
+            let cast = equals(with_affinity(Expr::Param(slot), Some(Affinity::Numeric)));
+            block.restrict([if converts { Expr::Apply(Operator::Or, vec![plain, cast]) } else { plain }]);
+        }
+        Lookup {
+            sql: Writer::default().statement(&block.into()),
+            inputs: links.iter().map(|link| link.0).collect(),
+            outputs,
+        }
+    }
+
+    /// That an anchor row is in the slice whose key is bound from `first_slot` on.
+    fn in_slice(&self, anchor: usize, first_slot: usize) -> Vec<Expr> {
+        let test = |(at, expr): (usize, &Expr)| match self.slicing.collations.get(at) {
+            Some(collation) => {
+                expr.clone().compare(Comparison::Is, Expr::Param(first_slot + at).collate(collation.name()))
+            }
+            None => expr.clone().compare(Comparison::Equal, Expr::Param(first_slot + at)),
+        };
+        self.key(anchor).iter().enumerate().map(test).collect()
+    }
+
+    /// The conditions that confine a statement to one slice, each for the block that has a source. SQLite carries none
+    /// into a subquery that merges rows or stands after `IN`, so the tables there get their own.
+    pub(super) fn restrictions(&self, first_slot: usize) -> Vec<(SourceId, Expr)> {
+        let mut all = Vec::new();
+        for &anchor in &self.anchors {
+            all.extend(
+                self.in_slice(anchor, first_slot).into_iter().map(|test| (self.at(anchor).source, test)),
+            );
+        }
+        for (child, parent) in self.edges() {
+            let Some(mut path) = self.path(parent) else { continue };
+            path.reverse();
+            for Equality { column, other, collation, .. } in
+                self.equalities(child).filter(|equality| equality.is_enclosed)
+            {
+                let (own, theirs) =
+                    (self.column(child, *column).collate(collation), self.column(parent, other.column));
+                let is_key = self.slicing.is_by_row() && self.key(parent) == [theirs.clone()];
+                let test = if is_key && self.affinity(child, *column) == self.affinity(parent, other.column) {
+                    own.compare(Comparison::Equal, Expr::Param(first_slot))
                 } else {
-                    equals(&value)
-                });
+                    let mut linked = self.join(&path, vec![theirs]);
+                    linked.restrict(self.in_slice(path[0], first_slot));
+                    Expr::In(own.into(), Box::new(linked.into()))
+                };
+                all.push((self.at(child).source, test));
             }
         }
-        let columns = join(outputs.iter().map(|&column| name(path[path.len() - 1], column)), ", ");
-        let tables = path[1..]
-            .iter()
-            .map(|&occurrence| format!("main.{} AS t{occurrence}", quote(&table(occurrence).name)));
-        let sql =
-            format!("SELECT {columns} FROM {} WHERE {}", join(tables, " CROSS JOIN "), tests.join(" AND "));
-        Lookup { sql, inputs, outputs }
+        all
     }
 }

@@ -1,84 +1,71 @@
 //! The statements of the strategies `rows` and `window`.
 
+use super::branch::{Draft, Planner, Wanted};
+use super::compiled::{Branch, Refill, RowsPlan, SortKey};
+use super::functions::has_window;
 use super::reason::Reason;
 use super::selection::Selection;
-use super::shape::Shape;
-use super::{Layout, SortKey, keys};
-use crate::sqlite::Session;
-use crate::syntax::{Block, Comparison, Expr, Operator, OrderTerm, Select, Writer};
+use super::sources::Sources;
+use crate::syntax::{Block, Comparison, Expr, Item, Operator, OrderTerm, Select, Writer};
 use crate::value::Collation;
 
-/// Each statement returns the user's columns, then hidden ones. Its parameters are the query's,
-/// then those named here.
-#[derive(Debug)]
-pub(crate) struct RowsPlan {
-    pub(crate) layout: Layout,
-    /// The columns that hold the anchor row's id.
-    pub(crate) id: Vec<usize>,
-    /// Every row; for a window, the first so many, in order.
-    pub(crate) load: String,
-    /// The rows of one anchor row, given its id.
-    pub(crate) ask: String,
-    pub(crate) refill: Option<Refill>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Refill {
-    /// So many rows, from a given value of the first sort key on.
-    pub(crate) from_value: String,
-    /// So many rows whose first sort key is NULL.
-    pub(crate) nulls: String,
-}
-
+/// `key` has the columns that identify a row of the result.
 pub(super) fn plan(
-    shape: &Shape,
-    anchor: usize,
+    select: &Select,
     key: Option<&[usize]>,
-    params: usize,
-    session: &Session,
+    planner: &mut Planner<'_>,
 ) -> Result<RowsPlan, Reason> {
-    let mut block = shape.block().clone();
-    let mut selection = Selection::new(&shape.bound, &block.items);
-    let mut layout = selection.layout(shape.select, session)?;
-    let id = selection.add_id(&mut block, anchor)?;
-    let mut ties = [key.filter(|_| layout.order.is_empty()).unwrap_or_default(), &id].concat();
-    let determined = keys::determined_by(anchor, shape.block(), &shape.bound);
-    for table in shape.bound.joined(shape.block()).into_iter().filter(|table| !determined.contains(table)) {
-        ties.extend(selection.add_id(&mut block, table)?);
-    }
-    layout.by_arrival = layout.order.is_empty() && key.is_none();
-    layout.break_ties(ties.into_iter().map(|column| (column, Collation::Binary)));
+    let (user, sources) = (&select.arms[0], Sources::of(select, planner.catalog));
+    let mut selection = Selection::new(&sources, &user.items);
+    let mut sorting = selection.sorting(select, planner.session)?;
+    let width = selection.items.len();
+    let window = if sorting.limit.is_some() { &sorting.order[..] } else { &[] };
+    let wanted = Wanted { identity: true, window, ..Wanted::default() };
+    let mut drafts = planner.branches(Block { items: selection.items, ..user.clone() }, &wanted)?;
+    let is_partial = sorting.limit.is_some() && drafts.iter().all(|draft| draft.can_refill);
+    let widest = drafts.iter().map(|draft| draft.block.items.len()).max().unwrap_or(width);
+    drafts.iter_mut().for_each(|draft| draft.block.items.resize(widest, Item::of(Expr::null())));
 
-    let block = Block { items: selection.items, ..block };
-    let item = |column: usize| block.items[column].expr.clone();
-    let restricted = |conditions: Vec<Expr>| {
-        let mut block = block.clone();
-        block.restrict(conditions);
-        Select::from(block)
+    let mut ties: Vec<usize> =
+        key.filter(|_| sorting.order.is_empty() && sorting.limit.is_none()).unwrap_or_default().into();
+    match drafts.as_slice() {
+        [alone] => ties.extend(alone.key_columns.iter().chain(alone.identity.iter().flatten())),
+        _ => ties.extend(width..widest),
+    }
+    if drafts.iter().any(|draft| draft.identity.is_none()) || ties.is_empty() {
+        ties.extend(0..width);
+    }
+    sorting.by_arrival = sorting.order.is_empty() && key.is_none() && sorting.limit.is_none();
+    // SQLite sorts these itself, and leaves ties in the order in which they came.
+    let is_sorted_anyway =
+        !is_partial && drafts.len() > 1 || select.all_selects().into_iter().any(has_window);
+    sorting.break_ties(ties.into_iter().map(|column| (column, Collation::Binary)), !is_sorted_anyway);
+
+    let (branch_column, first_slot) = ((drafts.len() > 1).then_some(width), planner.guard_slots.end);
+    let finish = |draft: Draft| {
+        if is_partial { with_refill(draft, &sorting.order, first_slot) } else { draft.finish() }
     };
-    let first_rows = |conditions: Vec<Expr>| {
+    Ok(RowsPlan { branches: drafts.into_iter().map(finish).collect(), branch_column, is_partial, sorting })
+}
+
+fn with_refill(draft: Draft, order: &[SortKey], first_slot: usize) -> Branch {
+    let first_rows = |condition: Option<Expr>| {
+        let mut block = draft.block.clone();
+        block.restrict(condition);
         // A bare parameter as LIMIT makes SQLite prepare the statement anew on every run.
-        let limit = Some(Expr::Apply(Operator::Infix("+"), vec![Expr::Param(params + 1), Expr::integer(0)]));
-        let order = layout.order.iter().map(order_term).collect();
-        Writer::default().statement(&Select { order, limit, ..restricted(conditions) })
+        let limit = Some(Expr::Apply(Operator::Infix("+"), vec![Expr::Param(first_slot), Expr::integer(0)]));
+        let is_needed = |key: &&SortKey| !matches!(block.items[key.column].expr, Expr::Literal(_));
+        let order = order.iter().filter(is_needed).map(order_term).collect();
+        Writer::default().statement(&Select { order, limit, ..block.into() })
     };
-    let refill = layout.limit.as_ref().map(|_| {
-        let first = &layout.order[0];
-        let onward = if first.descending { Comparison::AtMost } else { Comparison::AtLeast };
-        let edge =
-            Expr::Apply(Operator::Prefix("+"), vec![Expr::Param(params + 2)]).collate(first.collation.name());
-        Refill {
-            from_value: first_rows(vec![item(first.column).compare(onward, edge)]),
-            nulls: first_rows(vec![item(first.column).compare(Comparison::Is, Expr::null())]),
-        }
-    });
-    let load =
-        if refill.is_some() { first_rows(vec![]) } else { Writer::default().statement(&restricted(vec![])) };
-    let by_id = (params + 1..)
-        .zip(&id)
-        .map(|(slot, &column)| item(column).compare(Comparison::Equal, Expr::Param(slot)));
-    let ask = Writer::by_key().statement(&restricted(by_id.collect()));
-    Ok(RowsPlan { load, ask, refill, layout, id })
+    let (first, sorted_by) = (&order[0], draft.block.items[order[0].column].expr.clone());
+    let onward = if first.descending { Comparison::AtMost } else { Comparison::AtLeast };
+    let edge = Expr::Apply(Operator::Prefix("+"), vec![Expr::Param(first_slot + 1)]);
+    let refill = Refill {
+        from_value: first_rows(Some(sorted_by.clone().collate(first.collation.name()).compare(onward, edge))),
+        nulls: first_rows(Some(sorted_by.compare(Comparison::Is, Expr::null()))),
+    };
+    Branch { load: first_rows(None), refill: Some(refill), ..draft.finish() }
 }
 
 fn order_term(key: &SortKey) -> OrderTerm {

@@ -1,73 +1,76 @@
 //! The select list of a derived statement: the user's columns, then what sorting and patching need.
 
-use super::bind::Bound;
-use super::flatten::expose;
+use super::compiled::{SortKey, Sorting};
+use super::projection::is_pure;
 use super::reason::Reason;
-use super::routes::operand;
-use super::{Layout, SortKey};
+use super::rewrite::expose;
+use super::route::operand;
+use super::sources::Sources;
 use crate::sqlite::Session;
-use crate::syntax::{Block, Column, Expr, Item, Select};
+use crate::syntax::{Block, Expr, Item, Select, SourceId};
 use crate::value::Collation;
 
 pub(super) struct Selection<'a> {
-    bound: &'a Bound<'a>,
+    sources: &'a Sources<'a>,
     pub(super) items: Vec<Item>,
     /// What makes two items the same: the table's column that each is, or else the expression.
     identities: Vec<Expr>,
+    /// Whether what is added may be one of the first items.
+    pub(super) shares_columns: bool,
+    given: usize,
 }
 
 impl<'a> Selection<'a> {
-    pub(super) fn new(bound: &'a Bound<'a>, items: &[Item]) -> Self {
-        let mut selection = Self { bound, items: items.to_vec(), identities: Vec::new() };
+    pub(super) fn new(sources: &'a Sources<'a>, items: &[Item]) -> Self {
+        let mut selection = Self {
+            sources,
+            items: items.to_vec(),
+            identities: Vec::new(),
+            shares_columns: true,
+            given: items.len(),
+        };
         selection.identities = items.iter().map(|item| selection.identity(&item.expr)).collect();
         selection
     }
 
     fn identity(&self, expr: &Expr) -> Expr {
-        self.bound.sources.origin(expr).map_or_else(|| expr.clone(), |column| Expr::Column(column.clone()))
+        self.sources.origin(expr).map_or_else(|| expr.clone(), |column| Expr::Column(column.clone()))
     }
 
-    fn find_or_add(&mut self, identity: Expr, expr: impl FnOnce() -> Expr) -> usize {
-        self.identities.iter().position(|known| *known == identity).unwrap_or_else(|| {
-            self.identities.push(identity);
-            self.items.push(Item::of(expr()));
-            self.items.len() - 1
-        })
+    fn find(&self, identity: &Expr) -> Option<usize> {
+        (if self.shares_columns { 0 } else { self.given }..self.items.len())
+            .find(|&at| self.identities[at] == *identity)
+    }
+
+    fn push(&mut self, identity: Expr, expr: Expr) -> usize {
+        self.identities.push(identity);
+        self.items.push(Item::of(expr));
+        self.items.len() - 1
     }
 
     /// The position of `expr`, which is added if it is not there.
     pub(super) fn add(&mut self, expr: &Expr) -> usize {
-        self.find_or_add(self.identity(expr), || expr.clone())
+        let identity = self.identity(expr);
+        self.find(&identity).unwrap_or_else(|| self.push(identity, expr.clone()))
     }
 
-    /// The positions of the columns that identify a row of one of the tables that `block` joins.
-    pub(super) fn add_id(&mut self, block: &mut Block, occurrence: usize) -> Result<Vec<usize>, Reason> {
-        let (source, table) =
-            (self.bound.occurrences[occurrence].source, &self.bound.occurrences[occurrence].table);
-        if table.id.is_empty() {
-            return Err(format!("the columns of {} hide every name of its rowid", table.name).into());
-        }
-        let add = |&index: &usize| {
-            let column = Column { source, index, name: table.columns[index].name.as_str().into() };
-            self.find_or_add(Expr::Column(column.clone()), || {
-                expose(block, &column).unwrap_or(Expr::Column(column))
-            })
-        };
-        Ok(table.id.iter().map(add).collect())
+    /// A sort key has its own collation, so any item with its value serves.
+    fn add_sorted(&mut self, expr: &Expr) -> usize {
+        self.find(&self.identity(expr)).unwrap_or_else(|| self.add(expr.uncollated()))
     }
 
-    pub(super) fn collation(&self, expr: &Expr) -> Result<Collation, Reason> {
-        let Some(name) = self.bound.sources.collation(expr)? else { return Ok(Collation::Binary) };
-        Collation::named(&name)
-            .ok_or_else(|| format!("it sorts or groups by the custom collation {name}").into())
+    /// The same for an expression of the block that has the source `holder`, which is `block` or a subquery in its `FROM`.
+    pub(super) fn add_from(&mut self, block: &mut Block, holder: SourceId, expr: &Expr) -> Option<usize> {
+        let identity = self.identity(expr);
+        self.find(&identity).or_else(|| Some(self.push(identity, expose(block, holder, expr)?)))
     }
 
     /// The user's order and limit. The caller adds what settles ties.
-    pub(super) fn layout(&mut self, select: &Select, session: &Session) -> Result<Layout, Reason> {
+    pub(super) fn sorting(&mut self, select: &Select, session: &Session) -> Result<Sorting, Reason> {
         let mut order = Vec::new();
         for term in &select.order {
             let expr = select.arms[0].term(&term.expr);
-            let (column, collation) = (self.add(&expr), self.collation(&expr)?);
+            let (column, collation) = (self.add_sorted(&expr), self.sources.known_collation(&expr)?);
             order.push(SortKey {
                 column,
                 collation,
@@ -75,26 +78,24 @@ impl<'a> Selection<'a> {
                 nulls_first: term.puts_nulls_first(),
             });
         }
-        if order.is_empty() && select.limit.is_some() {
-            return Err("it has a LIMIT but no ORDER BY; add one".into());
+        if select.arms[0].distinct && self.items.len() > self.given {
+            return Err("it has DISTINCT and sorts by something that it does not select".into());
         }
-        let computed = "its LIMIT or OFFSET is computed; use a number or a parameter";
-        let simple = |clause: &Option<Expr>| {
-            clause.as_ref().map(|expr| operand(expr, session).ok_or(computed)).transpose()
+        let computed = |expr: &Expr| {
+            operand(expr, session)
+                .filter(|_| is_pure(expr, self.sources))
+                .ok_or("its LIMIT or OFFSET has a subquery; use a number or a parameter")
         };
-        Ok(Layout {
-            order,
-            by_arrival: false,
-            limit: simple(&select.limit)?,
-            offset: simple(&select.offset)?,
-        })
+        let [limit, offset] =
+            [&select.limit, &select.offset].map(|clause| clause.as_ref().map(computed).transpose());
+        Ok(Sorting { order, by_arrival: false, limit: limit?, offset: offset? })
     }
 }
 
-impl Layout {
-    /// Adds sort keys that run the same way as the last, so that an index can still give the order.
-    pub(super) fn break_ties(&mut self, columns: impl IntoIterator<Item = (usize, Collation)>) {
-        let descending = self.order.last().is_some_and(|key| key.descending);
+impl Sorting {
+    /// Adds sort keys. With `follow`, they run the same way as the last, so that an index can still give the order.
+    pub(super) fn break_ties(&mut self, columns: impl IntoIterator<Item = (usize, Collation)>, follow: bool) {
+        let descending = follow && self.order.last().is_some_and(|key| key.descending);
         for (column, collation) in columns {
             if !self.order.iter().any(|key| (key.column, key.collation) == (column, collation)) {
                 self.order.push(SortKey { column, collation, descending, nulls_first: !descending });

@@ -153,7 +153,9 @@ pub(super) fn done(done: &Executed) -> String {
 pub(crate) fn plan(plan: &Explanation) -> String {
     let untracked: Vec<Json> =
         plan.untracked.iter().map(|table| json!({ "table": table.table, "reason": table.reason })).collect();
+    let cost = |cost: &crate::WriteCost| json!({ "table": cost.table, "wakes": cost.wakes.as_str(), "effect": cost.effect.as_str() });
     fields(&json!({
+        "writes": plan.writes.iter().map(cost).collect::<Vec<_>>(),
         "strategy": plan.strategy.as_str(), "reason": plan.reason, "tables": plan.tables, "key": plan.key,
         "columns": plan.columns, "indexes": plan.indexes, "untracked": untracked,
     }))

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use crate::config::Config;
 use crate::delta::Rows;
 use crate::plan::Plan;
-use crate::refresh::{Context, Dirty, Evaluator, Pace, Refreshed};
+use crate::refresh::{Dirty, Evaluator, Pace, Refreshed, Request};
 use crate::route::QueryId;
 use crate::sqlite::{Allowance, Session};
 use crate::value::Value;
@@ -17,6 +17,7 @@ pub(crate) struct Job {
     pub(super) config: Arc<Config>,
     pub(super) plan: Arc<Plan>,
     pub(super) params: Arc<[Value]>,
+    pub(super) guards: Vec<Option<Rows>>,
     pub(super) previous: Option<Rows>,
     pub(super) evaluator: Evaluator,
     pub(super) dirty: Dirty,
@@ -28,7 +29,8 @@ impl Job {
     /// `session` must see the database exactly as it was when the query was lent.
     pub(crate) fn run(&mut self, session: &Session, pace: Pace) {
         let limits = &self.config.limits;
-        let context = Context {
+        let request = Request {
+            guards: &self.guards,
             session,
             plan: &self.plan,
             params: &self.params,
@@ -37,6 +39,6 @@ impl Job {
         };
         let allowance = Allowance { cancel: Some(self.cancel.clone()), ..limits.allowance() };
         self.outcome =
-            self.evaluator.refresh(&context, &mut self.dirty, &allowance, self.config.budget(), pace);
+            self.evaluator.refresh(&request, &mut self.dirty, &allowance, self.config.budget(), pace);
     }
 }

@@ -4,10 +4,10 @@ use smallvec::SmallVec;
 
 use super::state::Queries;
 use crate::capture::Hints;
+use crate::plan::Slice;
 use crate::refresh::{Dirty, FEW_STEPS};
 use crate::route::QueryId;
 use crate::sqlite::{Allowance, Session};
-use crate::value::RowId;
 
 impl Queries {
     pub(crate) fn route(&mut self, session: &Session, hints: &Hints) {
@@ -16,7 +16,8 @@ impl Queries {
         slots.sort_unstable();
         slots.dedup();
         let mut mark =
-            |id: QueryId, row: Option<&RowId>| self.entries[id as usize].mark(id, row, &mut self.marked);
+            |id: QueryId, slice: Option<&Slice>| self.entries[id as usize].mark(id, slice, &mut self.marked);
+        self.unguarded.iter().for_each(|&id| mark(id, None));
         for template in slots.into_iter().map(|slot| &self.templates[slot]) {
             let Ok(router) = &template.router else { continue };
             if router.plan.every_commit {
@@ -42,25 +43,30 @@ impl Queries {
     }
 
     pub(crate) fn mark_on_clock(&mut self) {
-        self.on_clock.iter().for_each(|&id| self.entries[id as usize].mark(id, None, &mut self.marked));
+        self.on_clock.iter().for_each(|&id| self.entries[id as usize].touch(id, &mut self.marked));
     }
 
     pub(crate) fn has_marked(&self) -> bool {
         !self.marked.is_empty()
     }
 
-    /// Takes the marked queries, cheapest first. One that a reader has is left out, and marked again when it is back.
+    /// Takes the marked queries that have no marked guard, cheapest first. One that a reader has is left out, and marked again when it is back.
     pub(crate) fn take_marked(&mut self) -> SmallVec<[QueryId; 8]> {
-        let mut ready: SmallVec<[QueryId; 8]> = SmallVec::new();
-        for id in self.marked.drain(..) {
-            let Some(query) = self.entries.get_mut(id as usize) else { continue };
-            if std::mem::take(&mut query.is_marked)
-                && query.job.is_none()
-                && !matches!(query.dirty, Dirty::No)
-            {
-                ready.push(id);
+        let mut marked = std::mem::take(&mut self.marked);
+        let height = |id: &QueryId| self.entries.get(*id as usize).map_or(0, |query| query.height());
+        let lowest = marked.iter().map(height).min();
+        let mut ready: SmallVec<[QueryId; 8]> =
+            marked.extract_if(.., |id| Some(height(id)) == lowest).collect();
+        self.marked = marked;
+        ready.retain(|&mut id| {
+            let is_marked =
+                self.entries.get_mut(id as usize).is_some_and(|query| std::mem::take(&mut query.is_marked));
+            let is_due = is_marked && self.is_dirty(id);
+            if is_due && self.is_on_reader(id) {
+                self.tell_parents(id, None);
             }
-        }
+            is_due && !self.is_on_reader(id)
+        });
         ready.sort_by_key(|&id| self.expected_steps(id));
         ready
     }
@@ -71,11 +77,18 @@ impl Queries {
         query.cancel_job();
         query.evaluator.invalidate();
         query.dirty = Dirty::No;
+        query.family.iter_mut().for_each(|family| family.told = None);
     }
 
-    /// Forgets what a refresh has found in a transaction that did not commit.
+    /// Has a query refreshed again, since what it found was not committed.
     pub(crate) fn undo(&mut self, id: QueryId) {
-        self.entries[id as usize].evaluator.invalidate();
-        self.mark(id);
+        let is_by_arrival =
+            self.plan(id).is_ok_and(|plan| plan.sorting().is_some_and(|sorting| sorting.by_arrival));
+        let query = &mut self.entries[id as usize];
+        // A row that comes back would go to the end.
+        if is_by_arrival && query.rows().is_some_and(|rows| rows.len() > 1) {
+            query.evaluator.invalidate();
+        }
+        query.touch(id, &mut self.marked);
     }
 }

@@ -6,6 +6,7 @@
 //! `templates` adds, plans and frees them, `marking` notes what a commit has made out of date, and
 //! `refreshing` brings a query up to date, here or as a `job` on a reader.
 
+mod guards;
 mod job;
 mod marking;
 mod refreshing;

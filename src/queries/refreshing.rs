@@ -8,13 +8,25 @@ use super::state::Queries;
 use crate::defer::drop_when_free;
 use crate::delta::Rows;
 use crate::error::{ErrorCode, Result};
-use crate::refresh::{Context, Dirty, Pace, Refreshed};
+use crate::refresh::{Dirty, Pace, Refreshed, Request};
 use crate::route::QueryId;
 use crate::sqlite::Session;
 
 impl Queries {
-    /// Returns nothing if the query turns out to be too slow for `pace`. It then stays out of date.
-    pub(crate) fn refresh(&mut self, id: QueryId, session: &Session, pace: Pace) -> Option<Refreshed> {
+    /// Returns nothing without a `pace`, or if the query turns out to be too slow for it. It then stays out of date.
+    pub(crate) fn refresh(
+        &mut self,
+        id: QueryId,
+        session: &Session,
+        pace: Option<Pace>,
+    ) -> Option<Refreshed> {
+        let refreshed = pace.and_then(|pace| self.evaluate(id, session, pace));
+        self.tell_parents(id, refreshed.as_ref().and_then(|refreshed| refreshed.result.as_ref().ok()));
+        refreshed
+    }
+
+    fn evaluate(&mut self, id: QueryId, session: &Session, pace: Pace) -> Option<Refreshed> {
+        let guards = &self.guard_rows(id);
         let (query, limits) = (&mut self.entries[id as usize], &self.config.limits);
         let plan = match self.templates[query.template].plan() {
             Ok(plan) => plan,
@@ -24,33 +36,55 @@ impl Queries {
             }
         };
         let previous = query.result.as_ref().and_then(|result| result.as_ref().ok());
-        let context = Context { session, plan, params: &query.params, limits: limits.of_results(), previous };
-        let was_slow = query.evaluator.is_slow(&query.dirty);
+        let request =
+            Request { session, plan, params: &query.params, guards, limits: limits.of_results(), previous };
+        let (was_slow, edge) = (
+            query.evaluator.is_slow(&query.dirty),
+            query.is_focused.then(|| query.evaluator.edge(plan).cloned()),
+        );
         let refreshed = query.evaluator.refresh(
-            &context,
+            &request,
             &mut query.dirty,
             &limits.allowance(),
             self.config.budget(),
             pace,
         );
         query.last_time.take_if(|_| refreshed.is_none() && !was_slow);
+        if edge.is_none_or(|edge| edge.as_ref() != query.evaluator.edge(plan) || !plan.looked_up.is_empty()) {
+            self.refocus(id, session);
+        }
         refreshed
     }
 
-    /// Lends a query to a reader, unless it has no plan.
-    pub(crate) fn lend(&mut self, id: QueryId) -> Option<Job> {
-        let (plan, query) = (self.plan(id).ok()?.clone(), &mut self.entries[id as usize]);
-        Some(Job {
+    /// Has the router pass over the rows that a query's evaluator knows not to matter, and no others.
+    fn refocus(&mut self, id: QueryId, session: &Session) {
+        let query = &mut self.entries[id as usize];
+        let Ok(router) = &mut self.templates[query.template].router else { return };
+        let is_narrow = !router.plan.looked_up.is_empty()
+            || query.evaluator.edge(&router.plan).is_some() && router.uses_edge(id);
+        if std::mem::replace(&mut query.is_focused, is_narrow) || is_narrow {
+            router.refocus(id, &query.evaluator.focus(&router.plan), session);
+        }
+    }
+
+    /// Lends a query to a reader, unless it has no plan. Meanwhile it hears of all that may come into its focus.
+    pub(crate) fn lend(&mut self, id: QueryId, session: &Session) -> Option<Job> {
+        let (plan, guards, query) =
+            (self.plan(id).ok()?.clone(), self.guard_rows(id), &mut self.entries[id as usize]);
+        let job = Job {
             query: id,
             config: self.config.clone(),
             plan,
             params: query.params.clone(),
+            guards,
             previous: query.rows().cloned(),
             evaluator: std::mem::take(&mut query.evaluator),
             dirty: std::mem::take(&mut query.dirty),
             cancel: query.job.insert(Arc::default()).clone(),
             outcome: None,
-        })
+        };
+        self.refocus(id, session);
+        Some(job)
     }
 
     /// Whether the job's query is still there. Its number may have gone to another.
@@ -60,7 +94,7 @@ impl Queries {
     }
 
     /// Takes a query back from a reader. Returns what the reader found, unless it was stopped.
-    pub(crate) fn take_back(&mut self, job: Job) -> Option<Refreshed> {
+    pub(crate) fn take_back(&mut self, job: Job, session: &Session) -> Option<Refreshed> {
         let query = &mut self.entries[job.query as usize];
         query.job = None;
         query.enqueue(job.query, &mut self.marked);
@@ -70,6 +104,14 @@ impl Queries {
             (query.dirty, query.last_time) = (Dirty::All, None);
         }
         query.evaluator = job.evaluator;
+        // Its parents have run it themselves, on the same rows or on newer ones.
+        let rows = job
+            .outcome
+            .as_ref()
+            .and_then(|outcome| outcome.result.as_ref().ok())
+            .filter(|_| matches!(query.dirty, Dirty::No));
+        query.family.iter_mut().for_each(|family| family.told = rows.cloned());
+        self.refocus(job.query, session);
         job.outcome
     }
 

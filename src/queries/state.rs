@@ -10,11 +10,11 @@ use slab::Slab;
 use crate::config::Config;
 use crate::delta::Rows;
 use crate::error::Result;
-use crate::plan::{Plan, Template, TemplateKey};
+use crate::plan::{Plan, Slice, Template, TemplateKey};
 use crate::refresh::{Dirty, Evaluator, STEPS_PER_ASK};
 use crate::route::{QueryId, Router};
 use crate::sqlite::Catalog;
-use crate::value::{RowId, Value};
+use crate::value::Value;
 
 #[derive(Debug, Default)]
 pub(crate) struct Queries {
@@ -39,6 +39,10 @@ pub(crate) struct Queries {
     /// The queries that have been marked since they were last looked at.
     pub(super) marked: Vec<QueryId>,
     pub(super) on_clock: HashSet<QueryId>,
+    /// The queries that lack the live query of some guard, and so hear of every commit.
+    pub(super) unguarded: HashSet<QueryId>,
+    /// Guards that have lost their last parent.
+    pub(crate) orphans: Vec<QueryId>,
 }
 
 #[derive(Debug)]
@@ -59,6 +63,9 @@ pub(super) struct QueryEntry {
     pub(super) params: Arc<[Value]>,
     pub(super) evaluator: Evaluator,
     pub(super) dirty: Dirty,
+    pub(super) family: Option<Box<Family>>,
+    /// Whether the router has it filed by an edge or by what it has looked up.
+    pub(super) is_focused: bool,
     pub(super) is_marked: bool,
     /// While a reader has it: the flag that stops that reader, and voids its result.
     pub(super) job: Option<Arc<AtomicBool>>,
@@ -71,6 +78,19 @@ pub(super) struct QueryEntry {
     pub(super) work: Work,
     /// Its part of [`Queries::memory`].
     pub(super) memory: usize,
+}
+
+/// A query's place among guards, if it has any or is one.
+#[derive(Debug, Default)]
+pub(super) struct Family {
+    /// The live query of each of its plan's guards. The clock has none.
+    pub(super) guards: Vec<Option<QueryId>>,
+    /// The queries that it is a guard of.
+    pub(super) parents: HashSet<QueryId>,
+    /// It is higher than that of any of its guards, which are refreshed first.
+    pub(super) height: u32,
+    /// Its rows as its parents were last told of them. They may not have been committed yet.
+    pub(super) told: Option<Rows>,
 }
 
 /// Totals of refreshes. A first run counts only in the time.
@@ -92,10 +112,20 @@ impl QueryEntry {
         self.result.as_ref()?.as_ref().ok()
     }
 
-    /// Notes that one anchor row, or else everything, is out of date.
-    pub(super) fn mark(&mut self, id: QueryId, row: Option<&RowId>, marked: &mut Vec<QueryId>) {
-        self.dirty.add(row, self.cost);
+    /// Notes that one slice, or else everything, is out of date.
+    pub(super) fn mark(&mut self, id: QueryId, slice: Option<&Slice>, marked: &mut Vec<QueryId>) {
+        self.dirty.add(slice, self.cost);
         self.enqueue(id, marked);
+    }
+
+    /// Has it look at its guards. Where it cannot be patched, that is a rerun.
+    pub(super) fn touch(&mut self, id: QueryId, marked: &mut Vec<QueryId>) {
+        self.dirty.touch();
+        self.enqueue(id, marked);
+    }
+
+    pub(super) fn height(&self) -> u32 {
+        self.family.as_ref().map_or(0, |family| family.height)
     }
 
     pub(super) fn enqueue(&mut self, id: QueryId, marked: &mut Vec<QueryId>) {
@@ -176,7 +206,7 @@ impl Queries {
     pub(crate) fn expected_steps(&self, id: QueryId) -> u64 {
         let query = self.entry(id);
         match &query.dirty {
-            Dirty::Rows(ids) if query.evaluator.can_patch() => ids.len() as u64 * STEPS_PER_ASK,
+            Dirty::Some(slices) if query.evaluator.can_patch() => slices.len() as u64 * STEPS_PER_ASK,
             // A first run is taken to be like those of the template's other queries.
             _ if query.result.is_none() => {
                 self.templates[query.template].cost / self.templates[query.template].by_params.len() as u64

@@ -34,31 +34,31 @@ impl Queries {
         };
         if let Some(slot) = known(&key) {
             let values = values_for(self.templates[slot].plan()?, Vec::new())?;
-            return Ok(self.instance(slot, values.into()));
+            return Ok(self.instance(slot, values.into(), session));
         }
         let (template, lifted) = Template::of(key, &self.catalog);
         if let Some(slot) = known(&template.key) {
             let values = values_for(self.templates[slot].plan()?, lifted)?;
-            return Ok(self.instance(slot, values.into()));
+            return Ok(self.instance(slot, values.into(), session));
         }
         let plan = Plan::new(&template, session, &self.catalog, self.config.always_rerun)?;
         let values = values_for(&plan, lifted)?;
-        let slot = self.add_template(template, plan);
-        Ok(self.instance(slot, values.into()))
+        let slot = self.add_template(template, Router::new(plan.into(), session));
+        Ok(self.instance(slot, values.into(), session))
     }
 
     /// Finds or makes the query with the same template, and these parameters.
-    pub(crate) fn rebound(&mut self, id: QueryId, params: &Params) -> Result<QueryId> {
+    pub(crate) fn rebound(&mut self, id: QueryId, params: &Params, session: &Session) -> Result<QueryId> {
         let mut values = self.plan(id)?.slots.fill_exactly(params)?;
         let lifted = &self.params(id)[values.len()..];
         values.extend_from_slice(lifted);
-        Ok(self.instance(self.entry(id).template, values.into()))
+        Ok(self.instance(self.entry(id).template, values.into(), session))
     }
 
-    fn add_template(&mut self, template: Template, plan: Plan) -> usize {
+    fn add_template(&mut self, template: Template, router: Router) -> usize {
         let slot = self.templates.vacant_key();
         self.by_key.insert(template.key.clone(), slot);
-        let (router, (by_params, stalled)) = (Ok(Router::new(plan.into())), Default::default());
+        let (router, (by_params, stalled)) = (Ok(router), Default::default());
         self.templates.insert(TemplateEntry { template, router, by_params, stalled, cost: 0 });
         self.index(slot);
         self.unwatched.push(slot);
@@ -84,33 +84,32 @@ impl Queries {
         self.on_every_commit.remove(&slot);
     }
 
-    fn instance(&mut self, template: usize, params: Arc<[Value]>) -> QueryId {
+    fn instance(&mut self, template: usize, params: Arc<[Value]>, session: &Session) -> QueryId {
         if let Some(&id) = self.templates[template].by_params.get(&params) {
-            // A new subscriber should not get a result from the last tick.
-            if self.on_clock.contains(&id) {
-                self.mark(id);
-            }
+            self.catch_up_with_clock(id);
             return id;
         }
         let id = self.entries.insert(QueryEntry { template, params: params.clone(), ..QueryEntry::default() })
             as QueryId;
         self.templates[template].by_params.insert(params, id);
-        self.enroll(id);
+        self.enroll(id, session);
         id
     }
 
     /// Puts a query into its template's present plan, and has it run.
-    fn enroll(&mut self, id: QueryId) {
+    fn enroll(&mut self, id: QueryId, session: &Session) {
         let query = &self.entries[id as usize];
         if let Ok(router) = &mut self.templates[query.template].router {
-            router.edit(id, &query.params, true);
+            router.add(id, &query.params, session);
             self.on_clock.extend(router.plan.reads_clock(&query.params).then_some(id));
         }
+        self.attach_guards(id, session);
         self.mark(id);
     }
 
-    /// Frees a query that has lost its last subscription, and its template if that was the last of it.
+    /// Frees a query that has no subscription and no parent, and its template if that was the last of it.
     pub(crate) fn release(&mut self, id: QueryId) {
+        self.detach_guards(id);
         let query = self.entries.remove(id as usize);
         query.cancel_job();
         self.on_clock.remove(&id);
@@ -118,7 +117,7 @@ impl Queries {
         template.cost -= query.cost;
         template.stalled.remove(&id);
         template.by_params.remove(&query.params);
-        template.router.iter_mut().for_each(|router| router.edit(id, &query.params, false));
+        template.router.iter_mut().for_each(|router| router.remove(id));
         if template.by_params.is_empty() {
             self.unindex(query.template);
             self.unwatched.retain(|&slot| slot != query.template);
@@ -141,30 +140,36 @@ impl Queries {
         let is_touched = |template: &TemplateEntry| match (change, template.plan()) {
             (SchemaChange::Some(names), Ok(plan)) => {
                 plan.every_commit
+                    || plan.tables.iter().any(|table| names.has(table))
                     || plan.reads.iter().any(|read| names.has(&read.table.name))
                     || names.occurs_in(&plan.sql)
             }
             _ => true,
         };
-        for slot in self
+        let touched: Vec<usize> = self
             .templates
             .iter()
             .filter(|(_, template)| is_touched(template))
             .map(|(slot, _)| slot)
-            .collect::<Vec<_>>()
-        {
+            .collect();
+        let mut queries = Vec::new();
+        for slot in touched {
             self.unindex(slot);
             let template = &mut self.templates[slot];
             let plan = Plan::new(&template.template, session, catalog, self.config.always_rerun);
-            template.router = plan.map(|plan| Router::new(plan.into()));
+            template.router = plan.map(|plan| Router::new(plan.into(), session));
+            queries.extend(template.by_params.values().copied());
             self.index(slot);
-            for id in self.templates[slot].by_params.values().copied().collect::<Vec<_>>() {
-                let query = &mut self.entries[id as usize];
-                query.cancel_job();
-                query.evaluator.invalidate();
-                self.on_clock.remove(&id);
-                self.enroll(id);
-            }
+        }
+        // Guards come before their parents.
+        queries.sort_by_key(|&id| self.entry(id).height());
+        for id in queries {
+            let query = &mut self.entries[id as usize];
+            query.cancel_job();
+            query.evaluator.invalidate();
+            query.is_focused = false;
+            self.on_clock.remove(&id);
+            self.enroll(id, session);
         }
     }
 

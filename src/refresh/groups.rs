@@ -1,73 +1,73 @@
 //! The strategy `groups`.
 //!
-//! Invariant: each group's faces and tallies are exactly those of the remembered input rows, and
-//! the sheet holds a row for each group that passes `HAVING`. A hint may be false, so nothing is
-//! adjusted by a hint: the anchor row's inputs are asked for, and compared with those remembered.
+//! Invariant: each group's traits and tallies are exactly those of the remembered input rows, and
+//! the list holds a row for each group that passes `HAVING`. A hint may be false, so nothing is
+//! adjusted by a hint: the slice's input rows are asked for, and take the place of those remembered.
 
 use std::sync::Arc;
 
 use ahash::{HashMap, HashSet};
 use slab::Slab;
-use smallvec::SmallVec;
 
-use super::Context;
-use super::sheet::Sheet;
+use super::context::Context;
+use super::inputs::{Input, Inputs};
+use super::sorted::Sorted;
 use super::tally::Running;
 use crate::delta::Rows;
 use crate::error::Result;
-use crate::plan::{Cell, GroupsPlan, Tally};
-use crate::value::{Row, RowId, Value};
+use crate::plan::{Cell, GroupsPlan, Slice, Tally};
+use crate::value::{Row, Value};
 
 /// Input rows may be this many times the limit on a result. Beyond that, the query is rerun.
-const INPUTS_PER_RESULT_ROW: usize = 4;
+const INPUTS_PER_RESULT_ROW: usize = 16;
 /// For more groups than this, a first run asks for all of them in one statement.
 const FEW_GROUPS: usize = 2;
+/// The bytes of a group or of a set of traits, besides their values.
+const OVERHEAD: usize = 200;
 
 #[derive(Debug)]
 pub(super) struct State {
-    sheet: Sheet,
-    inputs: HashMap<RowId, SmallVec<[Input; 1]>>,
+    list: Sorted,
+    inputs: Inputs,
     groups: Slab<Group>,
     /// By the grouping values in canonical form.
     by_values: HashMap<Vec<Value>, usize>,
-    /// Each face's group, and the number of input rows that have it.
-    faces: HashMap<Arc<[Value]>, (usize, usize)>,
-    /// The count and the bytes of the input rows.
-    load: (usize, usize),
+    traits: Slab<Traits>,
+    by_traits: HashMap<Arc<[Value]>, usize>,
+    /// The bytes of the groups and their traits.
+    bytes: usize,
 }
 
 #[derive(Debug)]
-struct Input {
-    face: Arc<[Value]>,
-    arguments: Box<[Value]>,
+struct Traits {
+    values: Arc<[Value]>,
+    group: usize,
+    /// The number of input rows that have them.
+    count: usize,
 }
 
 #[derive(Debug)]
 struct Group {
     values: Vec<Value>,
-    /// Mostly one. With more, only SQLite can say which of them it shows.
-    faces: HashSet<Arc<[Value]>>,
+    /// Mostly one set. With more, only SQLite can say which of them it shows.
+    traits: HashSet<Arc<[Value]>>,
     tallies: Vec<Running>,
     row: Option<Row>,
 }
 
 impl State {
     pub(super) fn load(context: &Context<'_>, plan: &GroupsPlan) -> Result<(Self, Rows)> {
-        let sheet = Sheet::new(context, &plan.layout)?;
-        let mut state = Self {
-            sheet,
-            inputs: HashMap::default(),
-            groups: Slab::new(),
-            by_values: HashMap::default(),
-            faces: HashMap::default(),
-            load: (0, 0),
-        };
+        let (list, (inputs, groups, by_values, traits, by_traits, bytes)) =
+            (Sorted::new(context, &plan.sorting)?, Default::default());
+        let mut state = Self { list, inputs, groups, by_values, traits, by_traits, bytes };
         if plan.grouping.is_empty() {
             state.group_of(plan, &[]);
         }
-        context
-            .session
-            .each_row(&plan.load, context.params, |row| state.add(context, plan, row).map(drop))?;
+        for branch in &plan.branches {
+            context.each_row(&branch.load, &[], |row| {
+                state.add(context, plan, &branch.slice_of(&row), &row).map(drop)
+            })?;
+        }
 
         let (mut outputs, mut unknown) = (Vec::new(), Vec::new());
         for (index, group) in &state.groups {
@@ -87,37 +87,42 @@ impl State {
             let index = *state.by_values.get(&grouping_values(plan, &output))?;
             state.groups[index].finish(plan, output)
         });
-        state.sheet.fill(
+        state.list.fill(
             context,
-            &plan.layout,
+            &plan.sorting,
             passing.map(|output| Row::new(&context.plan.header, output)).collect(),
+            usize::MAX,
         );
-        let rows: Vec<Row> = state.sheet.rows().cloned().collect();
+        let rows: Vec<Row> = state.list.rows().cloned().collect();
         state.adopt(plan, rows);
-        let shown = state.sheet.shown();
+        let shown = state.list.shown();
         Ok((state, shown))
     }
 
-    pub(super) fn patch(&mut self, context: &Context<'_>, plan: &GroupsPlan, ids: &[RowId]) -> Result<Rows> {
-        let mut dirty = Vec::new();
-        for id in ids {
-            let now = context.ask(&plan.ask, id, |row| RowId::new(row[..plan.id_width].iter()))?;
-            let held = self.inputs.get(id).map_or(&[][..], SmallVec::as_slice);
-            let is_same = |(held, now): (&Input, &Vec<Value>)| {
-                held.face.iter().chain(&held.arguments).eq(&now[plan.id_width..])
-            };
-            // Inputs hold all that the outputs depend on only where the outputs can be composed from them.
-            let is_decisive =
-                |held: &Input| plan.cells.is_some() && self.groups[self.faces[&held.face].0].faces.len() == 1;
-            if held.len() == now.len() && held.iter().zip(&now).all(is_same) && held.iter().all(is_decisive) {
+    /// With `composes_all`, every group's row is made anew.
+    pub(super) fn patch(
+        &mut self,
+        context: &Context<'_>,
+        plan: &GroupsPlan,
+        slices: &[Slice],
+        composes_all: bool,
+    ) -> Result<Rows> {
+        let mut dirty: Vec<usize> =
+            if composes_all { self.groups.iter().map(|(index, _)| index).collect() } else { Vec::new() };
+        for slice in slices {
+            let (now, held) =
+                (context.ask(&plan.branches[usize::from(slice.branch)], slice)?, self.inputs.take(slice));
+            if held.len() == now.len()
+                && held.iter().zip(&now).all(|(held, now)| self.is_unchanged(plan, held, now))
+            {
+                held.iter().for_each(|input| self.inputs.add(slice, input.traits, &input.arguments));
                 continue;
             }
-            for input in self.inputs.remove(id).into_iter().flatten() {
-                dirty.extend(self.remove(plan, &input));
-            }
+            // Adding first keeps an extreme that stays.
             for row in now {
-                dirty.push(self.add(context, plan, row)?);
+                dirty.push(self.add(context, plan, slice, &row)?);
             }
+            dirty.extend(held.iter().map(|input| self.remove(plan, input)));
         }
         dirty.sort_unstable();
         dirty.dedup();
@@ -125,7 +130,8 @@ impl State {
         for index in dirty {
             let group = &mut self.groups[index];
             leaving.extend(group.row.take());
-            if group.faces.is_empty() && !plan.grouping.is_empty() {
+            if group.traits.is_empty() && !plan.grouping.is_empty() {
+                self.bytes -= size(&group.values);
                 self.by_values.remove(&self.groups.remove(index).values);
                 continue;
             }
@@ -135,13 +141,20 @@ impl State {
             };
             arriving.extend(output.and_then(|output| group.finish(plan, output)));
         }
-        let rows = self.sheet.exchange(&plan.layout, &leaving, arriving);
+        let rows = self.list.exchange(&plan.sorting, &leaving, arriving);
         self.adopt(plan, rows);
-        Ok(self.sheet.shown())
+        Ok(self.list.shown())
+    }
+
+    /// An input row holds all that the outputs depend on only where the outputs can be composed.
+    fn is_unchanged(&self, plan: &GroupsPlan, held: &Input, now: &[Value]) -> bool {
+        let traits = &self.traits[held.traits];
+        let is_decisive = plan.cells.is_some() && self.groups[traits.group].traits.len() == 1;
+        is_decisive && traits.values.iter().chain(&held.arguments).zip(now).all(|(held, now)| held == now)
     }
 
     pub(super) fn memory(&self) -> usize {
-        self.sheet.hidden_memory() + self.load.1 + 200 * self.load.0 + 400 * self.groups.len()
+        self.list.hidden_memory() + self.inputs.memory() + self.bytes
     }
 
     fn adopt(&mut self, plan: &GroupsPlan, rows: Vec<Row>) {
@@ -152,18 +165,19 @@ impl State {
         }
     }
 
-    fn group_of(&mut self, plan: &GroupsPlan, face: &[Value]) -> usize {
+    fn group_of(&mut self, plan: &GroupsPlan, traits: &[Value]) -> usize {
         let values = plan
             .grouping
             .iter()
-            .zip(face)
+            .zip(traits)
             .map(|((_, collation), value)| collation.canonical(value))
             .collect();
         *self.by_values.entry(values).or_insert_with_key(|values| {
-            let tallies = vec![Running::default(); plan.tallies.len()];
+            self.bytes += size(values);
+            let tallies = plan.tallies.iter().map(Running::new).collect();
             self.groups.insert(Group {
                 values: values.clone(),
-                faces: HashSet::default(),
+                traits: HashSet::default(),
                 tallies,
                 row: None,
             })
@@ -171,42 +185,50 @@ impl State {
     }
 
     /// Remembers an input row, and returns its group.
-    fn add(&mut self, context: &Context<'_>, plan: &GroupsPlan, mut row: Vec<Value>) -> Result<usize> {
-        let arguments: Box<[Value]> = row.drain(plan.id_width + plan.face_width..).collect();
-        let (id, values) = row.split_at(plan.id_width);
-        let (face, index) = if let Some((face, &(index, _))) = self.faces.get_key_value(values) {
-            (face.clone(), index)
-        } else {
-            let (face, index) = (Arc::<[Value]>::from(values), self.group_of(plan, values));
-            self.groups[index].faces.insert(face.clone());
-            self.load.1 += size(values);
-            (face, index)
-        };
-        self.faces.entry(face.clone()).or_insert((index, 0)).1 += 1;
-        self.groups[index].adjust(plan, &arguments, 1);
-        self.load = (self.load.0 + 1, self.load.1 + size(&arguments));
-        self.inputs.entry(RowId::new(id.iter())).or_default().push(Input { face, arguments });
-        context.limits.check(self.load.0 / INPUTS_PER_RESULT_ROW, self.load.1)?;
-        Ok(index)
+    fn add(
+        &mut self,
+        context: &Context<'_>,
+        plan: &GroupsPlan,
+        slice: &Slice,
+        row: &[Value],
+    ) -> Result<usize> {
+        let (values, rest) = row.split_at(plan.trait_count);
+        let number = self.by_traits.get(values).copied().unwrap_or_else(|| {
+            let (group, values) = (self.group_of(plan, values), Arc::<[Value]>::from(values));
+            self.bytes += size(&values);
+            self.groups[group].traits.insert(values.clone());
+            *self.by_traits.entry(values.clone()).or_insert(self.traits.insert(Traits {
+                values,
+                group,
+                count: 0,
+            }))
+        });
+        let (traits, arguments) = (&mut self.traits[number], &rest[..plan.tallies.len()]);
+        traits.count += 1;
+        self.groups[traits.group].adjust(plan, arguments, 1);
+        self.inputs.add(slice, number, arguments);
+        context.limits.check(self.inputs.len() / INPUTS_PER_RESULT_ROW, self.inputs.memory() + self.bytes)?;
+        Ok(traits.group)
     }
 
-    fn remove(&mut self, plan: &GroupsPlan, input: &Input) -> Option<usize> {
-        let (index, count) = self.faces.get_mut(&input.face)?;
-        let index = *index;
-        *count -= 1;
-        if *count == 0 {
-            self.faces.remove(&input.face);
-            self.groups[index].faces.remove(&input.face);
-            self.load.1 -= size(&input.face);
+    /// Takes an input row out of its group, and returns that.
+    fn remove(&mut self, plan: &GroupsPlan, input: &Input) -> usize {
+        let traits = &mut self.traits[input.traits];
+        let group = traits.group;
+        traits.count -= 1;
+        if traits.count == 0 {
+            let values = self.traits.remove(input.traits).values;
+            self.by_traits.remove(&values);
+            self.groups[group].traits.remove(&values);
+            self.bytes -= size(&values);
         }
-        self.groups[index].adjust(plan, &input.arguments, -1);
-        self.load = (self.load.0 - 1, self.load.1 - size(&input.arguments));
-        Some(index)
+        self.groups[group].adjust(plan, &input.arguments, -1);
+        group
     }
 }
 
 fn size(values: &[Value]) -> usize {
-    values.iter().map(Value::size).sum()
+    OVERHEAD + values.iter().map(Value::size).sum::<usize>()
 }
 
 fn grouping_values(plan: &GroupsPlan, output: &[Value]) -> Vec<Value> {
@@ -226,22 +248,23 @@ impl Group {
         let (Some(cells), Some(tallies)) = (&plan.cells, values.collect::<Option<Vec<Value>>>()) else {
             return Ok(None);
         };
-        let formulas = match &plan.formulas {
-            Some(sql) => context.fetch(sql, &tallies)?.pop().unwrap_or_default(),
-            None => Vec::new(),
-        };
-        let face = self.faces.iter().next().filter(|_| self.faces.len() == 1);
-        let cell = |cell: &Cell| match *cell {
-            Cell::Face(at) => face.map(|face| face[at].clone()),
+        let traits = self.traits.iter().next().filter(|_| self.traits.len() == 1);
+        let cell = |cell: &Cell, formulas: &[Value]| match *cell {
+            Cell::Trait(at) => traits.map(|traits| traits[at].clone()),
             Cell::Tally(at) => Some(tallies[at].clone()),
             Cell::Formula(at) => formulas.get(at).cloned(),
             Cell::True => Some(Value::Integer(1)),
         };
-        Ok(cells.iter().map(cell).collect())
+        let operands: Option<Vec<Value>> = plan.operands.iter().map(|operand| cell(operand, &[])).collect();
+        let formulas = match plan.formulas.as_ref().zip(operands) {
+            Some((sql, operands)) => context.fetch(sql, &operands)?.pop().unwrap_or_default(),
+            None => Vec::new(),
+        };
+        Ok(cells.iter().map(|own| cell(own, &formulas)).collect())
     }
 
     fn ask(&self, context: &Context<'_>, plan: &GroupsPlan) -> Result<Option<Vec<Value>>> {
-        let values = self.faces.iter().next().map_or(&[][..], |face| &face[..plan.grouping.len()]);
+        let values = self.traits.iter().next().map_or(&[][..], |traits| &traits[..plan.grouping.len()]);
         Ok(context
             .fetch(&plan.ask_group, values)?
             .into_iter()

@@ -1,23 +1,25 @@
 //! The strategy `rerun`: run the user's own statement. It is the reference for all the others.
 
-use super::Context;
+use super::context::Request;
 use crate::delta::{Rows, pair_up};
 use crate::error::Result;
 use crate::value::Row;
 
-pub(super) fn run(context: &Context<'_>) -> Result<Rows> {
-    let mut rows = context.fetch_rows(&context.plan.sql, &[])?;
-    if !context.plan.ordered {
-        keep_places(&mut rows, context);
+pub(super) fn run(request: &Request<'_>) -> Result<Rows> {
+    let mut rows = Vec::new();
+    let collect = request.limits.collect(&mut rows, |values| Row::new(&request.plan.header, values));
+    request.session.each_row(&request.plan.sql, request.params, collect)?;
+    if !request.plan.ordered {
+        keep_places(&mut rows, request);
     }
-    Ok(Rows::new(&context.plan.header, rows))
+    Ok(Rows::new(&request.plan.header, rows))
 }
 
 /// Puts rows that subscribers already hold in the order held, and new rows after them. Without a
 /// key, a new row takes the place of one that is gone, since it may be that row, changed.
-pub(super) fn keep_places(rows: &mut Vec<Row>, context: &Context<'_>) {
-    let header = &context.plan.header;
-    let Some(previous) = context.previous.filter(|previous| previous.header() == header) else { return };
+pub(super) fn keep_places(rows: &mut Vec<Row>, request: &Request<'_>) {
+    let header = &request.plan.header;
+    let Some(previous) = request.previous.filter(|previous| previous.header() == header) else { return };
     let (old, new): (Vec<&Row>, Vec<&Row>) = (previous.iter().collect(), rows.iter().collect());
     let partners = pair_up(&old, &new, header.key.as_deref());
     let mut vacant = vec![header.key.is_none(); old.len()];

@@ -1,45 +1,47 @@
-//! Rows in the order of a [`Layout`], cut into those before the `OFFSET`, those shown, and those
-//! after the `LIMIT`. The order is total, so a row's values are enough to find it.
+//! Rows in the order of a [`Sorting`], cut into those before the `OFFSET`, those shown, and those
+//! after the `LIMIT`. A row's values are enough to find it, or one of its twins.
 
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use super::{Context, rerun};
+use super::context::Context;
+use super::rerun;
 use crate::delta::{Rows, pair_up};
 use crate::error::{Error, Result};
-use crate::plan::{Layout, Operand, SortKey};
+use crate::plan::{Operand, SortKey, Sorting};
 use crate::value::{Header, Row, Value};
 
 const SHOWN: usize = 1;
 
 #[derive(Debug)]
-pub(super) struct Sheet {
+pub(super) struct Sorted {
     parts: [Rows; 3],
     /// How many rows belong in the first two parts.
     quotas: [usize; 2],
-    /// In a layout by arrival, each row ends with a number from this count.
+    /// In a sorting by arrival, each row ends with a number from this count.
     arrivals: i64,
 }
 
-impl Sheet {
-    /// An empty sheet. It fails for a bound that SQLite would have to convert.
-    pub(super) fn new(context: &Context<'_>, layout: &Layout) -> Result<Self> {
-        let bound = |operand: &Option<Operand>, otherwise| match operand
-            .as_ref()
-            .map(|operand| operand.value(context.params))
-        {
-            Some(Value::Integer(number)) => Ok(usize::try_from(*number).unwrap_or(otherwise)),
-            Some(_) => Err(Error::bad_request("LIMIT and OFFSET must be integers")),
-            None => Ok(otherwise),
+impl Sorted {
+    /// An empty list. It fails for a bound that SQLite would have to convert.
+    pub(super) fn new(context: &Context<'_>, sorting: &Sorting) -> Result<Self> {
+        let bound = |operand: &Option<Operand>, otherwise| {
+            let Some(operand) = operand else { return Ok(otherwise) };
+            match *operand.value(&context.bound(), context.session)? {
+                Value::Integer(number) => Ok(usize::try_from(number).unwrap_or(otherwise)),
+                _ => Err(Error::bad_request("LIMIT and OFFSET must be integers")),
+            }
         };
-        let quotas = [bound(&layout.offset, 0)?, bound(&layout.limit, usize::MAX)?];
+        let quotas = [bound(&sorting.offset, 0)?, bound(&sorting.limit, usize::MAX)?];
         Ok(Self { parts: std::array::from_fn(|_| Rows::new(&context.plan.header, [])), quotas, arrivals: 0 })
     }
 
-    pub(super) fn fill(&mut self, context: &Context<'_>, layout: &Layout, mut rows: Vec<Row>) {
+    /// It keeps the first `most` rows.
+    pub(super) fn fill(&mut self, context: &Context<'_>, sorting: &Sorting, mut rows: Vec<Row>, most: usize) {
         let header = &context.plan.header;
-        rows.sort_by(|a, b| compare_by(&layout.order, a.all_values(), b.all_values()));
-        if layout.by_arrival {
+        rows.sort_by(|a, b| compare_by(&sorting.order, a.all_values(), b.all_values()));
+        rows.truncate(most);
+        if sorting.by_arrival {
             rerun::keep_places(&mut rows, context);
             for row in &mut rows {
                 *row = Row::new(header, [row.all_values(), &[self.next_arrival()]].concat());
@@ -83,21 +85,28 @@ impl Sheet {
     /// Takes `leaving` out and puts `arriving` in. Returns the latter as rows, in the order given.
     pub(super) fn exchange(
         &mut self,
-        layout: &Layout,
+        sorting: &Sorting,
         leaving: &[Row],
         mut arriving: Vec<Vec<Value>>,
     ) -> Vec<Row> {
         for row in leaving {
-            let (part, at) = self.locate(layout, row.all_values());
-            let removed = self.parts[part].remove(at);
-            debug_assert!(removed.is_some_and(|removed| removed.address() == row.address()));
+            let (first_part, first) = self.locate(sorting, row.all_values());
+            let places = (first_part..3).flat_map(|part| {
+                let start = if part == first_part { first } else { 0 };
+                (start..)
+                    .zip(self.parts[part].iter_from(start))
+                    .map(move |(at, twin)| (part, at, twin.address()))
+            });
+            let found = { places }.find(|(.., address)| *address == row.address());
+            debug_assert!(found.is_some());
+            found.into_iter().for_each(|(part, at, _)| _ = self.parts[part].remove(at));
         }
         let header = self.parts[SHOWN].header().clone();
-        if layout.by_arrival {
+        if sorting.by_arrival {
             self.inherit_places(&header, leaving, &mut arriving);
         }
         let insert = |values: Vec<Value>| {
-            let (part, at) = self.locate(layout, &values);
+            let (part, at) = self.locate(sorting, &values);
             let row = Row::new(&header, values);
             self.parts[part].insert(at, row.clone());
             row
@@ -123,8 +132,8 @@ impl Sheet {
         Value::Integer(self.arrivals)
     }
 
-    fn locate(&self, layout: &Layout, values: &[Value]) -> (usize, usize) {
-        let is_before = |row: &Row| compare(layout, row.all_values(), values).is_lt();
+    fn locate(&self, sorting: &Sorting, values: &[Value]) -> (usize, usize) {
+        let is_before = |row: &Row| compare(sorting, row.all_values(), values).is_lt();
         let mut places =
             self.parts.iter().enumerate().map(|(part, rows)| (part, rows.partition_point(is_before)));
         let last = if self.parts[2].is_empty() { SHOWN } else { 2 };
@@ -149,10 +158,10 @@ impl Sheet {
     }
 }
 
-pub(super) fn compare(layout: &Layout, a: &[Value], b: &[Value]) -> Ordering {
+pub(super) fn compare(sorting: &Sorting, a: &[Value], b: &[Value]) -> Ordering {
     match (a.last(), b.last()) {
-        (Some(Value::Integer(a)), Some(Value::Integer(b))) if layout.by_arrival => a.cmp(b),
-        _ => compare_by(&layout.order, a, b),
+        (Some(Value::Integer(a)), Some(Value::Integer(b))) if sorting.by_arrival => a.cmp(b),
+        _ => compare_by(&sorting.order, a, b),
     }
 }
 

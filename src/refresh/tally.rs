@@ -1,63 +1,135 @@
 //! Aggregates that are kept up as values come and go. Each answers only when its answer is
-//! certain to be SQLite's, whatever order SQLite reads the rows in.
+//! certain to be SQLite's, whatever order SQLite reads the rows in, apart from the rounding of a sum of reals.
 
-use std::cmp::Ordering;
+use ahash::HashMap;
 
+use super::exact::ExactSum;
 use crate::plan::Tally;
-use crate::value::Value;
+use crate::value::{Collation, Value};
+
+#[derive(Clone, Debug)]
+pub(super) enum Running {
+    Count(i64),
+    /// How often each value is there, in canonical form.
+    Distinct(Collation, Box<HashMap<Value, i64>>),
+    Sum(Box<Sum>),
+    Extreme(Extreme),
+}
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Running {
+pub(super) struct Sum {
     /// Values that are not NULL.
     count: i64,
-    /// Values that are neither NULL nor integers.
-    inexact: i64,
     /// The negative and the positive integers apart: if both sums fit, no order of adding overflows.
-    sums: [i128; 2],
+    integers: [i128; 2],
+    real_count: i64,
+    reals: ExactSum,
+    /// Text, blobs and infinities, which are left to SQLite.
+    others: i64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Extreme {
+    count: i64,
     /// No value is more extreme than this.
     bound: Value,
-    /// Whether the bound is the value of some row, and no equal value is spelled differently.
-    attained: bool,
+    /// How many rows are known to have just that value, while no equal value is spelled differently.
+    holders: i64,
 }
 
 impl Running {
-    /// `change` is 1 for a value that comes, and -1 for one that goes.
-    pub(super) fn adjust(&mut self, tally: Tally, value: &Value, change: i64) {
-        match value {
-            Value::Null => return,
-            Value::Integer(number) => {
-                self.sums[usize::from(*number > 0)] += i128::from(*number) * i128::from(change)
-            }
-            _ => self.inexact += change,
-        }
-        let beyond = match tally {
-            Tally::Min(collation) => collation.compare(&self.bound, value),
-            Tally::Max(collation) => collation.compare(value, &self.bound),
-            Tally::Count | Tally::Sum => Ordering::Less,
-        };
-        let is_first = self.count == 0 && matches!(tally, Tally::Min(_) | Tally::Max(_));
-        self.count += change;
-        if change > 0 && (is_first || beyond.is_gt()) {
-            self.settle(value.clone());
-        } else if beyond.is_eq() {
-            self.attained &= change > 0 && *value == self.bound;
+    pub(super) fn new(tally: &Tally) -> Self {
+        match tally {
+            Tally::Count => Self::Count(0),
+            Tally::CountDistinct(collation) => Self::Distinct(*collation, Box::default()),
+            Tally::Sum | Tally::Total | Tally::Average => Self::Sum(Box::default()),
+            Tally::Min(_) | Tally::Max(_) => Self::Extreme(Extreme::default()),
         }
     }
 
-    /// Takes an extreme that is known to be right.
-    pub(super) fn settle(&mut self, extreme: Value) {
-        (self.bound, self.attained) = (extreme, true);
+    /// `change` is 1 for a value that comes, and -1 for one that goes.
+    pub(super) fn adjust(&mut self, tally: Tally, value: &Value, change: i64) {
+        match self {
+            _ if value.is_null() => {}
+            Self::Count(count) => *count += change,
+            Self::Distinct(collation, counts) => {
+                let value = collation.canonical(value);
+                match counts.get_mut(&value) {
+                    Some(count) if *count + change > 0 => *count += change,
+                    Some(_) => _ = counts.remove(&value),
+                    None => _ = counts.insert(value, change),
+                }
+            }
+            Self::Sum(sum) => sum.adjust(value, change),
+            Self::Extreme(extreme) => extreme.adjust(tally, value, change),
+        }
+    }
+
+    /// Takes an extreme that SQLite has reported.
+    pub(super) fn settle(&mut self, value: Value) {
+        if let Self::Extreme(extreme) = self
+            && (extreme.holders == 0 || extreme.bound != value)
+        {
+            (extreme.bound, extreme.holders) = (value, 1);
+        }
     }
 
     pub(super) fn value(&self, tally: Tally) -> Option<Value> {
-        match tally {
-            Tally::Count => Some(Value::Integer(self.count)),
-            _ if self.count == 0 => Some(Value::Null),
-            Tally::Sum if self.inexact > 0 => None,
-            Tally::Sum => {
-                Some(Value::Integer(i64::try_from(self.sums[0]).ok()? + i64::try_from(self.sums[1]).ok()?))
-            }
-            Tally::Min(_) | Tally::Max(_) => self.attained.then(|| self.bound.clone()),
+        match self {
+            Self::Count(count) => Some(Value::Integer(*count)),
+            Self::Distinct(_, counts) => Some(Value::Integer(counts.len() as i64)),
+            Self::Sum(sum) => sum.value(tally),
+            Self::Extreme(Extreme { count: 0, .. }) => Some(Value::Null),
+            Self::Extreme(extreme) => (extreme.holders > 0).then(|| extreme.bound.clone()),
         }
+    }
+}
+
+impl Sum {
+    fn adjust(&mut self, value: &Value, change: i64) {
+        self.count += change;
+        match value {
+            Value::Integer(number) => {
+                self.integers[usize::from(*number > 0)] += i128::from(*number) * i128::from(change)
+            }
+            Value::Real(number) if number.is_finite() => {
+                self.real_count += change;
+                self.reals.add(if change > 0 { *number } else { -*number });
+            }
+            _ => self.others += change,
+        }
+    }
+
+    fn value(&self, tally: Tally) -> Option<Value> {
+        let integer = || Some(i64::try_from(self.integers[0]).ok()? + i64::try_from(self.integers[1]).ok()?);
+        let real = || {
+            let mut all = self.reals.clone();
+            all.add_integer(self.integers[0] + self.integers[1]);
+            all.value()
+        };
+        Some(match tally {
+            _ if self.others > 0 => return None,
+            Tally::Total => Value::Real(real()?),
+            _ if self.count == 0 => Value::Null,
+            Tally::Average => Value::Real(real()? / self.count as f64),
+            _ if self.real_count == 0 => Value::Integer(integer()?),
+            _ => Value::Real(integer().and_then(|_| real())?),
+        })
+    }
+}
+
+impl Extreme {
+    fn adjust(&mut self, tally: Tally, value: &Value, change: i64) {
+        let beyond = match tally {
+            Tally::Min(collation) => collation.compare(&self.bound, value),
+            Tally::Max(collation) => collation.compare(value, &self.bound),
+            _ => return,
+        };
+        if change > 0 && (self.count == 0 || beyond.is_gt()) {
+            (self.bound, self.holders) = (value.clone(), 1);
+        } else if beyond.is_eq() {
+            self.holders = if *value == self.bound && self.holders > 0 { self.holders + change } else { 0 };
+        }
+        self.count += change;
     }
 }

@@ -1,79 +1,148 @@
 //! Queries by the values that their route tests. It may match too much, and never too little:
-//! where a conversion by affinity is not certain, the query matches every row.
+//! where a conversion by affinity is not certain, that test is left out.
 
 use std::borrow::Cow;
 use std::hash::{BuildHasher, Hash, Hasher};
 
-use ahash::{HashMap, HashSet, RandomState};
+use ahash::{HashMap, RandomState};
 use rusqlite::types::ValueRef;
 use smallvec::SmallVec;
 
-use super::QueryId;
-use super::intervals::Intervals;
-use crate::capture::Image;
+use super::alternatives::Alternative;
+use super::intervals::{Found, Intervals, QueryId};
 use crate::plan::{Route, Tested};
 use crate::sqlite::Affinity;
 use crate::value::Value;
 
+/// Two lists in one alternative multiply. The second is left out if that makes more entries than this.
+const MAX_COMBINATIONS: usize = 64;
+
 #[derive(Debug, Default)]
 pub(super) struct ValueIndex {
-    /// By a hash of the values that the equalities test, for routes without a range.
-    buckets: HashMap<u64, SmallVec<[QueryId; 4]>>,
+    /// A row is looked up once for each.
+    forms: Vec<Form>,
+    /// By a hash of the form and of the values that its equalities test. Each is sorted.
+    buckets: HashMap<u64, Found>,
+    /// The same for the forms with a range.
     intervals: Intervals,
-    uncertain: HashSet<QueryId>,
+    entries: HashMap<QueryId, SmallVec<[Entry; 1]>>,
     hasher: RandomState,
 }
 
+/// The terms that an alternative tests.
+#[derive(Debug, Default, PartialEq, Eq)]
+struct Form {
+    equal: Vec<usize>,
+    range: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct Entry {
+    bucket: u64,
+    form: usize,
+    range: Option<Box<[u128; 2]>>,
+}
+
 impl ValueIndex {
-    pub(super) fn edit(&mut self, route: &Route, params: &[Value], query: QueryId, present: bool) {
-        let mut buckets: Option<SmallVec<[u64; 1]>> = Some([0].into());
-        for (tested, operands) in &route.equal {
-            let combined = |bucket: u64| operands.iter().map(move |operand| (bucket, operand.value(params)));
-            let pairs = buckets.map(|buckets| buckets.into_iter().flat_map(combined));
-            buckets = pairs
-                .and_then(|pairs| pairs.map(|(bucket, value)| self.extend(bucket, *tested, value)).collect());
-        }
-        let Some(mut buckets) = buckets else {
-            _ = if present { self.uncertain.insert(query) } else { self.uncertain.remove(&query) };
-            return;
+    /// Replaces what is filed for a query.
+    pub(super) fn file(&mut self, query: QueryId, route: &Route, alternatives: &[Alternative]) {
+        self.remove(query);
+        let mut entries: SmallVec<[Entry; 1]> =
+            alternatives.iter().flat_map(|alternative| self.entries_for(route, alternative)).collect();
+        entries.sort_unstable();
+        entries.dedup();
+        entries.iter().for_each(|entry| self.edit(query, entry, true));
+        self.entries.insert(query, entries);
+    }
+
+    pub(super) fn remove(&mut self, query: QueryId) {
+        self.entries.remove(&query).iter().flatten().for_each(|entry| self.edit(query, entry, false));
+    }
+
+    /// Whether a window's edge, on this term, would be among a query's tests.
+    pub(super) fn takes_edge(&self, query: QueryId, term: usize) -> bool {
+        let takes = |entry: &Entry| {
+            self.forms[entry.form].equal.is_empty() || self.forms[entry.form].range == Some(term)
         };
-        buckets.sort_unstable();
-        buckets.dedup();
-        for bucket in buckets {
-            if let Some((tested, bounds)) = &route.range {
-                let bound = |side: usize| {
-                    bounds[side].as_ref().and_then(|operand| place(*tested, operand.value(params)))
-                };
-                self.intervals.edit(
-                    bucket,
-                    bound(0).unwrap_or(0),
-                    bound(1).unwrap_or(u128::MAX),
-                    query,
-                    present,
-                );
-            } else if present {
-                self.buckets.entry(bucket).or_default().push(query);
-            } else if let Some(queries) = self.buckets.get_mut(&bucket) {
-                queries.retain(|other| *other != query);
-                if queries.is_empty() {
-                    self.buckets.remove(&bucket);
-                }
+        self.entries.get(&query).is_some_and(|entries| entries.iter().any(takes))
+    }
+
+    fn entries_for(&mut self, route: &Route, alternative: &Alternative) -> Vec<Entry> {
+        let (mut form, mut buckets) = (Form::default(), vec![0]);
+        for (term, values) in &alternative.equal {
+            let combined = buckets.iter().flat_map(|&bucket| values.iter().map(move |value| (bucket, value)));
+            let is_small =
+                buckets.len() == 1 || values.len() == 1 || buckets.len() * values.len() <= MAX_COMBINATIONS;
+            let extended = is_small.then(|| {
+                combined.map(|(bucket, value)| self.extend(bucket, route.terms[*term], value)).collect()
+            });
+            if let Some(Some(extended)) = extended {
+                buckets = extended;
+                form.equal.push(*term);
             }
+        }
+        // The term with the most bounds, or else the edge, which comes last.
+        let sides = |term: &usize| {
+            [&alternative.at_least, &alternative.at_most]
+                .into_iter()
+                .filter(|bounds| bounds.iter().any(|(own, _)| own == term))
+                .count()
+        };
+        form.range = alternative
+            .bounds()
+            .max_by_key(|term| (sides(term), route.edge.is_some_and(|(edge, _)| edge == *term)));
+        let range = form.range.map(|term| {
+            let places = |bounds: &'_ [(usize, Value)]| {
+                bounds
+                    .iter()
+                    .filter(|(own, _)| *own == term)
+                    .filter_map(|(_, value)| place(route.terms[term], value))
+                    .collect::<Vec<_>>()
+            };
+            Box::new([
+                places(&alternative.at_least).into_iter().max().unwrap_or(0),
+                places(&alternative.at_most).into_iter().min().unwrap_or(u128::MAX),
+            ])
+        });
+        let number = self.forms.iter().position(|known| *known == form).unwrap_or(self.forms.len());
+        self.forms.extend((number == self.forms.len()).then_some(form));
+        buckets
+            .into_iter()
+            .map(|bucket| Entry {
+                bucket: bucket.wrapping_add(number as u64),
+                form: number,
+                range: range.clone(),
+            })
+            .collect()
+    }
+
+    fn edit(&mut self, query: QueryId, entry: &Entry, present: bool) {
+        if let Some(&[low, high]) = entry.range.as_deref() {
+            return self.intervals.edit(entry.bucket, low, high, query, present);
+        }
+        let queries = self.buckets.entry(entry.bucket).or_default();
+        match (queries.binary_search(&query), present) {
+            (Err(at), true) => queries.insert(at, query),
+            (Ok(at), false) => _ = queries.remove(at),
+            _ => {}
+        }
+        if queries.is_empty() {
+            self.buckets.remove(&entry.bucket);
         }
     }
 
-    /// Adds the queries whose route the row may pass. Returns `None` if that cannot be told.
-    pub(super) fn find(&self, route: &Route, row: Image<'_>, found: &mut Vec<QueryId>) -> Option<()> {
-        let bucket = route
-            .equal
-            .iter()
-            .try_fold(0, |bucket, (tested, _)| self.extend(bucket, *tested, row.get(tested.column)?))?;
-        match &route.range {
-            Some((tested, _)) => self.intervals.find(bucket, place(*tested, row.get(tested.column)?)?, found),
-            None => found.extend_from_slice(self.buckets.get(&bucket).map_or(&[], SmallVec::as_slice)),
-        }
-        if !self.uncertain.is_empty() {
-            found.extend(&self.uncertain);
+    /// Adds the queries whose route a row with these terms may pass, some perhaps twice. Returns `None` if that cannot be told.
+    pub(super) fn find(&self, route: &Route, terms: &[Cow<'_, Value>], found: &mut Found) -> Option<()> {
+        for (number, form) in (0..).zip(&self.forms) {
+            let bucket = form
+                .equal
+                .iter()
+                .try_fold(0, |bucket, &term| self.extend(bucket, route.terms[term], &terms[term]))?
+                .wrapping_add(number);
+            match form.range {
+                Some(term) => self.intervals.find(bucket, place(route.terms[term], &terms[term])?, found),
+                None => found.extend_from_slice(self.buckets.get(&bucket).map_or(&[], SmallVec::as_slice)),
+            }
         }
         Some(())
     }
@@ -87,8 +156,8 @@ impl ValueIndex {
 }
 
 /// The value as a comparison with the column sees it, unless that takes SQLite's own arithmetic.
-fn converted(affinity: Affinity, value: &Value) -> Option<Cow<'_, Value>> {
-    Some(match (affinity, value) {
+fn converted(affinity: Option<Affinity>, value: &Value) -> Option<Cow<'_, Value>> {
+    Some(match (affinity.unwrap_or(Affinity::None), value) {
         (Affinity::Text, Value::Integer(number)) => Cow::Owned(Value::Text(number.to_string())),
         (Affinity::Text, Value::Real(_)) | (Affinity::Numeric, Value::RawText(_)) => return None,
         (Affinity::Numeric, Value::Text(text)) => match text.parse::<i64>() {

@@ -6,7 +6,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::QueryId;
+pub(crate) type QueryId = u32;
+pub(super) type Found = smallvec::SmallVec<[QueryId; 4]>;
 
 /// A bucket, the number of low bits that vary inside the block, and the bits above them.
 type Block = (u64, u32, u128);
@@ -40,7 +41,7 @@ impl Intervals {
         }
     }
 
-    pub(super) fn find(&self, bucket: u64, point: u128, found: &mut Vec<QueryId>) {
+    pub(super) fn find(&self, bucket: u64, point: u128, found: &mut Found) {
         for &bits in self.sizes.keys() {
             let block = block(bucket, bits, point);
             let matches = if bits == 0 || point >> (bits - 1) & 1 == 0 {
@@ -48,7 +49,7 @@ impl Intervals {
             } else {
                 self.by_high.range((block, point, 0)..=(block, u128::MAX, QueryId::MAX))
             };
-            found.extend(matches.map(|(.., query)| query));
+            found.extend(matches.map(|(.., query)| *query));
         }
     }
 }
@@ -65,12 +66,12 @@ mod tests {
         let mut intervals = Intervals::default();
         (0..).zip(&all).for_each(|(query, &(low, high))| intervals.edit(7, low, high, query, true));
         for &point in &ends {
-            let mut found = Vec::new();
+            let mut found = Found::new();
             intervals.find(7, point, &mut found);
             intervals.find(8, point, &mut found);
             found.sort_unstable();
             let holding = (0..).zip(&all).filter(|(_, (low, high))| (low..=high).contains(&&point));
-            assert_eq!(found, holding.map(|(query, _)| query).collect::<Vec<_>>());
+            assert_eq!(found.to_vec(), holding.map(|(query, _)| query).collect::<Vec<_>>());
         }
         (0..).zip(&all).for_each(|(query, &(low, high))| intervals.edit(7, low, high, query, false));
         assert!(intervals.sizes.is_empty() && intervals.by_low.is_empty() && intervals.by_high.is_empty());

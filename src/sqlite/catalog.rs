@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ahash::{HashMap, HashSet};
 
-use super::owners::Owners;
+use super::owners::{Owners, module};
 use super::table::{Conflicts, Definition};
 use super::{Session, Table, TableKind, is_internal};
 use crate::error::{Error, ErrorCode, Result};
@@ -117,7 +117,19 @@ impl Catalog {
                 "shadow" => TableKind::Shadow,
                 _ => TableKind::Ordinary,
             };
-            let mut table = Table::load(session, Definition { name, kind, sql, without_rowid, strict })?;
+            let is_full_text = module(&sql).is_some_and(|module| module == "fts5")
+                && self.objects.contains_key(&(false, format!("table {name}_docsize")));
+            let definition = |is_full_text| Definition {
+                name: name.clone(),
+                kind,
+                sql: sql.clone(),
+                without_rowid,
+                strict,
+                is_full_text,
+            };
+            // An index whose tokenizer this connection lacks has no columns to tell.
+            let mut table = Table::load(session, definition(is_full_text))
+                .or_else(|_| Table::load(session, definition(false)))?;
             if table.kind == TableKind::Ordinary {
                 table.conflicts = Conflicts::of(session, &table);
             }

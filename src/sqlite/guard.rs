@@ -46,6 +46,7 @@ pub(super) struct State {
     pub(super) written: HashSet<String>,
     pub(super) accesses: Option<Accesses>,
     pub(super) refusal: Option<&'static str>,
+    is_dropping: bool,
 }
 
 /// Virtual tables and `ALTER TABLE` use pragmas themselves. These only describe the schema.
@@ -83,7 +84,24 @@ impl Guard {
     pub(super) fn judge(&self, context: &AuthContext<'_>) -> Authorization {
         let mut state = self.0.lock();
         state.note(context);
-        let Some(reason) = refusal(state.policy, context) else { return Authorization::Allow };
+        // DROP TABLE asks for a DELETE next, and would do nothing if that were ignored.
+        let is_dropping = std::mem::replace(
+            &mut state.is_dropping,
+            matches!(
+                context.action,
+                AuthAction::DropTable { .. }
+                    | AuthAction::DropTempTable { .. }
+                    | AuthAction::DropView { .. }
+                    | AuthAction::DropTempView { .. }
+                    | AuthAction::DropVtable { .. }
+            ),
+        );
+        // For a DELETE, this means to go row by row. Emptying the table at once would bypass the update hook.
+        let is_heard = matches!(context.action, AuthAction::Delete { table_name } if table_name.ends_with("_docsize"))
+            && !is_dropping;
+        let Some(reason) = refusal(state.policy, context) else {
+            return if is_heard { Authorization::Ignore } else { Authorization::Allow };
+        };
         state.refusal = Some(reason);
         Authorization::Deny
     }

@@ -10,7 +10,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Statement};
 
 use super::guard::{Accesses, Guard, Policy, Seen};
-use super::meter::{Meter, STEPS_PER_TICK};
+use super::meter::{Allowance, Meter, STEPS_PER_TICK};
 use crate::clock::Clock;
 use crate::error::{Error, ErrorCode, Result};
 use crate::syntax::tokens;
@@ -261,6 +261,21 @@ impl Session {
             Ok(())
         })?;
         Ok(rows)
+    }
+
+    /// The first column of a cached statement, unless it fails or has more rows than `most`.
+    pub(crate) fn column_up_to(&self, sql: &str, params: &[Value], most: usize) -> Option<Vec<Value>> {
+        let mut values = Vec::new();
+        let take = |row: Vec<Value>| {
+            values.extend(row.into_iter().next());
+            if values.len() > most {
+                Err(Error::new(ErrorCode::ResultTooLarge, "too many rows"))
+            } else {
+                Ok(())
+            }
+        };
+        let steps = Allowance { steps: Some(1000 * most as u64), ..Allowance::default() };
+        self.meter.within(&steps, || self.each_row(sql, params, take)).ok().map(|()| values)
     }
 
     /// Ends the open transaction, if SQLite has not done so itself.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Session, quote};
 use crate::error::Result;
 use crate::syntax::tokens::{self, Token};
+use crate::value::Value;
 
 pub(crate) const ROWID_NAMES: [&str; 3] = ["rowid", "_rowid_", "oid"];
 
@@ -103,6 +104,8 @@ pub(crate) struct Table {
     pub(crate) conflicts: Result<Conflicts, &'static str>,
     /// Whether a failure inside one of its cascades can keep a row's change, and skip its AFTER triggers.
     pub(crate) can_stop_midway: bool,
+    /// Whether it is an FTS5 index that keeps a row in `_docsize` for each of its own, so that its changes can be told by row.
+    pub(crate) is_full_text: bool,
     /// Why nothing may be stored on it, if it belongs to another program.
     pub(crate) foreign: Option<&'static str>,
 }
@@ -113,6 +116,7 @@ pub(super) struct Definition {
     pub(super) sql: String,
     pub(super) without_rowid: bool,
     pub(super) strict: bool,
+    pub(super) is_full_text: bool,
 }
 
 impl Table {
@@ -128,9 +132,10 @@ impl Table {
             under_generated: ColumnSet::default(),
             conflicts: Err("it is not an ordinary table"),
             can_stop_midway: false,
+            is_full_text: definition.is_full_text,
             foreign: None,
         };
-        if table.kind != TableKind::Ordinary {
+        if table.kind != TableKind::Ordinary && !table.is_full_text {
             return Ok(table);
         }
         let primary_key = table.load_columns(session, definition.strict)?;
@@ -175,12 +180,12 @@ impl Table {
             }
             self.columns.push(Column {
                 name,
-                affinity: affinity(&declared, strict),
+                affinity: Affinity::of(&declared, strict),
                 collation: collation.map_or_else(|| "BINARY".into(), |name| name.to_string_lossy().into()),
                 not_null: row.get(2)?,
                 default: row.get(3)?,
                 generated: row.get::<_, i64>(5)? >= 2,
-                hidden: false,
+                hidden: row.get::<_, i64>(5)? == 1,
             });
         }
         primary_key.sort_unstable();
@@ -222,8 +227,16 @@ impl Table {
 
     /// Why triggers cannot tell which of its rows change, if they cannot.
     pub(crate) fn blind_spot(&self) -> Option<&'static str> {
+        if self.is_full_text {
+            return None;
+        }
         let stopped = self.can_stop_midway.then_some("its foreign keys cascade into a trigger that can FAIL");
         self.conflicts.as_ref().err().copied().or(stopped)
+    }
+
+    /// The table that has a row under the same rowid for each of this one's.
+    pub(crate) fn row_store(&self) -> String {
+        if self.is_full_text { format!("{}_docsize", self.name) } else { self.name.to_string() }
     }
 
     pub(crate) fn column(&self, name: &str) -> Option<usize> {
@@ -290,16 +303,29 @@ impl Index {
     }
 }
 
-/// The rules of "Datatypes In SQLite", section 3.1. Integer, real and numeric columns compare alike.
-fn affinity(declared: &str, strict: bool) -> Affinity {
-    let has = |parts: &[&str]| parts.iter().any(|part| declared.contains(part));
-    if has(&["INT"]) {
-        Affinity::Numeric
-    } else if has(&["CHAR", "CLOB", "TEXT"]) {
-        Affinity::Text
-    } else if has(&["BLOB"]) || declared.is_empty() || strict && declared == "ANY" {
-        Affinity::None
-    } else {
-        Affinity::Numeric
+impl Affinity {
+    /// The rules of "Datatypes In SQLite", section 3.1, for a type in upper case. Integer, real and numeric columns compare alike.
+    pub(crate) fn of(declared: &str, strict: bool) -> Self {
+        let has = |parts: &[&str]| parts.iter().any(|part| declared.contains(part));
+        if has(&["INT"]) {
+            Self::Numeric
+        } else if has(&["CHAR", "CLOB", "TEXT"]) {
+            Self::Text
+        } else if has(&["BLOB"]) || declared.is_empty() || strict && declared == "ANY" {
+            Self::None
+        } else {
+            Self::Numeric
+        }
+    }
+
+    /// Whether a cast to it leaves the value as it is.
+    pub(crate) fn fits(self, value: &Value) -> bool {
+        matches!(
+            (self, value),
+            (Self::None, _)
+                | (_, Value::Null)
+                | (Self::Numeric, Value::Integer(_) | Value::Real(_))
+                | (Self::Text, Value::Text(_) | Value::RawText(_))
+        )
     }
 }

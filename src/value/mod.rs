@@ -221,11 +221,6 @@ impl RowId {
         }
     }
 
-    /// The id that stands in `columns` of a row.
-    pub(crate) fn of(values: &[Value], columns: &[usize]) -> Self {
-        Self::new(columns.iter().map(|&column| &values[column]))
-    }
-
     pub(crate) fn with_values<T>(&self, read: impl FnOnce(&[Value]) -> T) -> T {
         match self {
             Self::Integer(number) => read(&[Value::Integer(*number)]),

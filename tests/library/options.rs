@@ -39,6 +39,7 @@ fn a_filter_applies_after_the_limit_and_is_only_an_expression() {
     db.execute("INSERT INTO messages VALUES (4, 1, 1, 'd')", ()).unwrap();
     assert_eq!(filtered.rows(), "4,d");
 
+    drop(filtered);
     let mut room = Recorder::with(
         &db,
         Query::new("SELECT id FROM messages WHERE room = ? ORDER BY body DESC").params([1]).filter("id > 1"),

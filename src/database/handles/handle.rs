@@ -58,7 +58,7 @@ impl SubscriptionHandle {
     /// fails. Parameters that do not fit are an error, and change nothing.
     pub fn rebind(&self, params: impl IntoParams) -> Result<()> {
         let params = params.into_params()?;
-        self.shared.request(|_, engine| engine.rebind(self.id, &params))
+        self.shared.request(|session, engine| engine.rebind(session, self.id, &params))
     }
 
     /// Holds updates back.

@@ -1,7 +1,7 @@
 //! Resolves expressions, and the terms of `GROUP BY` and `ORDER BY`.
 
-use super::scope::{Meaning, Scope};
-use super::{Place, Resolver};
+use super::scope::{Meaning, Place, Scope};
+use super::select::Resolver;
 use crate::plan::functions::has_aggregate;
 use crate::plan::reason::{Reason, UNUSUAL};
 use crate::syntax::tokens::{Kind, Token};

@@ -1,11 +1,13 @@
 //! Resolves `FROM`.
 
-use super::scope::{self, Named, Offer, Scope, column, find};
-use super::{Place, Resolved, Resolver, column_name};
+use super::scope::{self, Named, Offer, Place, Scope, column, find};
+use super::select::{Resolved, Resolver};
 use crate::plan::confirm;
 use crate::plan::reason::{Reason, UNUSUAL};
 use crate::sqlite::{Table, TableKind};
-use crate::syntax::{Alias, Comparison, Cte, Expr, Join, Relation, Source, SourceId};
+use crate::syntax::{
+    Alias, Block, Comparison, Cte, Expr, Join, Relation, Select, Source, SourceId, column_name,
+};
 
 const JSON_TABLES: [&str; 4] = ["json_each", "json_tree", "jsonb_each", "jsonb_tree"];
 /// The last two are hidden.
@@ -80,6 +82,7 @@ impl Resolver<'_> {
         }
         match self.catalog.table(name) {
             Some(table) if table.kind == TableKind::Ordinary => Ok(stored(table, id)),
+            Some(table) if table.is_full_text => Ok(searched(table, id, arguments)),
             None if is_json_table(name) && arguments.is_some() => {
                 let named = |(index, name): (usize, &str)| Named {
                     name: name.into(),
@@ -99,17 +102,74 @@ impl Resolver<'_> {
     /// A view or a CTE, as a subquery.
     fn definition(&mut self, cte: &Cte, id: SourceId, place: Place<'_>) -> Result<(Relation, Offer), Reason> {
         let address = std::ptr::from_ref(cte).addr();
-        if self.expanding.contains(&address) {
-            return Err("it has a recursive CTE".into());
+        if let Some((_, number, is_recursive)) =
+            self.expanding.iter_mut().find(|(known, ..)| *known == address)
+        {
+            *is_recursive = true;
+            let relation = recursion(*number);
+            return Ok((relation, offer(self.names_of(cte, place)?, id, Some(cte.name.clone()))));
         }
-        self.expanding.push(address);
+        self.expanding.push((address, id, false));
         let mut resolved = self.select(&cte.select, place)?;
-        self.expanding.pop();
         if !cte.columns.is_empty() {
             resolved.names.clone_from(&cte.columns);
         }
+        if let Some((.., true)) = self.expanding.pop() {
+            // It stays a CTE, inside a subquery of its own.
+            let (inner, width) = (self.next_source(), resolved.names.len());
+            let sources = vec![Source::of(recursion(id), Alias::Id(inner))];
+            let block =
+                Block { sources, ..Block::selecting((0..width).map(|index| Expr::derived(inner, index))) };
+            let with = vec![Cte {
+                name: recursion_name(id),
+                columns: (0..width).map(column_name).collect(),
+                materialized: None,
+                select: resolved.select,
+            }];
+            resolved.select = Select { with, ..block.into() };
+        }
         Ok(subquery(resolved, id, Some(cte.name.clone())))
     }
+
+    /// The names of a recursive CTE's columns.
+    fn names_of(&mut self, cte: &Cte, place: Place<'_>) -> Result<Vec<String>, Reason> {
+        if !cte.columns.is_empty() {
+            return Ok(cte.columns.clone());
+        }
+        Ok(self
+            .select(&Select { with: cte.select.with.clone(), ..cte.select.arms[0].clone().into() }, place)?
+            .names)
+    }
+}
+
+fn recursion_name(number: SourceId) -> String {
+    format!("_livelite_recursion_{number}")
+}
+
+fn recursion(number: SourceId) -> Relation {
+    Relation::Named { schema: None, name: recursion_name(number), arguments: None }
+}
+
+/// A full-text index has hidden columns that can be named, and may take what to match as an argument.
+fn searched(table: &Table, id: SourceId, arguments: &Option<Vec<Expr>>) -> (Relation, Offer) {
+    let named = |(index, info): (usize, &crate::sqlite::Column)| Named {
+        name: info.name.clone(),
+        expr: column(id, index, &info.name),
+        hidden: info.hidden,
+    };
+    let columns = table
+        .columns
+        .iter()
+        .enumerate()
+        .filter(|(index, _)| Some(*index) != table.rowid)
+        .map(named)
+        .collect();
+    let relation = Relation::Named {
+        schema: Some("main".into()),
+        name: table.name.to_string(),
+        arguments: arguments.clone(),
+    };
+    (relation, Offer { columns, ..stored(table, id).1 })
 }
 
 fn stored(table: &Table, id: SourceId) -> (Relation, Offer) {
@@ -134,12 +194,13 @@ fn subquery(
     id: SourceId,
     alias: Option<String>,
 ) -> (Relation, Offer) {
-    for (index, item) in select.arms[0].items.iter_mut().enumerate() {
-        item.alias = Some(column_name(index));
-    }
-    let named = |(index, name)| Named { name, expr: column(id, index, &column_name(index)), hidden: false };
-    let columns = scope::distinct(names).into_iter().enumerate().map(named).collect();
-    (Relation::Select(select.into()), Offer { alias, columns, rowid: None })
+    select.name_columns();
+    (Relation::Select(select.into()), offer(names, id, alias))
+}
+
+fn offer(names: Vec<String>, id: SourceId, alias: Option<String>) -> Offer {
+    let named = |(index, name)| Named { name, expr: Expr::derived(id, index), hidden: false };
+    Offer { alias, columns: scope::distinct(names).into_iter().enumerate().map(named).collect(), rowid: None }
 }
 
 /// Adds a source's columns to those that a name alone can mean. Returns the equalities of `USING` or `NATURAL`.

@@ -1,12 +1,24 @@
 //! The names that one block brings in, and SQLite's rules for looking one up.
 
-use super::Place;
 use crate::plan::reason::{Reason, UNUSUAL};
 use crate::sqlite::ROWID_NAMES;
-use crate::syntax::{Column, Expr, Item, SourceId, Window};
+use crate::syntax::{Column, Cte, Expr, Item, SourceId, Window};
 
 pub(super) fn column(source: SourceId, index: usize, name: &str) -> Expr {
     Expr::Column(Column { source, index, name: name.into() })
+}
+
+/// What is in force around a `SELECT`.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub(super) with: Option<&'a With<'a>>,
+    pub(super) outer: Option<&'a Scope<'a>>,
+}
+
+/// A `WITH` clause, inside the others that are in force.
+pub(super) struct With<'a> {
+    pub(super) ctes: &'a [Cte],
+    pub(super) outer: Option<&'a With<'a>>,
 }
 
 /// A column, by the name that the user knows.

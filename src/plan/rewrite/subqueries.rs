@@ -1,10 +1,10 @@
 //! Rewrites that let the outermost `SELECT` see through views and subqueries.
 
-use super::functions::is_aggregate;
-use super::reason::Reason;
-use super::resolve::column_name;
+use crate::plan::bind::free_columns;
+use crate::plan::functions::{has_window, is_aggregate};
+use crate::plan::reason::Reason;
 use crate::sqlite::Catalog;
-use crate::syntax::{Block, Column, Expr, Item, OrderTerm, Select, Source};
+use crate::syntax::{Block, Expr, Item, OrderTerm, Select, Source, SourceId, column_name};
 
 fn merges_rows(select: &Select, catalog: &Catalog) -> bool {
     select.arms.iter().any(|block| block.distinct || is_aggregate(block, catalog))
@@ -14,7 +14,7 @@ fn merges_rows(select: &Select, catalog: &Catalog) -> bool {
 pub(super) fn unwrap(select: &Select) -> Option<Select> {
     let [block] = select.arms.as_slice() else { return None };
     let [source] = block.sources.as_slice() else { return None };
-    let inner = source.select()?;
+    let inner = source.select().filter(|inner| inner.with.is_empty() && inner.arms[0].values.is_empty())?;
     let position = |expr: &Expr| if let Expr::Column(column) = expr { Some(column.index) } else { None };
     let is_bare =
         !block.distinct && block.filter.is_none() && block.group_by.is_empty() && block.having.is_none();
@@ -39,51 +39,79 @@ pub(super) fn unwrap(select: &Select) -> Option<Select> {
     Some(unwrap(&merged).unwrap_or(merged))
 }
 
+/// Without an `ORDER BY`, SQLite returns rows in the order of the first window function, and people rely on that too.
+pub(super) fn order_by_window(select: &mut Select, catalog: &Catalog) {
+    if !select.order.is_empty() || merges_rows(select, catalog) {
+        return;
+    }
+    let [block] = select.arms.as_mut_slice() else { return };
+    let window = block
+        .exprs()
+        .flat_map(Expr::nodes)
+        .find_map(|node| if let Expr::Call(call) = node { call.over.clone() } else { None });
+    if let Some(window) = window {
+        let partition =
+            window.partition.into_iter().map(|expr| OrderTerm { expr, descending: false, nulls_first: None });
+        // A constant there would be read as a position, and a subquery has to stay the only one with its sources.
+        let is_plain = |term: &OrderTerm| {
+            !free_columns(&term.expr).is_empty() && term.expr.nodes().all(|node| node.subquery().is_none())
+        };
+        select.order = partition.chain(window.order).take_while(is_plain).collect();
+    } else if let [source] = block.sources.as_mut_slice() {
+        source.select_mut().into_iter().for_each(|inner| order_by_window(inner, catalog));
+    }
+}
+
 /// Moves the `ORDER BY` of a view or subquery outwards. SQL does not promise that it shows there,
 /// but SQLite keeps it and people rely on that.
-pub(super) fn hoist_order(select: &mut Select, catalog: &Catalog) -> Result<(), Reason> {
-    let merges = merges_rows(select, catalog);
+pub(in crate::plan) fn hoist_order(select: &mut Select, catalog: &Catalog) -> Result<(), Reason> {
+    let merges = merges_rows(select, catalog) || has_window(select);
     let [block] = select.arms.as_mut_slice() else { return Ok(()) };
     let is_alone = block.sources.len() == 1;
     for source in &mut block.sources {
+        let id = source.id();
         let Some(inner) = source.select_mut() else { continue };
-        if inner.limit.is_some() || inner.arms.len() > 1 || merges_rows(inner, catalog) {
+        let is_limited = inner.limit.is_some();
+        if !is_limited && !merges_rows(inner, catalog) {
+            hoist_order(inner, catalog)?;
+        }
+        if inner.order.is_empty() || is_limited && merges {
             continue;
         }
-        hoist_order(inner, catalog)?;
-        if inner.order.is_empty() {
-            continue;
-        } else if merges || select.order.is_empty() && !is_alone {
-            return Err(
-                "its order may come from a view or subquery; sort in the outermost SELECT alone".into()
-            );
+        let terms = if is_limited { inner.order.clone() } else { std::mem::take(&mut inner.order) };
+        let takes_columns = inner.arms.len() == 1 && !inner.arms[0].distinct;
+        for term in terms {
+            let expr = match (term.expr.uncollated(), &term.expr) {
+                _ if merges || !is_limited && !is_alone && select.order.is_empty() => None,
+                (Expr::Output(index), Expr::Output(_)) => Some(Expr::derived(id, *index)),
+                _ => takes_columns.then(|| {
+                    let expr = inner.arms[0].term(&term.expr);
+                    export(&mut inner.arms[0], id, expr)
+                }),
+            };
+            let unknown = "its order may come from a view or subquery; sort in the outermost SELECT alone";
+            // After an order of the outer query's own, it settles ties.
+            select.order.push(OrderTerm { expr: expr.ok_or(unknown)?, ..term });
         }
-        let terms = std::mem::take(&mut inner.order);
-        let exprs: Vec<Expr> = terms.iter().map(|term| inner.arms[0].term(&term.expr)).collect();
-        // After an order of the outer query's own, it settles ties.
-        select.order.extend(
-            terms.iter().zip(exprs).map(|(term, expr)| OrderTerm { expr: export(source, expr), ..*term }),
-        );
     }
     Ok(())
 }
 
-/// Adds `expr` to the items of a subquery, and returns the column that it is outside.
-fn export(source: &mut Source, expr: Expr) -> Expr {
-    let id = source.id();
-    let Some(items) = source.select_mut().map(|select| &mut select.arms[0].items) else { return expr };
-    let (index, name) = (items.len(), column_name(items.len()));
-    items.push(Item { alias: Some(name.clone()), ..Item::of(expr) });
-    Expr::Column(Column { source: id, index, name: name.into() })
+/// Adds `expr` to the items of the subquery `id`, and returns the column that it is outside.
+fn export(block: &mut Block, id: SourceId, expr: Expr) -> Expr {
+    block.items.push(Item { alias: Some(column_name(block.items.len())), ..Item::of(expr) });
+    Expr::derived(id, block.items.len() - 1)
 }
 
-/// A column of a table that the block joins, passed up through the subqueries on the way.
-pub(super) fn expose(block: &mut Block, column: &Column) -> Option<Expr> {
-    block.sources.iter_mut().find_map(|source| {
-        if source.id() == column.source {
-            return Some(Expr::Column(column.clone()));
+/// An expression of the block that has the source `holder`, passed up to `block` through the subqueries on the way.
+pub(in crate::plan) fn expose(block: &mut Block, holder: SourceId, expr: &Expr) -> Option<Expr> {
+    block.sources.iter_mut().find_map(|source: &mut Source| {
+        let id = source.id();
+        if id == holder {
+            return Some(expr.clone());
         }
-        let inner = expose(&mut source.select_mut()?.arms[0], column)?;
-        Some(export(source, inner))
+        let [arm] = source.select_mut()?.arms.as_mut_slice() else { return None };
+        let inner = expose(arm, holder, expr)?;
+        Some(export(arm, id, inner))
     })
 }

@@ -1,0 +1,70 @@
+//! Which rows of its sources does a row of a `SELECT` depend on?
+
+use super::functions::is_aggregate;
+use super::sources::Sources;
+use crate::syntax::{Block, Compound, Expr, Select};
+use crate::value::Collation;
+
+/// A value by which rows are taken together.
+#[derive(Clone, Debug)]
+pub(super) struct Term {
+    /// Without any `COLLATE` around it.
+    pub(super) expr: Expr,
+    pub(super) collation: Collation,
+}
+
+pub(super) enum Merging {
+    /// Each row stands for itself.
+    None,
+    /// Rows depend only on those with equal terms, as in a group or a partition. With no terms, on all.
+    By(Vec<Term>),
+}
+
+impl Term {
+    /// None under a custom collation.
+    pub(super) fn of(expr: &Expr, sources: &Sources<'_>) -> Option<Self> {
+        Some(Self { expr: expr.uncollated().clone(), collation: sources.known_collation(expr).ok()? })
+    }
+
+    /// Whether rows that are equal in this are equal in `other`.
+    pub(super) fn implies(&self, other: &Self) -> bool {
+        self.expr == other.expr && (self.collation == other.collation || self.collation == Collation::Binary)
+    }
+}
+
+/// The terms of a block's `GROUP BY`, written out.
+pub(super) fn group_terms(block: &Block) -> Vec<Expr> {
+    block.group_by.iter().map(|term| block.term(term)).collect()
+}
+
+/// How one arm of `select` merges rows, leaving aside any `LIMIT`.
+pub(super) fn within(select: &Select, arm: &Block, sources: &Sources<'_>) -> Merging {
+    let mut lists: Vec<Vec<Expr>> = Vec::new();
+    if is_aggregate(arm, sources.catalog) {
+        lists.push(group_terms(arm));
+    }
+    if arm.distinct || select.arms.iter().any(|arm| arm.compound != Compound::UnionAll) {
+        lists.push(arm.items.iter().map(|item| item.expr.clone()).collect());
+    }
+    let calls = arm.exprs().chain(select.order.iter().map(|term| &term.expr)).flat_map(Expr::nodes);
+    lists.extend(calls.filter_map(|node| {
+        if let Expr::Call(call) = node { Some(call.over.as_ref()?.partition.clone()) } else { None }
+    }));
+
+    let mut lists =
+        lists.iter().map(|list| list.iter().filter_map(|expr| Term::of(expr, sources)).collect::<Vec<_>>());
+    let Some(mut common) = lists.next() else {
+        return if arm.values.is_empty() { Merging::None } else { Merging::By(Vec::new()) };
+    };
+    for list in lists {
+        common.retain(|term| {
+            list.iter().any(|other| other.expr == term.expr && other.collation == term.collation)
+        });
+    }
+    Merging::By(common)
+}
+
+/// The same as it is seen from outside, where a `LIMIT` makes each row depend on all.
+pub(super) fn of(select: &Select, arm: &Block, sources: &Sources<'_>) -> Merging {
+    if select.limit.is_some() { Merging::By(Vec::new()) } else { within(select, arm, sources) }
+}

@@ -1,0 +1,147 @@
+//! By what can a block's rows be cut into slices, each of which can be asked for alone?
+//!
+//! Where every row stands for itself, by the id of a table that no outer join can leave out. Where rows are
+//! merged, by those of the merging terms that come from one such table, unchanged by any merging further down.
+//! That table is the *anchor*. Under a compound, each arm has an anchor of its own.
+
+use super::bind::inner_sources;
+use super::merging::{self, Merging, Term};
+use super::projection::is_portable;
+use super::sources::Sources;
+use crate::sqlite::Table;
+use crate::syntax::{Block, Column, Expr, Source, SourceId};
+use crate::value::Collation;
+
+#[derive(Clone, Debug)]
+pub(super) struct Slicing {
+    /// The key, in terms of the sources of the block that has the source `holder`.
+    pub(super) key: Vec<Expr>,
+    pub(super) holder: SourceId,
+    /// Empty where the key is the anchor's row id.
+    pub(super) collations: Vec<Collation>,
+    /// Each anchor, and the key in terms of its columns.
+    pub(super) anchors: Vec<(SourceId, Vec<Expr>)>,
+}
+
+impl Slicing {
+    pub(super) fn is_by_row(&self) -> bool {
+        self.collations.is_empty()
+    }
+
+    fn by_row(source: SourceId, table: &Table) -> Self {
+        let key = id_columns(source, table);
+        Self { anchors: vec![(source, key.clone())], key, holder: source, collations: Vec::new() }
+    }
+}
+
+pub(super) fn column(source: SourceId, table: &Table, index: usize) -> Expr {
+    Expr::Column(Column { source, index, name: table.columns[index].name.as_str().into() })
+}
+
+pub(super) fn id_columns(source: SourceId, table: &Table) -> Vec<Expr> {
+    table.id.iter().map(|&index| column(source, table, index)).collect()
+}
+
+/// The ways to slice the rows that a block makes by `merging` its sources' rows.
+pub(super) fn of(block: &Block, merging: Merging, sources: &Sources<'_>) -> Vec<Slicing> {
+    let Merging::By(terms) = merging else {
+        return inner_sources(block).into_iter().flat_map(|source| of_source(source, sources)).collect();
+    };
+    let wanted: Vec<_> = terms.iter().cloned().map(Some).collect();
+    let cuts = inner_sources(block).into_iter().flat_map(|source| cuts(source, &wanted, sources));
+    cuts.filter_map(|cut| cut.into_slicing(&terms, block.sources[0].id(), sources)).collect()
+}
+
+fn of_source(source: &Source, sources: &Sources<'_>) -> Vec<Slicing> {
+    let Some(select) = source.select() else {
+        return anchor_table(source, sources)
+            .map(|table| Slicing::by_row(source.id(), table))
+            .into_iter()
+            .collect();
+    };
+    if let [arm] = select.arms.as_slice() {
+        return of(arm, merging::of(select, arm, sources), sources);
+    }
+    let columns = (0..select.arms[0].items.len()).map(|index| Expr::derived(source.id(), index));
+    let terms: Vec<Term> = columns.filter_map(|column| Term::of(&column, sources)).collect();
+    let wanted: Vec<_> = terms.iter().cloned().map(Some).collect();
+    cuts(source, &wanted, sources)
+        .into_iter()
+        .filter_map(|cut| cut.into_slicing(&terms, source.id(), sources))
+        .collect()
+}
+
+fn anchor_table<'a>(source: &Source, sources: &Sources<'a>) -> Option<&'a Table> {
+    sources.table(source.id()).map(|table| &**table).filter(|table| table.blind_spot().is_none())
+}
+
+/// Anchors, each with those of the wanted terms that it has, in its own columns.
+struct Cut(Vec<(SourceId, Vec<Option<Term>>)>);
+
+fn cuts(source: &Source, wanted: &[Option<Term>], sources: &Sources<'_>) -> Vec<Cut> {
+    if anchor_table(source, sources).is_some() {
+        let own = wanted.iter().map(|term| {
+            term.clone()
+                .filter(|term| is_portable(&term.expr, source.id(), sources) && term.expr.params().is_empty())
+        });
+        return vec![Cut(vec![(source.id(), own.collect())])];
+    }
+    let Some(select) = source.select() else { return Vec::new() };
+    let mut by_arm = select.arms.iter().map(|arm| {
+        let merging = merging::of(select, arm, sources);
+        let inside = |term: &Option<Term>| {
+            let Some(Term { expr: Expr::Column(column), collation }) = term else { return None };
+            let item = arm
+                .items
+                .get(column.index)
+                .filter(|_| column.source == source.id() && sources.arms_agree(select, column.index))?;
+            let term = Term { expr: item.expr.uncollated().clone(), collation: *collation };
+            match &merging {
+                Merging::By(terms) if !terms.iter().any(|inner| inner.implies(&term)) => None,
+                _ => Some(term),
+            }
+        };
+        let wanted: Vec<_> = wanted.iter().map(inside).collect();
+        inner_sources(arm).into_iter().flat_map(|source| cuts(source, &wanted, sources)).collect::<Vec<_>>()
+    });
+    if select.arms.len() == 1 {
+        return by_arm.next().unwrap_or_default();
+    }
+    let finest = by_arm.map(|cuts| cuts.into_iter().max_by_key(|cut| cut.common().len()).map(|cut| cut.0));
+    finest.collect::<Option<Vec<_>>>().map(|anchors| Cut(anchors.concat())).into_iter().collect()
+}
+
+impl Cut {
+    /// The positions of the terms that all its anchors have.
+    fn common(&self) -> Vec<usize> {
+        (0..self.0[0].1.len()).filter(|&at| self.0.iter().all(|(_, terms)| terms[at].is_some())).collect()
+    }
+
+    fn into_slicing(self, terms: &[Term], holder: SourceId, sources: &Sources<'_>) -> Option<Slicing> {
+        if let [(source, own)] = self.0.as_slice()
+            && let Some(table) = sources.table(*source)
+            && table.unique_keys().iter().any(|key| key.iter().all(|part| has_part(own, table, *part)))
+        {
+            return Some(Slicing::by_row(*source, table));
+        }
+        let common = Some(self.common()).filter(|common| !common.is_empty())?;
+        let of_anchor = |own: &[Option<Term>]| {
+            common.iter().filter_map(|&at| Some(own[at].as_ref()?.expr.clone())).collect()
+        };
+        Some(Slicing {
+            key: common.iter().map(|&at| terms[at].expr.clone()).collect(),
+            holder,
+            collations: common.iter().map(|&at| terms[at].collation).collect(),
+            anchors: self.0.iter().map(|(source, own)| (*source, of_anchor(own))).collect(),
+        })
+    }
+}
+
+/// Whether one of the terms keeps apart all that a column of a unique key does.
+fn has_part(terms: &[Option<Term>], table: &Table, (index, collation): (usize, &str)) -> bool {
+    let is_it = |term: &Term| {
+        matches!(&term.expr, Expr::Column(column) if column.index == index)
+            && (term.collation == Collation::Binary || Collation::named(collation) == Some(term.collation))
+    };
+    table.columns[index].not_null && terms.iter().flatten().any(is_it)
+}

@@ -1,0 +1,88 @@
+//! Splits a block into *branches*, whose rows together are its own, so that each can have an anchor.
+
+use super::bind::inner_sources;
+use super::merging::{self, Merging};
+use super::sources::Sources;
+use crate::syntax::{Block, Compound, Expr, Join, Relation, Select};
+
+const MAX_BRANCHES: usize = 32;
+
+/// `block` must not merge rows.
+pub(super) fn branches(block: &Block, sources: &Sources<'_>) -> Vec<Block> {
+    let (mut done, mut pending) = (Vec::new(), vec![block.clone()]);
+    while let Some(next) = pending.pop() {
+        match split_once(&next, sources) {
+            Some(parts) if done.len() + pending.len() + parts.len() <= MAX_BRANCHES => {
+                pending.extend(parts.into_iter().rev())
+            }
+            _ => done.push(next),
+        }
+    }
+    done
+}
+
+fn split_once(block: &Block, sources: &Sources<'_>) -> Option<Vec<Block>> {
+    if let Some(at) = block.sources.iter().rposition(|source| matches!(source.join, Join::Right | Join::Full))
+    {
+        return Some(vec![matched(block, at), unmatched(block, at)]);
+    }
+    inner_sources(block).into_iter().find_map(|source| {
+        let select = source.select().filter(|select| select.limit.is_none() && select.with.is_empty())?;
+        let arms = match select.arms.as_slice() {
+            [arm] if matches!(merging::of(select, arm, sources), Merging::None) => {
+                keeping_types(arm, split_once(arm, sources)?, sources)
+            }
+            [_] => return None,
+            arms => {
+                let is_plain_union = arms.iter().all(|arm| arm.compound == Compound::UnionAll);
+                (is_plain_union && (0..arms[0].items.len()).all(|index| sources.arms_agree(select, index)))
+                    .then(|| arms.to_vec())?
+            }
+        };
+        let with_arm = |arm: Block| {
+            let (mut block, mut arm) = (block.clone(), Select::from(arm));
+            arm.name_columns();
+            block
+                .sources
+                .iter_mut()
+                .filter(|own| own.id() == source.id())
+                .for_each(|own| own.relation = Relation::Select(arm.clone().into()));
+            block
+        };
+        Some(arms.into_iter().map(with_arm).collect())
+    })
+}
+
+/// A column that has become NULL in a part still has its collation outside.
+fn keeping_types(whole: &Block, mut parts: Vec<Block>, sources: &Sources<'_>) -> Vec<Block> {
+    for (item, original) in parts.iter_mut().flat_map(|part| part.items.iter_mut().zip(&whole.items)) {
+        if let Ok(Some(collation)) = sources.collation(&original.expr)
+            && item.expr != original.expr
+        {
+            item.expr = item.expr.clone().collate(&collation);
+        }
+    }
+    parts
+}
+
+/// The rows of a `RIGHT` or `FULL JOIN` that have a left side.
+fn matched(block: &Block, at: usize) -> Block {
+    let mut block = block.clone();
+    block.sources[at].join = if block.sources[at].join == Join::Full { Join::Left } else { Join::Inner };
+    block
+}
+
+/// Those that have none.
+fn unmatched(block: &Block, at: usize) -> Block {
+    let mut block = block.clone();
+    let left: Vec<_> = block.sources.drain(..at).collect();
+    block.sources[0].join = Join::Inner;
+    let on = block.sources[0].on.take();
+    let is_left = |node: &Expr| matches!(node, Expr::Column(column) if left.iter().any(|source| source.id() == column.source));
+    let mut select = Select::from(block);
+    select.replace(&mut |node| is_left(node).then(Expr::null));
+    let mut block = select.arms.remove(0);
+    let partners = Block { sources: left, filter: on, ..Block::selecting([Expr::integer(1)]) };
+    block.restrict([Expr::Exists(Box::new(partners.into())).negated()]);
+    block
+}

@@ -1,0 +1,122 @@
+//! What a refresh is given, and running a plan's statements with it.
+
+use std::borrow::Cow;
+use std::ops::Deref;
+
+use crate::delta::Rows;
+use crate::error::{Error, ErrorCode, Result};
+use crate::plan::{Branch, Guard, Plan, Slice};
+use crate::sqlite::Session;
+use crate::value::{Row, Value};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ResultLimits {
+    pub(crate) rows: usize,
+    pub(crate) bytes: usize,
+}
+
+impl ResultLimits {
+    pub(crate) fn check(self, rows: usize, bytes: usize) -> Result<()> {
+        let (limit, unit) = match () {
+            () if rows > self.rows => (self.rows, "rows"),
+            () if bytes > self.bytes => (self.bytes, "bytes"),
+            () => return Ok(()),
+        };
+        Err(Error::new(ErrorCode::ResultTooLarge, format!("the result has more than {limit} {unit}")))
+    }
+
+    /// A collector of rows that fails once there are too many.
+    pub(crate) fn collect<T>(
+        self,
+        rows: &mut Vec<T>,
+        make: impl Fn(Vec<Value>) -> T,
+    ) -> impl FnMut(Vec<Value>) -> Result<()> {
+        let mut bytes = 0;
+        move |row| {
+            bytes += row.iter().map(Value::size).sum::<usize>();
+            rows.push(make(row));
+            self.check(rows.len(), bytes)
+        }
+    }
+}
+
+pub(crate) struct Request<'a> {
+    pub(crate) session: &'a Session,
+    pub(crate) plan: &'a Plan,
+    pub(crate) params: &'a [Value],
+    /// For each guard, its rows, if its own query is up to date.
+    pub(crate) guards: &'a [Option<Rows>],
+    pub(crate) limits: ResultLimits,
+    /// The rows that subscribers hold. Without an `ORDER BY`, they keep their places.
+    pub(crate) previous: Option<&'a Rows>,
+}
+
+/// For each guard, its value and its table's cells.
+#[derive(Debug, Default)]
+pub(super) struct Bindings {
+    pub(super) scalars: Vec<Value>,
+    pub(super) tables: Vec<Vec<Value>>,
+}
+
+pub(super) struct Context<'a> {
+    pub(super) request: &'a Request<'a>,
+    pub(super) bindings: &'a Bindings,
+}
+
+impl<'a> Deref for Context<'a> {
+    type Target = Request<'a>;
+
+    fn deref(&self) -> &Request<'a> {
+        self.request
+    }
+}
+
+impl Context<'_> {
+    /// The query's parameters, and then its guards' values.
+    pub(super) fn bound(&self) -> Cow<'_, [Value]> {
+        if self.bindings.scalars.is_empty() {
+            self.params.into()
+        } else {
+            [self.params, &self.bindings.scalars].concat().into()
+        }
+    }
+
+    /// Runs one of the plan's statements, which takes `more` after the parameters that all of them do.
+    pub(super) fn each_row(
+        &self,
+        sql: &str,
+        more: &[Value],
+        take: impl FnMut(Vec<Value>) -> Result<()>,
+    ) -> Result<()> {
+        let (guards, Bindings { scalars, tables }) = (&self.plan.guards, self.bindings);
+        let values = self.params.iter().chain(scalars).chain(more);
+        if guards.is_empty() || !sql.contains(Guard::TABLE_PREFIX) {
+            return self.session.each_row(sql, values, take);
+        }
+        let with = Guard::with_tables(
+            guards,
+            |guard| tables[guard].len() / guards[guard].affinities.len(),
+            values.clone().count(),
+        );
+        self.session.each_row(&(with + sql), values.chain(tables.iter().flatten()), take)
+    }
+
+    pub(super) fn fetch(&self, sql: &str, more: &[Value]) -> Result<Vec<Vec<Value>>> {
+        let mut rows = Vec::new();
+        self.each_row(sql, more, self.limits.collect(&mut rows, |values| values)).map(|()| rows)
+    }
+
+    /// For a whole result. Each row is made while its values are still in the CPU's cache.
+    pub(super) fn fetch_rows(&self, sql: &str, more: &[Value], rows: &mut Vec<Row>) -> Result<()> {
+        self.each_row(sql, more, self.limits.collect(rows, |values| Row::new(&self.plan.header, values)))
+    }
+
+    /// The rows of one slice. A collation can make SQLite return those of a similar key too.
+    pub(super) fn ask(&self, branch: &Branch, slice: &Slice) -> Result<Vec<Vec<Value>>> {
+        let sql =
+            branch.ask.as_ref().ok_or_else(|| Error::new(ErrorCode::Internal, "the plan has changed"))?;
+        let mut rows = slice.key.with_values(|values| self.fetch(sql, values))?;
+        rows.retain(|row| branch.slice_of(row) == *slice);
+        Ok(rows)
+    }
+}

@@ -1,0 +1,273 @@
+//! One query's state between commits, and the choice between a patch and a full run.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
+use super::context::{Bindings, Context, Request};
+use super::dirty::{Dirty, Slices, is_worth_patching, remove_repeats};
+use super::{groups, guards, rerun, rows, unique};
+use crate::delta::Rows;
+use crate::error::{Error, ErrorCode, Result};
+use crate::plan::{Method, OnChange, Plan};
+use crate::route::Focus;
+use crate::sqlite::Allowance;
+use crate::value::Value;
+
+/// Work below this is too small to be worth judging.
+pub(crate) const FEW_STEPS: u64 = 20_000;
+/// State of so many bytes is freed outside the locks.
+pub(crate) const LARGE_STATE: usize = 256 << 10;
+/// State that was too large to hold is tried for again after so many reruns.
+const RERUNS_BETWEEN_LOADS: u16 = 1000;
+
+/// What is cheap enough to do while holding the writer.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Budget {
+    pub(crate) steps: u64,
+    pub(crate) time: Duration,
+}
+
+/// How long a refresh may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pace {
+    /// It gives up past the [`Budget`], and at once if it did so the last time.
+    Quick,
+    Patient,
+}
+
+#[derive(Debug)]
+pub(crate) struct Refreshed {
+    pub(crate) result: Result<Rows>,
+    pub(crate) patched: bool,
+    pub(crate) time: Duration,
+}
+
+impl Refreshed {
+    pub(crate) fn failed(error: Error) -> Self {
+        Self { result: Err(error), patched: false, time: Duration::ZERO }
+    }
+}
+
+#[derive(Debug, Default)]
+enum State {
+    #[default]
+    None,
+    Rows(Box<rows::State>),
+    Groups(Box<groups::State>),
+}
+
+/// What one query keeps between commits.
+#[derive(Debug, Default)]
+pub(crate) struct Evaluator {
+    state: State,
+    /// The guards' values that the state was made with.
+    bindings: Option<Box<Bindings>>,
+    unique: unique::Check,
+    /// See [`Focus::looked_up`].
+    looked_up: Box<[Option<Vec<Value>>]>,
+    reruns_until_load: u16,
+    /// The steps of the last full run.
+    pub(crate) cost: u64,
+    slow_patch: bool,
+    slow_run: bool,
+}
+
+impl Evaluator {
+    /// Forgets the rows, which no longer match what was published.
+    pub(crate) fn invalidate(&mut self) {
+        self.drop_state();
+        (self.unique, self.looked_up) = Default::default();
+    }
+
+    fn drop_state(&mut self) {
+        let (is_large, state) = (self.memory() > LARGE_STATE, std::mem::take(&mut self.state));
+        if is_large {
+            crate::defer::drop_when_free(state);
+        }
+    }
+
+    /// The bytes that it holds besides the result, roughly.
+    pub(crate) fn memory(&self) -> usize {
+        match &self.state {
+            State::None => 0,
+            State::Rows(state) => state.memory(),
+            State::Groups(state) => state.memory(),
+        }
+    }
+
+    /// The first sort value of the last row of a full window.
+    pub(crate) fn edge(&self, plan: &Plan) -> Option<&Value> {
+        if let (State::Rows(state), Method::Rows(plan)) = (&self.state, &plan.method) {
+            state.edge(plan)
+        } else {
+            None
+        }
+    }
+
+    pub(crate) fn focus(&self, plan: &Plan) -> Focus {
+        Focus { edge: self.edge(plan).cloned(), looked_up: self.looked_up.to_vec() }
+    }
+
+    pub(crate) fn can_patch(&self) -> bool {
+        !matches!(self.state, State::None)
+    }
+
+    /// Whether the last refresh of this kind did not fit the budget.
+    pub(crate) fn is_slow(&self, dirty: &Dirty) -> bool {
+        if matches!(dirty, Dirty::Some(_)) && self.can_patch() { self.slow_patch } else { self.slow_run }
+    }
+
+    /// Returns `None` for work that is too slow for `pace`, and leaves that in `dirty`. A panic, as in an
+    /// application's collation, fails the query and nothing else.
+    pub(crate) fn refresh(
+        &mut self,
+        request: &Request<'_>,
+        dirty: &mut Dirty,
+        allowance: &Allowance,
+        budget: Budget,
+        pace: Pace,
+    ) -> Option<Refreshed> {
+        let refresh = || {
+            request
+                .session
+                .meter
+                .within(allowance, || self.patch_or_run(request, dirty, budget, pace == Pace::Quick))
+        };
+        catch_unwind(AssertUnwindSafe(refresh)).unwrap_or_else(|_| {
+            (*self, *dirty) = Default::default();
+            Some(Refreshed::failed(Error::new(ErrorCode::Internal, "the query panicked")))
+        })
+    }
+
+    fn patch_or_run(
+        &mut self,
+        request: &Request<'_>,
+        dirty: &mut Dirty,
+        budget: Budget,
+        inline: bool,
+    ) -> Option<Refreshed> {
+        let meter = &request.session.meter;
+        let started = meter.clock.now();
+        let allowed = Allowance {
+            steps: inline.then_some(budget.steps),
+            time: inline.then_some(budget.time),
+            cancel: None,
+        };
+        // Once slow, it has to get well under the budget, or it would hold up the writer again and again.
+        let is_slow = |was_slow: bool, steps: u64, time: Duration| {
+            steps > budget.steps >> u32::from(was_slow) || time > budget.time / (1 + u32::from(was_slow))
+        };
+        if let (Dirty::Some(slices), State::Rows(_) | State::Groups(_)) = (&mut *dirty, &self.state) {
+            if inline && self.slow_patch {
+                return None;
+            }
+            let worthwhile = FEW_STEPS.max(2 * self.cost).min(allowed.steps.unwrap_or(u64::MAX));
+            let (slices, before) = (std::mem::take(slices), meter.steps());
+            let rows = meter.within(&Allowance { steps: Some(worthwhile), ..allowed.clone() }, || {
+                request.session.with_values_up_to(request.limits.bytes, || self.patch(request, slices))
+            });
+            let time = meter.clock.now() - started;
+            self.slow_patch = is_slow(self.slow_patch, meter.steps() - before, time);
+            if let Ok(Some(rows)) = rows {
+                *dirty = Dirty::No;
+                return Some(Refreshed { result: self.checked(request, rows), patched: true, time });
+            }
+        }
+        *dirty = Dirty::All;
+        if inline && self.slow_run {
+            return None;
+        }
+        self.drop_state();
+        self.looked_up = Box::default();
+        let (before, run_started) = (meter.steps(), meter.clock.now());
+        let rows = meter.within(&allowed, || {
+            request.session.with_values_up_to(request.limits.bytes, || self.run(request))
+        });
+        self.cost = meter.steps() - before;
+        self.slow_run = is_slow(self.slow_run, self.cost, meter.clock.now() - run_started);
+        if inline && self.slow_run && rows.as_ref().is_err_and(|error| error.code() == ErrorCode::Timeout) {
+            return None;
+        }
+        *dirty = Dirty::No;
+        Some(Refreshed {
+            result: rows.and_then(|rows| self.checked(request, rows)),
+            patched: false,
+            time: meter.clock.now() - started,
+        })
+    }
+
+    /// Returns nothing where it takes a full run.
+    fn patch(&mut self, request: &Request<'_>, mut slices: Slices) -> Result<Option<Rows>> {
+        let (old, bindings) = (self.bindings.take(), guards::read(request)?);
+        let context = &Context { request, bindings: &bindings };
+        let needs = old.map_or(Ok(None), |old| guards::cross(context, &old, &mut slices))?;
+        remove_repeats(&mut slices);
+        // With no table of its own, a run reads nothing but its guards, and is the patch.
+        let rows = match (&mut self.state, &request.plan.method) {
+            _ if needs == Some(OnChange::Reload) && request.plan.reads.is_empty() => self.load(context)?,
+            _ if needs == Some(OnChange::Reload)
+                || needs.is_some() && !is_worth_patching(slices.len(), self.cost) =>
+            {
+                return Ok(None);
+            }
+            (State::Rows(state), Method::Rows(plan)) => state.patch(context, plan, &slices)?,
+            (State::Groups(state), Method::Groups(plan)) => {
+                state.patch(context, plan, &slices, needs == Some(OnChange::Compose))?
+            }
+            _ => return Ok(None),
+        };
+        self.keep(bindings);
+        Ok(Some(rows))
+    }
+
+    fn keep(&mut self, bindings: Bindings) {
+        self.bindings = (!bindings.scalars.is_empty()).then(|| bindings.into());
+    }
+
+    fn run(&mut self, request: &Request<'_>) -> Result<Rows> {
+        self.reruns_until_load = self.reruns_until_load.saturating_sub(1);
+        if matches!(request.plan.method, Method::Rerun)
+            || request.plan.reruns_by_clock(request.params)
+            || self.reruns_until_load > 0
+        {
+            let rows = rerun::run(request)?;
+            let look_up = |sql: &String| request.session.column_up_to(sql, request.params, Focus::MAX_VALUES);
+            self.looked_up = request.plan.looked_up.iter().map(look_up).collect();
+            return Ok(rows);
+        }
+        let loaded = guards::read(request).and_then(|bindings| {
+            let rows = self.load(&Context { request, bindings: &bindings })?;
+            self.keep(bindings);
+            Ok(rows)
+        });
+        loaded.or_else(|error| match error.code() {
+            ErrorCode::Timeout => Err(error),
+            ErrorCode::ResultTooLarge => {
+                rerun::run(request).inspect(|_| self.reruns_until_load = RERUNS_BETWEEN_LOADS)
+            }
+            _ => rerun::run(request),
+        })
+    }
+
+    fn load(&mut self, context: &Context<'_>) -> Result<Rows> {
+        let rows;
+        (self.state, rows) = match &context.plan.method {
+            Method::Rerun => (State::None, rerun::run(context)?),
+            Method::Rows(plan) => {
+                rows::State::load(context, plan).map(|(state, rows)| (State::Rows(state.into()), rows))?
+            }
+            Method::Groups(plan) => {
+                groups::State::load(context, plan).map(|(state, rows)| (State::Groups(state.into()), rows))?
+            }
+        };
+        Ok(rows)
+    }
+
+    fn checked(&mut self, request: &Request<'_>, rows: Rows) -> Result<Rows> {
+        let unique = if request.plan.unproven_key { self.unique.advance(&rows) } else { Ok(()) };
+        unique
+            .and_then(|()| request.limits.check(rows.len(), rows.size()))
+            .inspect_err(|_| self.invalidate())?;
+        Ok(rows)
+    }
+}

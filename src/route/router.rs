@@ -1,0 +1,267 @@
+//! The queries of one template, and the way of a commit's hints to them.
+
+use std::sync::Arc;
+
+use ahash::HashMap;
+use smallvec::SmallVec;
+
+use super::alternatives::{Focus, Simplifier};
+use super::index::ValueIndex;
+use super::intervals::{Found, QueryId};
+use super::project;
+use crate::capture::{Hints, Image};
+use crate::plan::{Anchor, Detour, Effect, Lookup, Plan, Read, Residual, Route, Slice};
+use crate::sqlite::{Allowance, Session};
+use crate::value::Value;
+
+/// So few queries are woken more cheaply than they are tested further.
+const FEW_QUERIES: usize = 4;
+
+/// Told of a query, and of the slice to ask for. Without one, the query is to be rerun.
+pub(crate) type Mark<'a> = dyn FnMut(QueryId, Option<&Slice>) + 'a;
+
+#[derive(Debug)]
+pub(crate) struct Router {
+    pub(crate) plan: Arc<Plan>,
+    /// With their parameters.
+    all: HashMap<QueryId, Arc<[Value]>>,
+    /// One for each read. A shared route has a single entry for all queries.
+    indexes: Vec<ValueIndex>,
+}
+
+/// Whom a changed row concerns.
+enum Audience {
+    All,
+    Only(Found),
+}
+
+impl Router {
+    pub(crate) fn new(plan: Arc<Plan>, session: &Session) -> Self {
+        let mut indexes: Vec<_> = plan.reads.iter().map(|_| ValueIndex::default()).collect();
+        let simplifier = Simplifier { session, params: &[], focus: &Focus::default() };
+        for (route, index) in plan
+            .reads
+            .iter()
+            .zip(&mut indexes)
+            .filter_map(|(read, index)| Some((read.route.as_ref()?, index)))
+        {
+            if route.is_shared {
+                index.file(0, route, &simplifier.route(route));
+            }
+        }
+        Self { plan, all: HashMap::default(), indexes }
+    }
+
+    pub(crate) fn add(&mut self, query: QueryId, params: &Arc<[Value]>, session: &Session) {
+        self.all.insert(query, params.clone());
+        self.file(query, &Focus::default(), session, |_| true);
+    }
+
+    /// Has a query hear only of the rows in `focus`.
+    pub(crate) fn refocus(&mut self, query: QueryId, focus: &Focus, session: &Session) {
+        let has_lists = !self.plan.looked_up.is_empty();
+        self.file(query, focus, session, |route| has_lists || route.edge.is_some());
+    }
+
+    /// Whether a query's edge, when it has one, narrows any of its routes.
+    pub(crate) fn uses_edge(&self, query: QueryId) -> bool {
+        let uses =
+            |(read, index): (&Read, &ValueIndex)| Some(index.takes_edge(query, read.route.as_ref()?.edge?.0));
+        self.plan.reads.iter().zip(&self.indexes).any(|pair| uses(pair) == Some(true))
+    }
+
+    fn file(&mut self, query: QueryId, focus: &Focus, session: &Session, is_meant: impl Fn(&Route) -> bool) {
+        let Some(params) = self.all.get(&query) else { return };
+        let (simplifier, moves) = (Simplifier { session, params, focus }, self.plan.reruns_by_clock(params));
+        for (read, index) in self.plan.reads.iter().zip(&mut self.indexes) {
+            if let Some(route) = read.route.as_ref().filter(|route| !route.is_shared && is_meant(route)) {
+                index.file(
+                    query,
+                    route,
+                    &if moves { vec![Default::default()] } else { simplifier.route(route) },
+                );
+            }
+        }
+    }
+
+    pub(crate) fn remove(&mut self, query: QueryId) {
+        self.all.remove(&query);
+        for (read, index) in self.plan.reads.iter().zip(&mut self.indexes) {
+            read.route.iter().filter(|route| !route.is_shared).for_each(|_| index.remove(query));
+        }
+    }
+
+    /// `allowance` bounds the work of following links. Past it, the queries concerned are rerun.
+    pub(crate) fn route(&self, hints: &Hints, session: &Session, allowance: &Allowance, mark: &mut Mark<'_>) {
+        let mut pass = Pass {
+            router: self,
+            hints,
+            session,
+            allowance,
+            start: session.meter.steps(),
+            mark,
+            stranded: Vec::new(),
+        };
+        for (index, read) in self.plan.reads.iter().enumerate() {
+            let Some(changed) = hints.of(&read.table.name) else { continue };
+            if changed.whole
+                || changed.images(read.columns).any(|image| pass.changed_row(index, image).is_none())
+            {
+                return self.all.keys().for_each(|&query| (pass.mark)(query, None));
+            }
+        }
+    }
+}
+
+/// The routing of one commit. Each method returns `None` when all queries have to be rerun.
+struct Pass<'a, 'm> {
+    router: &'a Router,
+    hints: &'a Hints,
+    session: &'a Session,
+    allowance: &'a Allowance,
+    start: u64,
+    mark: &'a mut Mark<'m>,
+    /// By anchor, as far as they have been looked for.
+    stranded: Vec<(usize, Found)>,
+}
+
+impl Pass<'_, '_> {
+    /// The queries that a row passes the indexed tests of, if that can be told.
+    fn find(&self, read: usize, row: Image<'_>, found: &mut Found) -> Option<()> {
+        let route = self.router.plan.reads[read].route.as_ref()?;
+        self.router.indexes[read].find(route, &project::values(&route.row, row, self.session)?, found)
+    }
+
+    /// None for nobody.
+    fn audience(&self, read: usize, row: Image<'_>) -> Option<Audience> {
+        let Some(route) = &self.router.plan.reads[read].route else { return Some(Audience::All) };
+        let mut found = Found::new();
+        let audience = match self.find(read, row, &mut found) {
+            Some(()) if found.is_empty() => return None,
+            Some(()) if !route.is_shared => Audience::Only(found),
+            _ => Audience::All,
+        };
+        match (&route.residual, audience) {
+            (Some(residual), Audience::All) if self.router.all.len() > FEW_QUERIES => {
+                self.sift(residual, row, self.router.all.keys().copied().collect())
+            }
+            (Some(residual), Audience::Only(found)) if found.len() > FEW_QUERIES => {
+                self.sift(residual, row, found)
+            }
+            (_, audience) => Some(audience),
+        }
+    }
+
+    fn sift(&self, residual: &Residual, row: Image<'_>, candidates: Found) -> Option<Audience> {
+        let (plan, mut passed) = (&self.router.plan, Found::new());
+        for batch in candidates.chunks(Residual::BATCH) {
+            let params: SmallVec<[&[Value]; Residual::BATCH]> =
+                batch.iter().map(|query| &*self.router.all[query]).collect();
+            let outcomes = project::passes(residual, row, &params, self.session)
+                .unwrap_or_else(|| vec![true; batch.len()]);
+            passed.extend(
+                (0..batch.len())
+                    .filter(|&at| outcomes[at] || plan.reruns_by_clock(params[at]))
+                    .map(|at| batch[at]),
+            );
+        }
+        (!passed.is_empty()).then_some(Audience::Only(passed))
+    }
+
+    fn changed_row(&mut self, read: usize, row: Image<'_>) -> Option<()> {
+        let Some(audience) = self.audience(read, row) else { return Some(()) };
+        let reached = match &self.router.plan.reads[read].effect {
+            Effect::Anchor(_) => return self.anchor_row(read, row, &audience),
+            Effect::Reach(anchor, lookup) => self.follow(lookup, row).map(|rows| (*anchor, lookup, rows)),
+            Effect::Rerun => None,
+        };
+        let Some((anchor, lookup, rows)) = reached else {
+            let Audience::Only(queries) = audience else { return None };
+            queries.into_iter().for_each(|query| (self.mark)(query, None));
+            return Some(());
+        };
+        for values in &rows {
+            let row = Image { columns: &lookup.outputs, values };
+            match (self.audience(anchor, row), &audience) {
+                (Some(Audience::Only(own)), Audience::Only(other)) if own.len() < other.len() => {
+                    self.anchor_row(anchor, row, &Audience::Only(own))?
+                }
+                (Some(own), Audience::All) => self.anchor_row(anchor, row, &own)?,
+                (Some(_), other) => self.anchor_row(anchor, row, other)?,
+                (None, _) => {}
+            }
+        }
+        Some(())
+    }
+
+    fn anchor_row(&mut self, read: usize, row: Image<'_>, audience: &Audience) -> Option<()> {
+        let Effect::Anchor(Anchor { key, values, detour }) = &self.router.plan.reads[read].effect else {
+            return None;
+        };
+        let slice = key.slice(project::values(values, row, self.session)?.iter().map(|value| &**value));
+        let is_many = match audience {
+            Audience::Only(queries) => queries.len() > FEW_QUERIES,
+            Audience::All => true,
+        };
+        match (audience, detour.as_ref().filter(|_| is_many)) {
+            (_, Some(detour)) => {
+                let mut queries = self.stranded(read, detour)?;
+                self.linked_queries(detour, &detour.hops[0].1, row, &mut queries)?;
+                queries.into_iter().for_each(|query| (self.mark)(query, Some(&slice)));
+            }
+            (Audience::Only(queries), None) => {
+                queries.iter().for_each(|&query| (self.mark)(query, Some(&slice)))
+            }
+            (Audience::All, None) => {
+                self.router.all.keys().for_each(|&query| (self.mark)(query, Some(&slice)))
+            }
+        }
+        Some(())
+    }
+
+    /// Links are followed as they are now. A query whose old link to an anchor row is gone is
+    /// found from the last changed row on that old way, beyond which nothing has changed.
+    fn stranded(&mut self, anchor: usize, detour: &Detour) -> Option<Found> {
+        if let Some((_, known)) = self.stranded.iter().find(|(read, _)| *read == anchor) {
+            return Some(known.clone());
+        }
+        let mut queries = Found::new();
+        let hops = detour.hops[1..].iter().map(|(read, hop)| (*read, Some(hop)));
+        for (index, hop) in hops.chain([(detour.target, None)]) {
+            let read = &self.router.plan.reads[index];
+            for row in
+                self.hints.of(&read.table.name).into_iter().flat_map(|changed| changed.images(read.columns))
+            {
+                match hop {
+                    Some(hop) => self.linked_queries(detour, hop, row, &mut queries)?,
+                    None => self.find(index, row, &mut queries)?,
+                }
+            }
+        }
+        queries.sort_unstable();
+        queries.dedup();
+        self.stranded.push((anchor, queries.clone()));
+        Some(queries)
+    }
+
+    fn linked_queries(
+        &self,
+        detour: &Detour,
+        hop: &Lookup,
+        from: Image<'_>,
+        queries: &mut Found,
+    ) -> Option<()> {
+        self.follow(hop, from)?
+            .iter()
+            .try_for_each(|values| self.find(detour.target, Image { columns: &hop.outputs, values }, queries))
+    }
+
+    fn follow(&self, lookup: &Lookup, from: Image<'_>) -> Option<Vec<Vec<Value>>> {
+        let inputs: Vec<&Value> =
+            lookup.inputs.iter().map(|&column| from.get(column)).collect::<Option<_>>()?;
+        let steps =
+            self.allowance.steps.unwrap_or(u64::MAX).checked_sub(self.session.meter.steps() - self.start)?;
+        let allowance = Allowance { steps: Some(steps), ..self.allowance.clone() };
+        self.session.meter.within(&allowance, || self.session.rows(&lookup.sql, inputs)).ok()
+    }
+}
