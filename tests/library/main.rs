@@ -2,6 +2,7 @@
 
 mod bounds;
 mod delivery;
+mod everyday;
 mod faults;
 mod feed;
 mod fixtures;
