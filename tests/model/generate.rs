@@ -194,7 +194,41 @@ impl<'a> Dice<'a> {
 
     fn test(&mut self, sources: &[String]) -> String {
         let (column, operand) = (self.column(sources), self.operand());
-        match self.below(12) {
+        match self.below(22) {
+            12 => format!("({operand} IS NULL OR {column} = {operand})"),
+            13 => format!("({column} = {operand} OR {})", self.test(sources)),
+            14 => format!("{operand} IN ({column}, {})", self.column(sources)),
+            15 => format!(
+                "{column} IN (SELECT value FROM json_each(json_array(hex({operand}) + 0, {}, 'A')))",
+                self.pick(&["1", "'1'", "2.5"])
+            ),
+            16 => format!(
+                "{} = {}",
+                self.pick(&[
+                    "lower(@)",
+                    "@ + 1",
+                    "CAST(@ AS TEXT)",
+                    "@ COLLATE NOCASE",
+                    "max(@, 'a')",
+                    "typeof(@)"
+                ])
+                .replace('@', &column),
+                self.pick(&["lower(@)", "@", "CAST(@ AS INTEGER)", "@ || ''"]).replace('@', &operand)
+            ),
+            17 => format!(
+                "({column}, {}) {} ({operand}, {})",
+                self.column(sources),
+                self.pick(&["<", ">=", "="]),
+                self.operand()
+            ),
+            18 => format!("{column} LIKE {operand} || '%'"),
+            19 => format!("{operand} BETWEEN {column} AND {}", self.column(sources)),
+            20 => format!("{column} {} {}", self.pick(&["=", "<", ">=", "IS"]), self.scalar()),
+            21 => format!(
+                "{column} {} {}",
+                self.pick(&["<", ">"]),
+                self.pick(&["unixepoch()", "date('now')", "3 + 0 * julianday('now')"])
+            ),
             0 => format!("{column} IS {operand}"),
             1 => format!("{column} IN ({operand}, {})", self.operand()),
             2 => format!("{column} BETWEEN {operand} AND {}", self.operand()),
@@ -206,6 +240,53 @@ impl<'a> Dice<'a> {
         }
     }
 
+    /// A subquery that names nothing outside itself.
+    fn scalar(&mut self) -> String {
+        let forms = [
+            "count(*) FROM #",
+            "max(@) FROM #",
+            "min(@) FROM #",
+            "avg(@ > 1) FROM #",
+            "@ FROM # AND u.id = 2",
+            "EXISTS (SELECT 1 FROM #)",
+            "CAST(count(@) AS TEXT) FROM #",
+        ];
+        let form = self
+            .pick(&forms)
+            .replace("max(@)", "max(quote(@) + 0 > 0) + max(length(@))")
+            .replace("min(@)", "min(u.r)");
+        let table = if form.contains("id = 2") { self.pick(&["a", "b"]) } else { self.pick(&TABLES) };
+        let from = format!(
+            "{table} u WHERE {}",
+            if self.chance(2) { format!("u.n = {}", self.operand()) } else { "1".into() }
+        );
+        format!("(SELECT {})", form.replace('@', &format!("u.{}", self.pick(&COLUMNS))).replace('#', &from))
+    }
+
+    /// A subquery with every table's columns that merges rows. No value in it is a matter of SQLite's choice.
+    fn derived(&mut self) -> String {
+        let forms = [
+            "SELECT n AS id, count(*) AS n, max(t) AS t, 'a' AS c, count(DISTINCT x) AS x, total(r > 1) AS r FROM # GROUP BY @.n",
+            "SELECT count(*) AS id, n, t, 'a' AS c, count(c) AS x, 1.0 AS r FROM # GROUP BY n, t HAVING count(*) < 3",
+            "SELECT a.id, count(@.id) AS n, a.t, a.c, a.x, a.r FROM a LEFT JOIN # ON @.n = a.id GROUP BY a.id",
+            "SELECT DISTINCT n AS id, n, t, 'A' AS c, NULL AS x, r FROM #",
+            "SELECT id, n, t, c, count(*) OVER (PARTITION BY c) AS x, r FROM #",
+            "SELECT id, rank() OVER (PARTITION BY n ORDER BY t) AS n, t, c, x, r FROM #",
+            "SELECT id, n, t, c, x, r FROM a UNION ALL SELECT id, n, t, c, x, r FROM b WHERE n > 1",
+            "SELECT n AS id, n, t, 'a' AS c, 1 AS x, r FROM a ! SELECT n, n, t, 'a', 1, r FROM b",
+            "SELECT id, n, t, c, r AS x, r FROM b ORDER BY t DESC, id LIMIT 3",
+            "SELECT count(*) AS id, count(n) AS n, count(t) AS t, count(c) AS c, count(x) AS x, total(r > 1) AS r FROM #",
+            "SELECT @.id, j.value AS n, t, c, j.key AS x, r FROM #, json_each(json_array(length(t), 2, hex(@.n))) j",
+            "SELECT a.id, b.n, a.t, b.c, b.x, a.r FROM a FULL JOIN b ON a.n = b.id",
+            "WITH RECURSIVE q AS (SELECT id, n, t, c, x, r FROM b WHERE n = 1 UNION SELECT b.id, b.n, b.t, b.c, b.x, b.r FROM b JOIN q ON b.n = q.id) SELECT * FROM q",
+        ];
+        let form = self.pick(&forms).replace('!', &self.pick(&["UNION", "INTERSECT", "EXCEPT"]));
+        format!(
+            "({})",
+            form.replace('#', &format!("{} @", self.pick(&["b", "b", "c", "d"]))).replace('@', "z")
+        )
+    }
+
     fn subquery(&mut self, item: &str, outer: &[String], correlated: bool) -> String {
         let own = [format!("{}s", outer[0])];
         let mut conditions = vec![if correlated { self.link(&own[0], outer) } else { "1".into() }];
@@ -215,7 +296,7 @@ impl<'a> Dice<'a> {
         format!(
             "(SELECT {} FROM {} {} WHERE {})",
             item.replace('@', &own[0]),
-            self.pick(&["a", "b", "c", "d", "v"]),
+            if self.chance(5) { self.derived() } else { self.pick(&["a", "b", "c", "d", "v"]) },
             own[0],
             conditions.join(" AND ")
         )
@@ -233,7 +314,7 @@ impl<'a> Dice<'a> {
                 format!(
                     "{} {} {}",
                     self.column(sources),
-                    self.pick(&["IN", "IN", "IN", "NOT IN"]),
+                    self.pick(&["IN", "IN", "NOT IN", "NOT IN"]),
                     self.subquery(&item, sources, false)
                 )
             }
@@ -248,7 +329,9 @@ impl<'a> Dice<'a> {
     }
 
     fn item(&mut self, sources: &[String]) -> String {
-        match self.below(14) {
+        match self.below(16) {
+            14 => self.scalar(),
+            15 => format!("{} IN {}", self.column(sources), self.subquery("@.n", sources, false)),
             0 => format!("{} + 1", self.column(sources)),
             1 => format!("upper({})", self.column(sources)),
             2 => format!("{} COLLATE NOCASE", self.column(sources)),
@@ -273,18 +356,37 @@ impl<'a> Dice<'a> {
             "count(*) FILTER (WHERE @ > 1)",
             "coalesce(sum(@), 0) / 2 + count(*)",
             "total(length(@))",
+            "avg(@)",
+            "total(@ / 3.0)",
+            "count(*) * 1.0 / (SELECT count(*) + 1 FROM d)",
+            "sum(count(*)) OVER ()",
         ];
         self.pick(&forms).replace('@', &column)
     }
 
-    pub fn query(&mut self) -> Query {
-        self.params = 0;
-        let source = |dice: &mut Self| {
-            dice.pick(&["a", "a", "b", "b", "c", "d", "v", "w", "e", "(SELECT * FROM d WHERE n > 0)"])
+    /// One block, how many columns it has, and whether it merges rows. With a `width`, it has that many and no window function.
+    fn block(&mut self, width: Option<usize>) -> (String, usize, bool) {
+        let source = |dice: &mut Self| match dice.chance(4) {
+            true => dice.derived(),
+            false => {
+                dice.pick(&["a", "a", "b", "b", "c", "d", "v", "w", "e", "(SELECT * FROM d WHERE n > 0)"])
+            }
         };
         let (mut sources, mut from) = (vec!["t0".to_owned()], format!("{} t0", source(self)));
         for index in 1..[1, 1, 2, 2, 3][self.below(5)] {
-            let (name, join) = (format!("t{index}"), self.pick(&["JOIN", "JOIN", "LEFT JOIN"]));
+            let (name, join) = (
+                format!("t{index}"),
+                self.pick(&[
+                    "JOIN",
+                    "JOIN",
+                    "JOIN",
+                    "JOIN",
+                    "LEFT JOIN",
+                    "LEFT JOIN",
+                    "RIGHT JOIN",
+                    "FULL JOIN",
+                ]),
+            );
             from += &format!(" {join} {} {name}", source(self));
             from += &if index == 1 && self.chance(4) {
                 format!(" USING ({})", self.pick(&COLUMNS))
@@ -294,9 +396,17 @@ impl<'a> Dice<'a> {
             sources.push(name);
         }
         let filter = (0..self.below(3)).map(|_| self.condition(&sources) + " AND ").collect::<String>() + "1";
-        let (kind, mut tail) = (self.below(8), String::new());
+        let (kind, mut tail) = (self.below(if width.is_some() { 6 } else { 8 }), String::new());
         let count = if kind > 5 && self.chance(4) { 0 } else { 1 + self.below(if kind < 5 { 3 } else { 2 }) };
-        let mut items: Vec<String> = (0..count).map(|_| self.item(&sources)).collect();
+        let mut items: Vec<String> = (0..width.unwrap_or(count)).map(|_| self.item(&sources)).collect();
+        if kind == 4 && width.is_none() {
+            items.push(format!(
+                "{} OVER (PARTITION BY {} ORDER BY {})",
+                self.pick(&["rank()", "count(*)"]),
+                self.column(&sources),
+                self.column(&sources)
+            ));
+        }
         if kind > 5 {
             items.extend((0..=self.below(2)).map(|_| self.aggregate(&sources)));
             if count > 0 {
@@ -304,7 +414,31 @@ impl<'a> Dice<'a> {
                     + &self.pick(&["", "", " HAVING count(*) > 1", " HAVING max(length(t0.t)) = 1"]);
             }
         }
-        let order = self.chance(2).then(|| if self.chance(2) { (1, false) } else { (items.len(), true) });
+        let list: Vec<String> =
+            (1..).zip(&items).map(|(position, item)| format!("{item} AS c{position}")).collect();
+        let distinct = if kind == 5 { "DISTINCT" } else { "" };
+        (
+            format!("SELECT {distinct} {} FROM {from} WHERE {filter}{tail}", list.join(", ")),
+            items.len(),
+            kind >= 5,
+        )
+    }
+
+    pub fn query(&mut self) -> Query {
+        self.params = 0;
+        let more_arms = [0, 0, 0, 0, 0, 0, 1, 1, 2][self.below(9)];
+        let width = (more_arms > 0).then(|| 1 + self.below(2));
+        let (mut body, width, mut is_loose) = self.block(width);
+        for _ in 0..more_arms {
+            let (kind, (arm, _, merges)) = (
+                self.pick(&["UNION ALL", "UNION ALL", "UNION", "INTERSECT", "EXCEPT"]),
+                self.block(Some(width)),
+            );
+            is_loose |= merges || kind != "UNION ALL";
+            body += &format!(" {kind} {arm}");
+        }
+        let (order, mut tail) =
+            (self.chance(2).then(|| if self.chance(2) { (1, false) } else { (width, true) }), String::new());
         for position in 1..=order.map_or(0, |(columns, _)| columns) {
             let term = if self.chance(2) { position.to_string() } else { format!("c{position}") };
             tail += &format!(
@@ -313,24 +447,15 @@ impl<'a> Dice<'a> {
                 self.pick(&["", "DESC", "NULLS LAST", "DESC NULLS FIRST"])
             );
         }
-        let list: Vec<String> =
-            (1..).zip(&items).map(|(position, item)| format!("{item} AS c{position}")).collect();
-        let distinct = if kind == 5 { "DISTINCT" } else { "" };
-        let without_limit = format!(
-            "WITH e AS (SELECT * FROM b WHERE x IS NOT 1) SELECT {distinct} {} FROM {from} WHERE {filter}{tail}",
-            list.join(", ")
-        );
-        let limit = if order.is_some() {
-            self.pick(&["", " LIMIT 1", " LIMIT 3", " LIMIT 2 OFFSET 1", " LIMIT 2"])
+        let without_limit = format!("WITH e AS (SELECT * FROM b WHERE x IS NOT 1) {body}{tail}");
+        let limit = self.pick(if order.is_some() {
+            &["", " LIMIT 1", " LIMIT 3", " LIMIT 2 OFFSET 1", " LIMIT 2"]
         } else {
-            String::new()
-        };
-        Query {
-            sql: format!("{without_limit}{limit}"),
-            params: self.params,
-            order,
-            without_limit,
-            is_loose: kind >= 5,
-        }
+            &["", "", "", " LIMIT 2"]
+        });
+        let order = order.or((!limit.is_empty()).then_some((0, false)));
+        let params =
+            (1..=self.params).rfind(|number| without_limit.contains(&format!("?{number}"))).unwrap_or(0);
+        Query { sql: format!("{without_limit}{limit}"), params, order, without_limit, is_loose }
     }
 }

@@ -53,7 +53,7 @@ pub fn run(bytes: &[u8]) -> Tally {
             query = Query { sql, without_limit, ..query };
             tally.disguised += 1;
         }
-        for _ in 0..if query.params == 0 { 1 } else { 3 } {
+        for _ in 0..if query.params == 0 { 1 } else { [3, 3, 7][dice.below(3)] } {
             queries.push(Judged::new(&db, query.clone(), dice.params(query.params)));
         }
         tally.strategies.push(db.explain(&query.sql, ()).unwrap().strategy);
