@@ -119,6 +119,20 @@ impl Watcher {
         self.drain();
         assert!(*self.replica.rows() == db.query(sql, params).unwrap(), "a subscriber has wrong rows");
     }
+
+    /// In any order, and with reals rounded.
+    pub fn check_loosely(&mut self, db: &Database, sql: &str, params: impl IntoParams) {
+        self.drain();
+        let rounded = |value: &livelite::Value| {
+            if let livelite::Value::Real(real) = value { format!("{real:.9e}") } else { value.to_string() }
+        };
+        let [mut held, mut fresh] = [self.replica.rows(), &db.query(sql, params).unwrap()].map(|rows| {
+            rows.iter().map(|row| row.values().iter().map(rounded).collect::<Vec<_>>()).collect::<Vec<_>>()
+        });
+        held.sort();
+        fresh.sort();
+        assert!(held == fresh, "a subscriber has wrong rows: {sql}");
+    }
 }
 
 /// One subscriber for each of the first `count` rooms.

@@ -6,17 +6,20 @@
 mod crowd;
 mod curve;
 mod embedded;
+mod everyday;
 mod fixture;
+mod inputs;
 mod limits;
 mod peers;
 mod processes;
 mod replica;
 mod report;
 mod server;
+mod tpch;
 
 use std::process::{Command, ExitCode};
 
-const USUAL: [(&str, fn()); 13] = [
+const USUAL: [(&str, fn()); 16] = [
     ("rooms", embedded::rooms),
     ("wide", embedded::wide),
     ("unwatched", embedded::unwatched),
@@ -30,6 +33,9 @@ const USUAL: [(&str, fn()); 13] = [
     ("server", server::run),
     ("crowd", crowd::run),
     ("slow", limits::slow),
+    ("inputs", inputs::run),
+    ("everyday", everyday::run),
+    ("tpch", tpch::run),
 ];
 const ON_REQUEST: [(&str, fn()); 6] = [
     ("scale", limits::scale),
