@@ -98,7 +98,7 @@ pub struct Config {
     pub always_rerun: bool,
     /// How often to look for other processes' commits.
     pub poll_interval: Duration,
-    /// How often to rerun the queries that read the clock.
+    /// How often to refresh the queries that read the clock.
     pub clock_interval: Duration,
     /// How many slow queries may run beside the writer at once.
     pub readers: usize,
