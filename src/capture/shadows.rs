@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use rusqlite::config::DbConfig;
 use rusqlite::hooks::Action;
 
 use super::hints::Hints;
@@ -32,6 +33,8 @@ struct State {
     /// The watched indexes, by the names of their `_docsize` and `_content`, each with the column of its rowid.
     indexes: BTreeMap<String, (Arc<str>, Arc<[usize]>)>,
     rows: Hints,
+    /// Whether [`Self::steady_plans`] has changed the connection's setting.
+    has_steadied: bool,
     /// What `total_changes` is if the hook has heard of every write.
     expected: u64,
 }
@@ -59,6 +62,11 @@ impl Shadows {
         self.is_watching.load(Relaxed)
     }
 
+    /// Whether some storage is watched as a whole, and so has to be written out before the hints are taken.
+    pub(super) fn needs_flush(&self) -> bool {
+        self.is_watching() && !self.state.lock().tables.is_empty()
+    }
+
     /// Watches these tables: besides the others, or `only` these.
     pub(super) fn watch<'a>(&self, session: &Session, tables: impl Iterator<Item = &'a Table>, only: bool) {
         let mut state = self.state.lock();
@@ -76,6 +84,7 @@ impl Shadows {
             }
         }
         state.expected = session.total_changes();
+        state.steady_plans(session);
         self.is_watching.store(!state.tables.is_empty() || !state.indexes.is_empty(), Relaxed);
     }
 
@@ -96,5 +105,21 @@ impl Shadows {
             .values()
             .filter(|_| !self.is_hooked.load(Relaxed))
             .for_each(|(index, _)| hints.touch(index));
+    }
+}
+
+impl State {
+    /// Once `ANALYZE` has sampled an index's `_idx`, SQLite prepares FTS5's own statement anew for each term and
+    /// segment, which doubles the cost of a match. While such an index is watched, the writer plans without looking at parameters.
+    fn steady_plans(&mut self, session: &Session) {
+        let sampled = "SELECT 1 FROM main.sqlite_stat4 WHERE tbl = ?1 || '_idx' LIMIT 1";
+        let is_sampled = |(index, _): &(Arc<str>, _)| {
+            session.rows(sampled, &[Value::from(&**index)]).is_ok_and(|rows| !rows.is_empty())
+        };
+        let (is_needed, setting) =
+            (self.indexes.values().any(is_sampled), DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG);
+        if is_needed != session.db_config(setting).unwrap_or(is_needed) && (is_needed || self.has_steadied) {
+            self.has_steadied = session.set_db_config(setting, is_needed).unwrap_or(false);
+        }
     }
 }

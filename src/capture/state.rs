@@ -97,7 +97,7 @@ impl Capture {
     /// Has every hint of the open write be in.
     pub(crate) fn prepare_to_commit(&mut self, session: &Session) -> Result<()> {
         self.note(&session.take_seen());
-        if self.triggers.watches_virtual_table() {
+        if self.triggers.watches_storage() {
             // A savepoint makes full-text indexes write out what they hold in memory.
             session.run("SAVEPOINT _livelite")?;
             session.run("RELEASE _livelite")?;

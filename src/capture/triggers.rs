@@ -131,8 +131,8 @@ impl Triggers {
         self.created
     }
 
-    pub(crate) fn watches_virtual_table(&self) -> bool {
-        self.shadows.is_watching()
+    pub(crate) fn watches_storage(&self) -> bool {
+        self.shadows.needs_flush()
     }
 
     /// Sees to `needs`: besides those seen to already, or `only` to them.
