@@ -43,9 +43,15 @@ export function addCard(client: Client, title: string, sql: string): HTMLElement
       const mine = (query = client.store<Value[]>({ ...statement, label: title, arrays: true }));
       mine.subscribe(show);
       client.explain(statement).then(
-        (plan) =>
-          query === mine &&
-          ([strategy.textContent, reason.textContent] = [plan.strategy, (reason.title = plan.reason)]),
+        (plan) => {
+          if (query !== mine) return;
+          const costs = plan.writes.map(
+            (cost) => `${cost.table}: a ${cost.effect} of ${cost.wakes} subscriptions`,
+          );
+          [strategy.textContent, reason.textContent] = [plan.strategy, plan.reason];
+          strategy.title = costs.join("\n");
+          reason.title = [plan.reason, ...costs].join("\n");
+        },
         () => {}, // The subscription shows the same error.
       );
     } catch {

@@ -31,6 +31,8 @@ export interface Plan {
   reason: string;
   tables: string[];
   key: number[] | null;
+  /** What a write to each of `tables` costs the subscriptions that share this statement. */
+  writes: { table: string; wakes: "matching" | "all"; effect: "patch" | "rerun" }[];
 }
 
 type OnError = (error: LiveliteError) => void;
