@@ -109,15 +109,10 @@ impl Shadows {
 }
 
 impl State {
-    /// Once `ANALYZE` has sampled an index's `_idx`, SQLite prepares FTS5's own statement anew for each term and
-    /// segment, which doubles the cost of a match. While such an index is watched, the writer plans without looking at parameters.
+    /// SQLite can prepare FTS5's own statement anew for each term and segment, as it sees their numbers, which
+    /// doubles the cost of a match. So while an index is watched, the writer plans without looking at parameters.
     fn steady_plans(&mut self, session: &Session) {
-        let sampled = "SELECT 1 FROM main.sqlite_stat4 WHERE tbl = ?1 || '_idx' LIMIT 1";
-        let is_sampled = |(index, _): &(Arc<str>, _)| {
-            session.rows(sampled, &[Value::from(&**index)]).is_ok_and(|rows| !rows.is_empty())
-        };
-        let (is_needed, setting) =
-            (self.indexes.values().any(is_sampled), DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG);
+        let (is_needed, setting) = (!self.indexes.is_empty(), DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG);
         if is_needed != session.db_config(setting).unwrap_or(is_needed) && (is_needed || self.has_steadied) {
             self.has_steadied = session.set_db_config(setting, is_needed).unwrap_or(false);
         }
