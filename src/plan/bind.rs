@@ -135,7 +135,8 @@ impl<'a> Bound<'a> {
     fn govern(&mut self, source: &Source, condition: &Expr, is_enclosed: bool) {
         if !free_columns(condition).iter().any(|column| column.source == source.id()) {
             return;
-        } else if let Some(occurrence) = self.occurrence(source.id()) {
+        }
+        if let Some(occurrence) = self.occurrence(source.id()) {
             self.record(occurrence, condition, is_enclosed);
         } else if let Some(select) = source.select() {
             self.govern_inside(select, source.id(), condition, is_enclosed);

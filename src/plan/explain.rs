@@ -247,7 +247,7 @@ pub(super) fn describe(method: &Method, reads: &[Read], guards: &[Guard], indexe
     let tables = |is_it: fn(&Effect) -> bool| {
         let names: std::collections::BTreeSet<String> =
             reads.iter().filter(|read| is_it(&read.effect)).map(|read| read.table.name.to_string()).collect();
-        join(names.into_iter(), " or ")
+        join(names, " or ")
     };
     let (unlinked, anchors) = (
         tables(|effect| matches!(effect, Effect::Rerun)),
