@@ -11,10 +11,13 @@ const COLUMNS = {
   group: "group",
   subscribe: "subscribe",
 };
-const PEERS = { rindle: "@rindle/wasm", tanstack: "@tanstack/db", pglite: "PGlite" };
+const NATIVE = { dataflow: "differential-dataflow", turso: "Turso" };
+const PEERS = { ...NATIVE, rindle: "@rindle/wasm", tanstack: "@tanstack/db", pglite: "PGlite" };
 
 function measure(peer, workload) {
-  const child = spawnSync("node", ["measure.mjs", peer, workload], {
+  const [program, ...lead] =
+    peer in NATIVE ? ["../../target/native-peers/release/native-peers"] : ["node", "measure.mjs"];
+  const child = spawnSync(program, [...lead, peer, workload], {
     encoding: "utf8",
     timeout: 60_000,
     killSignal: "SIGKILL",
@@ -38,8 +41,9 @@ for (let round = 0; round < ROUNDS; round++) {
 }
 
 const line = (...cells) => console.log(`| ${cells.join(" | ")} |`);
-const show = (ms) => (ms === Infinity ? "over a minute" : String(Number(ms.toPrecision(2))));
-const fastestPeer = (at) => Math.min(...Object.keys(PEERS).map((peer) => best[peer][at]));
+const show = (ms) =>
+  Number.isNaN(ms) ? "cannot" : ms === Infinity ? "over a minute" : String(Number(ms.toPrecision(2)));
+const fastestPeer = (at) => Math.min(...Object.keys(PEERS).map((peer) => best[peer][at] || Infinity));
 line("ms", ...Object.values(COLUMNS));
 line("---", ...workloads.map(() => "---"));
 Object.entries(best).forEach(([name, times]) => line(PEERS[name] ?? name, ...times.map(show)));
