@@ -411,7 +411,13 @@ impl<'a> Dice<'a> {
             items.extend((0..=self.below(2)).map(|_| self.aggregate(&sources)));
             if count > 0 {
                 tail = format!(" GROUP BY {}", ["1", "1, 2"][count - 1])
-                    + &self.pick(&["", "", " HAVING count(*) > 1", " HAVING max(length(t0.t)) = 1"]);
+                    + &self.pick(&[
+                        "",
+                        "",
+                        " HAVING count(*) > 1",
+                        " HAVING max(length(t0.t)) = 1",
+                        " HAVING c1 > 1",
+                    ]);
             }
         }
         let list: Vec<String> =

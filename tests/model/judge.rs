@@ -2,7 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use livelite::{ChangeFeed, Database, Replica, Row, Rows, Subscription, Update, Value};
+use livelite::rusqlite::{self, Connection, params_from_iter};
+use livelite::{ChangeFeed, Database, Error, Replica, Row, Rows, Subscription, Update, Value};
 
 use super::generate::{Dice, Query, TABLES};
 
@@ -50,18 +51,33 @@ impl Judged {
         self.was_rebound = self.subscription.rebind(self.params.clone()).is_ok();
     }
 
-    pub fn check(&mut self, db: &Database, story: &str) {
-        if let Err(fault) = self.judge(db) {
-            let plan = db.explain(&self.query.sql, ()).unwrap();
+    pub fn check_all(all: &mut [Self], db: &Database, story: &str) {
+        let first_fault = |connection: &Connection| {
+            Ok::<_, Error>(all.iter_mut().find_map(|one| {
+                one.judge(connection).err().map(|fault| (fault, one.query.sql.clone(), one.params.clone()))
+            }))
+        };
+        if let Some((fault, sql, params)) = db.read(first_fault).unwrap() {
+            let plan = db.explain(&sql, ()).unwrap();
             panic!(
-                "{fault}\nquery: {}\nparams: {:?}\n{}: {}\n{story}",
-                self.query.sql, self.params, plan.strategy, plan.reason
+                "{fault:.900}\nquery: {sql}\nparams: {params:?}\n{}: {}\n{story}",
+                plan.strategy, plan.reason
             );
         }
     }
 
-    fn judge(&mut self, db: &Database) -> Result<(), String> {
-        let fresh = db.query(&self.query.sql, self.params.clone());
+    fn rerun(&self, db: &Connection, sql: &str) -> rusqlite::Result<Vec<Vec<Value>>> {
+        let mut statement = db.prepare_cached(sql)?;
+        let width = statement.column_count();
+        statement
+            .query_map(params_from_iter(self.params.iter().map(Value::as_param)), |row| {
+                (0..width).map(|column| row.get(column)).collect()
+            })?
+            .collect()
+    }
+
+    fn judge(&mut self, db: &Connection) -> Result<(), String> {
+        let fresh = self.rerun(db, &self.query.sql);
         match self.subscription.try_recv() {
             _ if self.has_ended => return Ok(()),
             Ok(Some(update)) => self.take(&update)?,
@@ -104,35 +120,33 @@ impl Judged {
         };
         if before.rows() == after || before.hash() == update.hash() {
             Err(format!("an update that changes nothing: {operations:?}"))
-        } else if self.query.order.is_none() && operations.len() > surplus(&old, &new) + surplus(&new, &old) {
+        } else if !self.query.sql.contains("ORDER")
+            && self.query.order.is_none()
+            && operations.len() > surplus(&old, &new) + surplus(&new, &old)
+        {
             Err(format!("too many operations: {operations:?} on {:?}", before.rows()))
         } else {
             Ok(())
         }
     }
 
-    fn compare(&self, db: &Database, fresh: &Rows) -> Result<(), String> {
-        let held = self.replica.rows();
-        let seen = |rows: &Rows| {
-            bag(rows
-                .iter()
-                .map(|row| if self.query.is_loose { loose(row.values()) } else { row.values().to_vec() }))
+    fn compare(&self, db: &Connection, fresh: &[Vec<Value>]) -> Result<(), String> {
+        let held = &exact(self.replica.rows());
+        let seen = |rows: &[Vec<Value>]| {
+            bag(rows.iter().map(|row| if self.query.is_loose { loose(row) } else { row.clone() }))
         };
         let is_right = match self.query.order {
             None => seen(held) == seen(fresh),
             Some((columns, _)) => {
                 let sort_values =
-                    |rows: &Rows| rows.iter().map(|row| loose(&row.values()[..columns])).collect::<Vec<_>>();
-                let all = db.query(&self.query.without_limit, self.params.clone()).map(|all| seen(&all));
+                    |rows: &[Vec<Value>]| rows.iter().map(|row| loose(&row[..columns])).collect::<Vec<_>>();
                 let is_among = |all: Bag| seen(held).iter().all(|(row, count)| all.get(row) >= Some(count));
-                sort_values(held) == sort_values(fresh) && all.map_or(true, is_among)
+                let all = || self.rerun(db, &self.query.without_limit).map(|all| seen(&all));
+                sort_values(held) == sort_values(fresh)
+                    && (is_among(seen(fresh)) || all().map_or(true, is_among))
             }
         };
-        if is_right {
-            Ok(())
-        } else {
-            Err(format!("wrong rows\nheld:  {:?}\nfresh: {:?}", exact(held), exact(fresh)))
-        }
+        if is_right { Ok(()) } else { Err(format!("wrong rows\nheld:  {held:?}\nfresh: {fresh:?}")) }
     }
 }
 

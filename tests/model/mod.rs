@@ -44,7 +44,10 @@ pub fn run(bytes: &[u8]) -> Tally {
     for _ in 0..6 {
         let (mut query, style) = (dice.query(), dice.below(9));
         let [sql, without_limit] = [&query.sql, &query.without_limit].map(|sql| disguise.apply(sql, style));
-        if dice.chance(2) && db.explain(&sql, ()).is_ok() {
+        // Without a table before it, such a name is the clock.
+        let names_clock =
+            [" CURRENT_", "(CURRENT_", "\nCURRENT_", "/CURRENT_"].iter().any(|name| sql.contains(name));
+        if dice.chance(2) && !names_clock && db.explain(&sql, ()).is_ok() {
             let [plain, disguised] = [&query.sql, &sql].map(|sql| db.explain(sql, ()).unwrap());
             assert!(
                 !disguised.reason.contains("does not analyse") || plain.reason == disguised.reason,
@@ -60,7 +63,7 @@ pub fn run(bytes: &[u8]) -> Tally {
     }
     loop {
         db.sync().unwrap();
-        queries.iter_mut().for_each(|query| query.check(&db, &story));
+        Judged::check_all(&mut queries, &db, &story);
         mirror.iter_mut().for_each(|mirror| mirror.check(&db, &story));
         if dice.is_spent() {
             break;
