@@ -7,10 +7,10 @@ use super::branch::Planner;
 use super::compiled::{ClockUse, Guard, GuardKind, Method, OnChange, Plan};
 use super::dependencies::Dependencies;
 use super::functions::{has_window, is_aggregate, reads_clock};
-use super::guards::Lifter;
+use super::guards::{Lifter, cover_clock};
 use super::normalize::Normalized;
 use super::parts::{Effect, Read};
-use super::reason::{Reason, UNUSUAL};
+use super::reason::{Reason, TOO_COMPLEX, UNUSUAL};
 use super::route::RouteBuilder;
 use super::sources::Sources;
 use super::template::{Template, with_filter};
@@ -109,6 +109,9 @@ impl Plan {
 
     /// Turns a `rerun` plan into one that patches, or leaves it as it is and says why.
     fn patch(&mut self, whole: &Select, mut planner: Planner<'_>) -> Result<(), Reason> {
+        if self.clock == ClockUse::Always && !cover_clock(whole) {
+            return Err("it reads the clock together with a column, so it also runs on a timer; compare the column with a time".into());
+        }
         let (select, mut guards) = without_guards(whole, planner.guard_slots.start - 1, planner.catalog)?;
         planner.guard_slots.end += guards.len();
         let (block, key) = (&select.arms[0], self.header.key.as_deref());
@@ -122,7 +125,10 @@ impl Plan {
             )?),
             false => Method::Rows(rows::plan(&select, key, &mut planner)?),
         };
-        if guards.is_empty() && planner.reads.iter().all(|read| matches!(read.effect, Effect::Rerun)) {
+        let has_guards_to_read = guards.iter().any(|guard| {
+            guard.kind == GuardKind::Table || planner.reads.is_empty() && guard.kind != GuardKind::Clock
+        });
+        if !has_guards_to_read && planner.reads.iter().all(|read| matches!(read.effect, Effect::Rerun)) {
             return Err(explain::why_unsliced(&select, &planner.reads));
         }
         let in_limit = select
@@ -156,7 +162,7 @@ fn without_guards(whole: &Select, params: usize, catalog: &Catalog) -> Result<(S
     } else if select.all_selects().iter().any(|select| !select.with.is_empty() && select.names_table()) {
         Err("it has a recursive CTE".into())
     } else if select.all_nodes().into_iter().any(reads_clock) {
-        Err("it reads the clock together with a column, so it also runs on a timer; compare the column with a time".into())
+        Err(TOO_COMPLEX.into())
     } else if select.has_repeated_source() {
         Err(UNUSUAL.into())
     } else {

@@ -14,7 +14,7 @@ use super::sources::Sources;
 use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::{Catalog, ColumnSet, Program, Table, TableKind};
 use crate::syntax::tokens::{self, Kind, Token};
-use crate::syntax::{Expr, Operator, Select};
+use crate::syntax::{Expr, Operator, Relation, Select, Source};
 
 /// They work only on a row of a full-text index, and depend on nothing else. SQLite does not flag them.
 const FULL_TEXT_FUNCTIONS: [&str; 4] = ["match", "highlight", "snippet", "bm25"];
@@ -106,6 +106,22 @@ impl Dependencies {
             .filter(|node| index_column(node).is_some_and(|column| column.name != "rank"))
             .count()
             > nodes.iter().filter(is_match).count();
+        // Without a match, FTS5 scans its content and not itself.
+        let blocks = select.all_selects().into_iter().flat_map(|select| &select.arms);
+        let conditions: Vec<&Expr> = blocks
+            .flat_map(|block| block.sources.iter().flat_map(|source| &source.on).chain(&block.filter))
+            .flat_map(Expr::conjuncts)
+            .collect();
+        let is_scanned = |source: &&Source| {
+            let is_on_it = |condition: &&Expr| {
+                is_match(&condition)
+                    && matches!(condition.operands()[0], Expr::Column(column) if column.source == source.id())
+            };
+            matches!(source.relation, Relation::Named { arguments: None, .. })
+                && sources.table(source.id()).is_some_and(|table| table.is_full_text)
+                && !conditions.iter().any(is_on_it)
+        };
+        let reads_text = reads_text || select.all_sources().iter().any(is_scanned);
         let behind = self.tables.values().filter(|(table, _)| self.behind_index.contains(&table.name));
         let read = |(table, _): &(Arc<Table>, ColumnSet)| {
             let indexes = self.tables.values().filter(|(index, _)| index.is_full_text);

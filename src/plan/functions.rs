@@ -9,9 +9,12 @@ pub(super) const DATE_FUNCTIONS: [&str; 7] =
     ["date", "time", "datetime", "julianday", "unixepoch", "strftime", "timediff"];
 pub(super) const NOW_FUNCTIONS: [&str; 3] = ["current_date", "current_time", "current_timestamp"];
 
+pub(super) fn says_now(node: &Expr) -> bool {
+    matches!(node, Expr::Literal(token) if token.kind == Kind::Text && token.name().is_some_and(|text| means_now(&text)))
+}
+
 /// Whether this very node asks for the present time, as far as its text shows.
 pub(super) fn reads_clock(node: &Expr) -> bool {
-    let says_now = |part: &Expr| matches!(part, Expr::Literal(token) if token.kind == Kind::Text && token.name().is_some_and(|text| means_now(&text)));
     match node {
         Expr::Literal(token) => {
             token.kind == Kind::Word && NOW_FUNCTIONS.iter().any(|name| token.names(name))

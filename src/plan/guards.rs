@@ -6,7 +6,7 @@
 
 use super::bind::free_columns;
 use super::compiled::{Guard, GuardKind, OnChange};
-use super::functions::{has_window, is_aggregate, reads_clock};
+use super::functions::{has_window, is_aggregate, reads_clock, says_now};
 use super::merging::{self, Merging};
 use super::projection::with_affinity;
 use super::sources::Sources;
@@ -15,6 +15,18 @@ use crate::syntax::{Alias, Block, Column, Expr, Relation, Select, Source, Writer
 
 /// Each is a live query.
 const MAX_GUARDS: usize = 100;
+
+/// Whether its value follows from the clock and the parameters alone.
+fn is_time(node: &Expr) -> bool {
+    reads_clock(node) && free_columns(node).is_empty() && !node.nodes().any(|part| part.subquery().is_some())
+}
+
+/// Whether guards can stand for all that a query may take from the clock.
+pub(super) fn cover_clock(select: &Select) -> bool {
+    let mut rest = select.clone();
+    rest.replace(&mut |node| is_time(node).then(Expr::null));
+    !rest.all_nodes().into_iter().any(|node| reads_clock(node) || says_now(node))
+}
 
 pub(super) struct Lifter<'a> {
     /// Those of the query as it was.
@@ -52,12 +64,7 @@ impl<'a> Lifter<'a> {
             Expr::Exists(select) if self.is_apart(select) => {
                 (self.first_row(select), GuardKind::Exists, None)
             }
-            _ if reads_clock(node)
-                && free_columns(node).is_empty()
-                && !node.nodes().any(|part| part.subquery().is_some()) =>
-            {
-                (Block::selecting([node.clone()]).into(), GuardKind::Clock, None)
-            }
+            _ if is_time(node) => (Block::selecting([node.clone()]).into(), GuardKind::Clock, None),
             _ => return None,
         };
         let index = self.add(select, kind, vec![affinity]);

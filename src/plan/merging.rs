@@ -2,7 +2,7 @@
 
 use super::functions::is_aggregate;
 use super::sources::Sources;
-use crate::syntax::{Block, Compound, Expr, Select};
+use crate::syntax::{Block, Column, Compound, Expr, Select};
 use crate::value::Collation;
 
 /// A value by which rows are taken together.
@@ -37,11 +37,31 @@ pub(super) fn group_terms(block: &Block) -> Vec<Expr> {
     block.group_by.iter().map(|term| block.term(term)).collect()
 }
 
+/// What has one value in each group: the terms, and every column of a table whose rowid or primary key is among them.
+pub(super) fn fixed_in_groups(block: &Block, sources: &Sources<'_>) -> Vec<Expr> {
+    let mut terms = group_terms(block);
+    for (source, table) in
+        block.sources.iter().filter_map(|source| Some((source.id(), sources.table(source.id())?)))
+    {
+        let column = |index: usize| {
+            Expr::Column(Column { source, index, name: table.columns[index].name.as_str().into() })
+        };
+        let is_grouped = |&(index, collation): &(usize, &str)| {
+            let info = &table.columns[index];
+            info.not_null && info.collation.eq_ignore_ascii_case(collation) && terms.contains(&column(index))
+        };
+        if table.unique_keys().iter().any(|key| key.iter().all(is_grouped)) {
+            terms.extend((0..table.columns.len()).map(column));
+        }
+    }
+    terms
+}
+
 /// How one arm of `select` merges rows, leaving aside any `LIMIT`.
 pub(super) fn within(select: &Select, arm: &Block, sources: &Sources<'_>) -> Merging {
     let mut lists: Vec<Vec<Expr>> = Vec::new();
     if is_aggregate(arm, sources.catalog) {
-        lists.push(group_terms(arm));
+        lists.push(fixed_in_groups(arm, sources));
     }
     if arm.distinct || select.arms.iter().any(|arm| arm.compound != Compound::UnionAll) {
         lists.push(arm.items.iter().map(|item| item.expr.clone()).collect());

@@ -63,9 +63,13 @@ impl<'a> RouteBuilder<'a> {
             rest.extend((!is_answered).then_some(condition));
             tests.extend(test);
         }
+        let is_pinned = tests.iter().any(|test| matches!(test, Test::OneOf(..) | Test::Among(..)));
         let (test, residual) = (Test::All(tests), self.residual(&rest));
-        // NULL has to sort as the least value.
-        let edge = edge.filter(|(_, key)| key.nulls_first != key.descending);
+        // NULL has to sort as the least value. Beside an equality, an edge is used only to tell pages apart.
+        let edge = edge.filter(|(column, key)| {
+            key.nulls_first != key.descending
+                && (!is_pinned || self.terms.iter().any(|(term, _)| term == column))
+        });
         let edge = edge.and_then(|(column, key)| {
             Some((self.term(&column.collate(key.collation.name()))?, key.descending))
         });

@@ -90,6 +90,12 @@ fn everyday_shapes_are_patched() {
         ("SELECT id, n FROM issues LEFT JOIN # ON issue = id WHERE owner = ?1", NOTE, 1),
         ("SELECT n, count(*) FROM # GROUP BY n", NOTE, 1),
         ("SELECT issue FROM # WHERE n < 2", NOTE, 1),
+        ("SELECT n FROM # WHERE issue = ?1 + 100", NOTE, 1),
+        (
+            "SELECT * FROM (SELECT i.id, owner, count(n.id) FROM issues i LEFT JOIN notes n ON issue = i.id GROUP BY i.id) WHERE owner = ?1",
+            NOTE,
+            1,
+        ),
         (
             "SELECT id FROM issues WHERE id IN (SELECT issue FROM notes GROUP BY issue HAVING count(*) = 1)",
             NOTE,
@@ -154,6 +160,7 @@ fn full_text_matches_follow_every_kind_of_write_and_ranks_only_their_index() {
     assert_eq!(work(&db, ranked, "UPDATE issues SET cost = 0 WHERE id = 5"), (1, 0));
     assert_eq!(work(&db, ranked, "UPDATE issues SET title = 'w5' WHERE id = 6"), (0, 1));
     assert_eq!(work(&db, "SELECT highlight(words, 0, '[', ']') FROM words('w5')", TOUCH), (0, 1));
+    assert_eq!(work(&db, "SELECT count(*) FROM words", "INSERT INTO issues (id) VALUES (999)"), (0, 1));
     db.execute_batch("CREATE VIRTUAL TABLE own USING fts5 (body); INSERT INTO own SELECT title FROM issues")
         .unwrap();
     assert_eq!(

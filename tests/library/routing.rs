@@ -167,6 +167,7 @@ fn explain_gives_each_strategy_and_a_reason_to_act_on() {
         ("SELECT rank() OVER (ORDER BY id) FROM users", Strategy::Rerun, "PARTITION BY"),
         ("SELECT random() FROM users", Strategy::Rerun, "random()"),
         ("SELECT timediff('now', name) FROM users", Strategy::Rerun, "clock"),
+        ("SELECT date(word) FROM users, (SELECT 'now' AS word)", Strategy::Rerun, "clock"),
         ("SELECT date(body) FROM messages", Strategy::Rows, "rows of messages"),
         ("SELECT name FROM sqlite_master", Strategy::Rerun, "sqlite_master"),
     ] {

@@ -14,13 +14,17 @@ use super::sources::Sources;
 use crate::sqlite::Catalog;
 use crate::syntax::Select;
 
+/// It returns nothing where it does not apply.
+type Step = fn(&Select, &Sources<'_>) -> Option<Select>;
+
 /// Afterwards, the outermost `SELECT` has one arm, and merges its sources' rows in one way at most.
 pub(super) fn normalize(mut select: Select, catalog: &Catalog) -> Select {
     select.for_each_select(&mut joins::turn_right_joins);
-    let steps: [fn(&Select, &Sources<'_>) -> Option<Select>; 4] = [
+    let steps: [Step; 5] = [
         |select, _| subqueries::unwrap(select),
         compounds::as_one_arm,
         over_groups::into_groups,
+        over_groups::having_into_where,
         over_groups::apart_from_groups,
     ];
     for step in steps {

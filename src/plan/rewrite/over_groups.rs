@@ -2,7 +2,7 @@
 
 use crate::plan::bind::free_columns;
 use crate::plan::functions::{has_aggregate, has_window, is_aggregate, is_rowwise};
-use crate::plan::merging::group_terms;
+use crate::plan::merging::{fixed_in_groups, group_terms};
 use crate::plan::sources::Sources;
 use crate::sqlite::Affinity;
 use crate::syntax::{Block, Expr, Item, Join, Operator, OrderTerm, Select};
@@ -59,6 +59,26 @@ pub(super) fn into_groups(select: &Select, sources: &Sources<'_>) -> Option<Sele
         .then_some(())?;
     merged.arms.push(Block { items, group_by, having, ..groups.clone() });
     Some(merged)
+}
+
+/// Moves the conditions of `HAVING` that all rows of a group pass together into `WHERE`, where they route. SQLite does the same.
+pub(super) fn having_into_where(select: &Select, sources: &Sources<'_>) -> Option<Select> {
+    let ([block], Some(having)) = (select.arms.as_slice(), &select.arms[0].having) else { return None };
+    let mut fixed = fixed_in_groups(block, sources);
+    fixed.retain(|term| sources.known_collation(term) == Ok(Collation::Binary));
+    let is_per_group = |condition: &Expr| {
+        let mut rest = condition.clone();
+        rest.replace(&mut |node| fixed.contains(node).then(Expr::null));
+        !block.group_by.is_empty()
+            && free_columns(&rest).is_empty()
+            && !has_aggregate(condition, sources.catalog)
+    };
+    let (moved, kept): (Vec<Expr>, Vec<Expr>) =
+        having.conjuncts().into_iter().cloned().partition(is_per_group);
+    let mut rewritten = select.clone();
+    rewritten.arms[0].having = Expr::all(kept);
+    rewritten.arms[0].restrict(moved);
+    Some(rewritten)
 }
 
 /// A grouped `SELECT` with window functions or `DISTINCT`, as those over a subquery that has the groups.

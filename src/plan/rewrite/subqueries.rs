@@ -49,7 +49,7 @@ pub(super) fn order_by_window(select: &mut Select, catalog: &Catalog) {
         .exprs()
         .flat_map(Expr::nodes)
         .find_map(|node| if let Expr::Call(call) = node { call.over.clone() } else { None });
-    if let Some(window) = window {
+    if let Some(window) = window.filter(|window| !window.order.is_empty() || select.limit.is_some()) {
         let partition =
             window.partition.into_iter().map(|expr| OrderTerm { expr, descending: false, nulls_first: None });
         // A constant there would be read as a position, and a subquery has to stay the only one with its sources.
