@@ -153,6 +153,11 @@ impl<'a> Sources<'a> {
         match expr {
             Expr::Apply(Operator::Collate(name), _) => Ok(Some(name.clone())),
             Expr::Apply(Operator::Cast(_) | Operator::Prefix("+"), operand) => self.collation(&operand[0]),
+            Expr::Column(column)
+                if self.table(column.source).is_some_and(|table| table.rowid == Some(column.index)) =>
+            {
+                Ok(None)
+            }
             Expr::Column(column) => {
                 Ok(Some(match (self.table(column.source), self.definitions(column).first()) {
                     (Some(table), _) => table.columns[column.index].collation.clone(),
