@@ -12,7 +12,7 @@
 
 use std::sync::Arc;
 
-use super::functions::{as_aggregate, is_aggregate, is_rowwise};
+use super::functions::{as_aggregate, has_window, is_aggregate, is_rowwise};
 use super::merging::{self, Merging, Term};
 use super::reason::Reason;
 use super::sources::Sources;
@@ -306,6 +306,11 @@ pub(super) fn check_aggregates(whole: &Select, catalog: &Catalog) -> Result<(), 
         if aggregates.map(free_columns).any(|columns| !columns.is_empty() && !columns.into_iter().any(is_own))
         {
             return Err("a subquery aggregates the rows of the query around it".into());
+        }
+        // SQLite's answer to this can depend on how it plans the outer query.
+        let items = select.arms.iter().flat_map(|block| &block.items);
+        if has_window(select) && !items.flat_map(|item| free_columns(&item.expr)).all(is_own) {
+            return Err("a subquery with a window function selects a column of the query around it".into());
         }
     }
     Ok(())
