@@ -2,6 +2,7 @@
 //!
 //! Each statement takes the query's parameters, then the values of its scalar guards, then those named here.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::parts::{Operand, Read, Slice, SliceKey};
@@ -195,6 +196,20 @@ pub(crate) struct SortKey {
     pub(crate) collation: Collation,
     pub(crate) descending: bool,
     pub(crate) nulls_first: bool,
+}
+
+impl SortKey {
+    pub(crate) fn compare(order: &[Self], a: &[Value], b: &[Value]) -> Ordering {
+        for key in order {
+            let (a, b) = (&a[key.column], &b[key.column]);
+            let reversed = if a.is_null() || b.is_null() { !key.nulls_first } else { key.descending };
+            match key.collation.compare(a, b) {
+                Ordering::Equal => {}
+                ordering => return if reversed { ordering.reverse() } else { ordering },
+            }
+        }
+        Ordering::Equal
+    }
 }
 
 /// Each branch returns the user's columns, then hidden ones.

@@ -3,14 +3,22 @@
 use super::context::Request;
 use crate::delta::{Rows, pair_up};
 use crate::error::Result;
+use crate::plan::SortKey;
 use crate::value::Row;
 
 pub(super) fn run(request: &Request<'_>) -> Result<Rows> {
     let mut rows = Vec::new();
     let collect = request.limits.collect(&mut rows, |values| Row::new(&request.plan.header, values));
     request.session.each_row(&request.plan.sql, request.params, collect)?;
-    if !request.plan.ordered {
-        keep_places(&mut rows, request);
+    match request.plan.sorting().filter(|sorting| !sorting.by_arrival) {
+        _ if request.plan.ordered => {}
+        // The order is that of the patches before and after it.
+        Some(sorting) => {
+            let shown =
+                sorting.order.iter().take_while(|key| key.column < request.plan.header.columns.len()).count();
+            rows.sort_by(|a, b| SortKey::compare(&sorting.order[..shown], a.values(), b.values()));
+        }
+        None => keep_places(&mut rows, request),
     }
     Ok(Rows::new(&request.plan.header, rows))
 }

@@ -7,10 +7,10 @@ use ahash::HashMap;
 use smallvec::SmallVec;
 
 use super::context::Context;
-use super::sorted::{Sorted, compare, compare_by};
+use super::sorted::{Sorted, compare};
 use crate::delta::Rows;
 use crate::error::Result;
-use crate::plan::{Branch, RowsPlan, Slice};
+use crate::plan::{Branch, RowsPlan, Slice, SortKey};
 use crate::value::{Row, Value};
 
 /// Rows kept beyond a window, so that not every row that leaves needs a refill.
@@ -95,7 +95,7 @@ impl State {
     /// share that value come back too, and are dropped.
     fn refill(&mut self, context: &Context<'_>, plan: &RowsPlan, edge: &[Value]) -> Result<()> {
         let first = &plan.sorting.order[..1];
-        let earlier = self.list.count_before(|row| compare_by(first, row.all_values(), edge).is_lt());
+        let earlier = self.list.count_before(|row| SortKey::compare(first, row.all_values(), edge).is_lt());
         let (count, mut rows) = (self.list.wanted().saturating_add(SPARE_ROWS) - earlier, Vec::new());
         for branch in &plan.branches {
             rows.extend(fetch_from(context, branch, &edge[first[0].column], first[0].nulls_first, count)?);

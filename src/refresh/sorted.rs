@@ -39,7 +39,7 @@ impl Sorted {
     /// It keeps the first `most` rows.
     pub(super) fn fill(&mut self, context: &Context<'_>, sorting: &Sorting, mut rows: Vec<Row>, most: usize) {
         let header = &context.plan.header;
-        rows.sort_by(|a, b| compare_by(&sorting.order, a.all_values(), b.all_values()));
+        rows.sort_by(|a, b| SortKey::compare(&sorting.order, a.all_values(), b.all_values()));
         rows.truncate(most);
         if sorting.by_arrival {
             rerun::keep_places(&mut rows, context);
@@ -161,18 +161,6 @@ impl Sorted {
 pub(super) fn compare(sorting: &Sorting, a: &[Value], b: &[Value]) -> Ordering {
     match (a.last(), b.last()) {
         (Some(Value::Integer(a)), Some(Value::Integer(b))) if sorting.by_arrival => a.cmp(b),
-        _ => compare_by(&sorting.order, a, b),
+        _ => SortKey::compare(&sorting.order, a, b),
     }
-}
-
-pub(super) fn compare_by(order: &[SortKey], a: &[Value], b: &[Value]) -> Ordering {
-    for key in order {
-        let (a, b) = (&a[key.column], &b[key.column]);
-        let reversed = if a.is_null() || b.is_null() { !key.nulls_first } else { key.descending };
-        match key.collation.compare(a, b) {
-            Ordering::Equal => {}
-            ordering => return if reversed { ordering.reverse() } else { ordering },
-        }
-    }
-    Ordering::Equal
 }
