@@ -96,6 +96,8 @@ pub struct Config {
     pub selective: Selective,
     /// Whether every query has the strategy `rerun`.
     pub always_rerun: bool,
+    /// Whether other processes' commits are read out of the WAL, row by row.
+    pub follow_wal: bool,
     /// How often to look for other processes' commits.
     pub poll_interval: Duration,
     /// How often to refresh the queries that read the clock.
@@ -114,6 +116,7 @@ impl Default for Config {
             limits: Limits::default(),
             selective: Selective::default(),
             always_rerun: false,
+            follow_wal: true,
             poll_interval: Duration::from_millis(20),
             clock_interval: Duration::from_secs(1),
             readers: 4,

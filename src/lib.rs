@@ -59,6 +59,8 @@ mod sqlite;
 mod syntax;
 mod value;
 
+#[cfg(fuzzing)]
+pub use capture::parse_page;
 pub use capture::{Change, ChangeKind, TableTracking, Track, TrackingState};
 #[cfg(feature = "cli")]
 #[doc(hidden)]

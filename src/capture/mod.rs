@@ -1,7 +1,7 @@
 //! Capture: learning which rows a commit touched.
 //!
 //! Our own writes fire TEMP `triggers`, which leave `hints` in memory. Other processes' writes are
-//! seen only on tables under `tracking`, whose stored triggers fill a `log`. The change `feed`
+//! read out of the `wal`, or on tables under `tracking`, out of a `log` that stored triggers fill. The change `feed`
 //! reads that log, and a TEMP one of the same form for the other tables.
 
 mod change;
@@ -13,10 +13,16 @@ mod state;
 mod sweep;
 mod tracking;
 mod triggers;
+mod wal;
+mod watched;
 
 pub use change::{Change, ChangeKind};
 pub(crate) use hints::{Hints, Image};
-pub(crate) use state::{Capture, FeedNews, SchemaChange, Unpublished};
+pub(crate) use state::{Capture, FeedNews, NOT_IN_WAL_MODE, SchemaChange, Unpublished};
 pub(crate) use tracking::Tracking;
 pub use tracking::{TableTracking, Track, TrackingState};
 pub(crate) use triggers::Need;
+#[cfg(fuzzing)]
+pub use wal::fuzzing::parse_page;
+pub(crate) use wal::{Totals as WalTotals, Unknown};
+pub(crate) use watched::Watched;

@@ -7,14 +7,19 @@ use super::feed::Feed;
 use super::hints::Hints;
 use super::tracking::Tracking;
 use super::triggers::Triggers;
+use super::wal::{Followed, Follower};
+use super::watched::Watched;
 use crate::error::Result;
-use crate::sqlite::{Catalog, Redefined, Seen, Session, fewest_statements};
+use crate::sqlite::{Catalog, Redefined, Seen, Session, Table, TableKind, fewest_statements};
+
+pub(crate) const NOT_IN_WAL_MODE: &str = "the file is not in WAL mode, or is a replica";
 
 #[derive(Debug, Default)]
 pub(crate) struct Capture {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) triggers: Triggers,
     pub(crate) tracking: Tracking,
+    pub(crate) wal: Follower,
     pub(crate) feed: Feed,
     pub(crate) read_only: bool,
     pub(crate) unpublished: Unpublished,
@@ -65,6 +70,7 @@ impl Capture {
     pub(crate) fn attach(&mut self, session: &mut Session, is_same_file: bool) -> Result<()> {
         self.read_only = session.is_readonly("main")?;
         self.is_in_doubt |= !is_same_file;
+        self.wal.stop(NOT_IN_WAL_MODE);
         self.triggers.attach(session, !self.read_only)?;
         if self.feed.active && is_same_file {
             self.feed.install(session, &self.catalog, &self.tracking, false)?;
@@ -138,28 +144,44 @@ impl Capture {
             };
         session.flush_prepared_statement_cache();
         session.clear_redefined();
+        self.wal.forget_schema(!self.unpublished.outside);
         (self.schema_version, self.checked, self.reloads) =
             (version()?, self.catalog.clone(), self.reloads + 1);
         (self.is_in_doubt, self.is_redefined) = (false, false);
         Ok(Some(change))
     }
 
-    /// Takes the hints and the feed's changes since the last call. Queries read the `watched` tables.
-    pub(crate) fn collect<'a>(
+    /// Takes the hints and the feed's changes since the last call.
+    pub(crate) fn collect(
         &mut self,
         session: &Session,
-        watched: impl Iterator<Item = &'a Arc<str>>,
+        watched: &dyn Watched,
         feed_limit: usize,
     ) -> Result<(Hints, FeedNews)> {
         self.triggers.wake_written(session).inspect_err(|_| self.is_in_doubt = true)?;
         let (mut hints, mut logged) = (self.triggers.take(session), Vec::new());
-        let mut watched = watched.take_while(|_| self.unpublished.outside).peekable();
-        let (for_queries, for_feed) =
-            (watched.peek().map(|_| &mut hints), self.feed.active.then_some((&mut logged, feed_limit)));
-        let is_complete = self.tracking.follow(session, &self.catalog, for_queries, for_feed)?;
-        watched
-            .filter(|table| !is_complete || !self.tracking.logs(table))
-            .for_each(|table| hints.touch(table));
+        let followed = self.unpublished.outside.then(|| self.wal.follow(session, &self.catalog, watched));
+        // Where the WAL cannot tell, the tracked tables' log may.
+        let needs_log = matches!(followed, Some(Followed::Tables { .. })) && !watched.is_empty();
+        let for_feed = self.feed.active.then_some((&mut logged, feed_limit));
+        let is_complete = self
+            .tracking
+            .follow(session, &self.catalog, needs_log.then_some(&mut hints), for_feed)
+            .inspect_err(|_| self.is_in_doubt = true)?;
+        match followed {
+            Some(Followed::Rows(rows)) => hints.absorb(&rows),
+            Some(Followed::Tables { changed, may_be_unlogged }) => {
+                let is_changed =
+                    |table: &&Arc<str>| changed.as_ref().is_none_or(|changed| changed.contains(*table));
+                let is_logged = |table: &str| is_complete && !may_be_unlogged && self.tracking.logs(table);
+                watched
+                    .tables()
+                    .filter(is_changed)
+                    .filter(|table| !is_logged(table))
+                    .for_each(|table| hints.touch(table));
+            }
+            None => {}
+        }
 
         let mut news = FeedNews::default();
         if self.feed.active {
@@ -176,6 +198,14 @@ impl Capture {
             }
         }
         Ok((hints, news))
+    }
+
+    /// Why another process's commit reruns the queries on a table that is not tracked, if it does.
+    pub(crate) fn why_unfollowed(&self, table: &Table) -> Option<&'static str> {
+        let is_told = table.kind != TableKind::Virtual || self.catalog.stores_text(table);
+        self.wal
+            .why_off()
+            .or((!is_told).then_some("the WAL tells only that it has changed, and not in which rows"))
     }
 
     /// Drops the TEMP triggers. They are put back once the schema has been checked.

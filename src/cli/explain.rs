@@ -34,14 +34,14 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         return Ok(writeln!(out, "{}", encode::message("plan", None, &encode::plan(&plan), false))?);
     }
     let list = |names: Vec<&str>| if names.is_empty() { "none".into() } else { names.join(", ") };
-    let tracked =
+    let followed =
         plan.tables.iter().filter(|table| plan.untracked.iter().all(|other| other.table != **table));
     let mut lines = vec![
         ("strategy", plan.strategy.to_string()),
         ("reason", plan.reason.clone()),
         ("tables", list(plan.tables.iter().map(String::as_str).collect())),
         ("key", list(plan.key.iter().flatten().map(|&column| plan.columns[column].as_str()).collect())),
-        ("tracked", list(tracked.map(String::as_str).collect())),
+        ("followed", list(followed.map(String::as_str).collect())),
     ];
     lines.extend(plan.writes.iter().map(|cost| {
         (

@@ -40,6 +40,9 @@ pub(super) struct Arguments {
     /// When writes are synced to disk: at each commit, or at checkpoints, which a power cut can lose the last commits to
     #[arg(long, value_name = "MODE", value_parser = ["full", "normal"], ignore_case = true)]
     synchronous: Option<String>,
+    /// Do not read other processes' commits out of the WAL: they then rerun every query on a table that is not tracked
+    #[arg(long)]
+    no_follow_wal: bool,
     /// Follow a file that `litestream restore -f` keeps current
     #[arg(long)]
     replica: bool,
@@ -166,7 +169,11 @@ fn open(arguments: &Arguments) -> Outcome<Database> {
         memory_bytes: Some(given.max_memory_bytes).filter(|&bytes| bytes > 0),
         ..Limits::default()
     };
-    let builder = Database::builder().limits(limits).create(false).replica(arguments.replica);
+    let builder = Database::builder()
+        .limits(limits)
+        .create(false)
+        .follow_wal(!arguments.no_follow_wal)
+        .replica(arguments.replica);
     // SQLite builds a whole row before any of it can be measured. This limit is the whole process's.
     let builder = builder.pragma("hard_heap_limit", given.max_sqlite_bytes);
     let builder = arguments

@@ -7,7 +7,7 @@ use super::source::read_only;
 use super::terminal::{note, print_table};
 use crate::{Database, Track, TrackingState};
 
-/// Store triggers and a log in the file, so that other programs' commits are patched and not rerun
+/// Store triggers and a log in the file, for the change feed, replicas, and files whose WAL cannot be followed
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:

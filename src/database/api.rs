@@ -317,10 +317,13 @@ impl Database {
             let plan = Plan::new(&template, session, &capture.catalog, config.always_rerun)?;
             let given =
                 if params == Params::default() { Vec::new() } else { plan.slots.fill_exactly(&params)? };
-            let tracking = plan.tables.iter().filter_map(|name| {
-                Some(capture.tracking.status(&capture.catalog, capture.catalog.table(name)?))
+            let untracked = plan.tables.iter().filter_map(|name| {
+                let table = capture.catalog.table(name)?;
+                let (status, why) =
+                    (capture.tracking.status(&capture.catalog, table), capture.why_unfollowed(table)?);
+                (status.state != TrackingState::Tracked)
+                    .then(|| TableTracking { reason: format!("{}, and {why}", status.reason), ..status })
             });
-            let untracked = tracking.filter(|table| table.state != TrackingState::Tracked);
             Ok(Explanation {
                 untracked: untracked.collect(),
                 ..plan.explain(&[given, lifted].concat(), session, &capture.catalog)
@@ -328,8 +331,8 @@ impl Database {
         })
     }
 
-    /// Stores triggers and a bounded log in the file, so that other processes' commits are patched
-    /// like our own. Old values linger in the log, and other programs cannot drop a column of a
+    /// Stores triggers and a bounded log in the file, for the change feed, and so that other processes' commits are
+    /// patched where the WAL cannot tell their rows. Old values linger in the log, and other programs cannot drop a column of a
     /// tracked table. It is atomic, and repeating it changes nothing.
     ///
     /// ```

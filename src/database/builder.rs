@@ -119,6 +119,13 @@ impl Builder {
         self
     }
 
+    /// Whether to read other processes' commits out of the WAL, which is the default. Without that, they rerun every query
+    /// on a table that is not [tracked](Database::track).
+    pub fn follow_wal(mut self, follow_wal: bool) -> Self {
+        self.config.follow_wal = follow_wal;
+        self
+    }
+
     /// How often to look for other processes' commits: every 20 ms by default.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
         self.config.poll_interval = interval.clamp(Duration::from_millis(1), Duration::from_secs(86_400));

@@ -122,12 +122,14 @@ impl Housekeeper<'_> {
         if self.shared.opener.replica {
             return !writer.watch.is_replica_current(path);
         } else if is_idle {
-            if Instant::now() < self.next_check || !writer.is_wal && !writer.capture.tracking.is_stored() {
+            if Instant::now() < self.next_check
+                || writer.is_wal != Some(true) && !writer.capture.tracking.is_stored()
+            {
                 return false;
             }
             self.next_check = Instant::now() + IDLE_CHECK;
         }
-        if writer.is_wal {
+        if writer.is_wal == Some(true) {
             return true;
         }
         // Outside WAL mode a look takes a lock, which can fail another program's write.

@@ -19,6 +19,7 @@ impl WriterGuard<'_> {
         // A change of journal mode needs the file to itself.
         if sql.to_ascii_lowercase().contains("journal_mode") {
             self.shared.readers.clear();
+            self.forget_journal_mode();
         }
         self.restore_settings()?;
         let shared = self.shared;
@@ -32,6 +33,7 @@ impl WriterGuard<'_> {
         work: impl FnOnce(&mut Connection) -> Result<T, E>,
     ) -> Result<(T, u64), E> {
         self.shared.readers.clear();
+        self.forget_journal_mode();
         let Open { session, capture, .. } = self.parts()?;
         let cleared = capture.drop_triggers(session).and_then(|()| capture.tracking.set_aside(session));
         cleared.and_then(|()| session.run(COMMIT)).map_err(|error| self.recover(error))?;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::opener::{Opener, is_wal};
 use super::readers::Readers;
 use super::watch::FileWatch;
-use crate::capture::Capture;
+use crate::capture::{Capture, NOT_IN_WAL_MODE};
 use crate::error::{Error, Result};
 use crate::sqlite::Session;
 
@@ -14,6 +14,9 @@ use crate::sqlite::Session;
 pub(super) const BEGIN: &str = "BEGIN /* livelite */";
 const BEGIN_IMMEDIATE: &str = "BEGIN /* livelite */ IMMEDIATE";
 pub(super) const COMMIT: &str = "COMMIT /* livelite */";
+
+/// A commit that lands just as a transaction begins leaves it open which of the two came first.
+const TRIES_TO_MATCH: usize = 8;
 
 thread_local! {
     /// The length of the WAL after this thread's last commit. Older versions of rusqlite take no closure with state as the hook.
@@ -31,7 +34,8 @@ pub(super) struct Writer {
     pub(super) session: Option<Session>,
     pub(super) capture: Capture,
     pub(super) watch: FileWatch,
-    pub(super) is_wal: bool,
+    /// None until it has been checked.
+    pub(super) is_wal: Option<bool>,
     /// As the application has set it.
     pub(super) busy_timeout: Duration,
     /// As the application has set `wal_autocheckpoint`, in pages.
@@ -70,7 +74,7 @@ impl Writer {
         };
         // A replica is opened for each look, and has no TEMP triggers to lose.
         self.capture.attach(&mut session, opener.replica && !is_another_file)?;
-        (self.session, self.is_wal) = (Some(session), false);
+        (self.session, self.is_wal) = (Some(session), None);
         self.read_settings()
     }
 
@@ -123,23 +127,39 @@ impl Writer {
         outcome
     }
 
+    /// For code that may change it. The WAL must not be read until the mode has been checked again.
+    pub(super) fn forget_journal_mode(&mut self) {
+        self.capture.wal.stop(NOT_IN_WAL_MODE);
+        self.is_wal = None;
+    }
+
     /// Returns whether the file has gone into WAL mode, or out of it.
     pub(super) fn check_journal_mode(&mut self) -> Result<bool> {
         let is_wal = is_wal(self.parts()?.session)?;
-        Ok(std::mem::replace(&mut self.is_wal, is_wal) != is_wal)
+        Ok(self.is_wal.replace(is_wal) != Some(is_wal))
     }
 }
 
 impl Open<'_> {
     /// Begins a transaction. Returns whether another process has committed since the last one began.
     pub(super) fn begin(&mut self, access: Access, opener: &Opener) -> Result<bool> {
-        self.session.run(if access == Access::Write { BEGIN_IMMEDIATE } else { BEGIN })?;
-        let has_moved = match &opener.path {
-            Some(path) if opener.replica => self.watch.has_replica_moved(self.session, path)?,
-            Some(_) => self.watch.has_moved(self.session)?,
-            None => false,
-        };
-        self.capture.unpublished.outside |= has_moved;
+        let mut has_moved = false;
+        for tries_left in (0..TRIES_TO_MATCH).rev() {
+            self.session.run(if access == Access::Write { BEGIN_IMMEDIATE } else { BEGIN })?;
+            let before = self.capture.wal.before_read(self.session);
+            has_moved |= match &opener.path {
+                Some(path) if opener.replica => self.watch.has_replica_moved(self.session, path)?,
+                Some(_) => self.watch.has_moved(self.session)?,
+                None => false,
+            };
+            self.capture.unpublished.outside |= has_moved;
+            if self.capture.wal.after_read(self.session, before, !self.capture.unpublished.outside)
+                || tries_left == 0
+            {
+                break;
+            }
+            self.session.run(COMMIT)?;
+        }
         Ok(has_moved)
     }
 }

@@ -10,7 +10,7 @@ use parking_lot::MutexGuard;
 use super::shared::Shared;
 use super::transaction::Transaction;
 use super::writer::{Access, COMMIT, Open, Writer};
-use crate::capture::Capture;
+use crate::capture::{Capture, NOT_IN_WAL_MODE, Watched};
 use crate::defer::Hold;
 use crate::engine::Engine;
 use crate::error::{Error, ErrorCode, Result};
@@ -134,7 +134,7 @@ impl<'a> WriterGuard<'a> {
         }
         // Another program can switch the file to WAL mode. It cannot switch it back while we have it open.
         let checked = outcome.and_then(|begun| {
-            if self.is_wal { Ok(begun) } else { self.follow_journal_mode().map(|()| begun) }
+            if self.is_wal == Some(true) { Ok(begun) } else { self.follow_journal_mode().map(|()| begun) }
         });
         checked.map_err(|error| self.recover(error))
     }
@@ -156,7 +156,14 @@ impl<'a> WriterGuard<'a> {
     pub(super) fn follow_journal_mode(&mut self) -> Result<()> {
         let opener = &self.shared.opener;
         if opener.path.is_some() && !opener.replica && self.check_journal_mode()? {
-            self.shared.engine()?.scheduler.has_readers = self.shared.readers.allow(self.is_wal);
+            let (is_wal, is_wanted) = (self.is_wal == Some(true), self.shared.config.follow_wal);
+            self.shared.engine()?.scheduler.has_readers = self.shared.readers.allow(is_wal);
+            let Open { session, capture, .. } = self.parts()?;
+            match (is_wal, is_wanted) {
+                (true, true) => capture.wal.start(session),
+                (true, false) => capture.wal.stop("following the WAL is turned off"),
+                (false, _) => capture.wal.stop(NOT_IN_WAL_MODE),
+            }
         }
         Ok(())
     }
@@ -193,6 +200,11 @@ impl<'a> WriterGuard<'a> {
             let outcome = work(session, capture, &mut engine);
             capture.is_in_doubt |= engine.watch_new(session, capture).is_err();
             engine.refresh(session);
+            let is_watched = !engine.queries.is_empty();
+            drop(engine);
+            if is_watched {
+                capture.wal.prepare(session, &capture.catalog);
+            }
             outcome
         })
     }
@@ -218,6 +230,12 @@ impl<'a> WriterGuard<'a> {
         // A pinned reader would make it a costly failure. The housekeeper sees to that case.
         if self.is_checkpoint_due() && !shared.wal_limit.is_reading() {
             shared.pass_on_wakers();
+            if self.capture.wal.expects_company() && self.begin(Access::Read).is_ok() {
+                _ = self.read(|session, capture| {
+                    capture.wal.keep_up(session, &capture.catalog);
+                    Ok(())
+                });
+            }
             self.checkpoint();
         }
         outcome

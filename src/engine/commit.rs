@@ -40,9 +40,9 @@ impl Engine {
         self.queries.mark_unwatched();
         self.watch_new(session, capture).inspect_err(|_| capture.is_in_doubt = true)?;
         // Capture: which rows may have changed?
-        let (mut hints, feed) =
-            capture.collect(session, self.queries.tables(), self.config.limits.feed_backlog)?;
+        let (mut hints, feed) = capture.collect(session, &self.queries, self.config.limits.feed_backlog)?;
         self.undone.take().into_iter().for_each(|undone| hints.absorb(&undone));
+        self.wal = capture.wal.totals;
         // Route: which queries do those rows matter to?
         self.queries.route(session, &hints);
         // Refresh: before the commit, while SQLite's cache is warm and nobody else can write.

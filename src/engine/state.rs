@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::scheduler::Scheduler;
-use crate::capture::Hints;
+use crate::capture::{Hints, WalTotals};
 use crate::clock::Clock;
 use crate::config::Config;
 use crate::defer::drop_when_free;
@@ -27,6 +27,8 @@ pub(crate) struct Engine {
     pub(super) config: Arc<Config>,
     pub(super) clock: Clock,
     pub(super) last_batch: u64,
+    /// A copy, so that metrics need not wait for the writer.
+    pub(super) wal: WalTotals,
     /// How many refreshes have failed with each code.
     pub(super) failures: ahash::HashMap<ErrorCode, u64>,
 }
@@ -42,6 +44,7 @@ impl Engine {
             config,
             clock,
             last_batch: 0,
+            wal: WalTotals::default(),
             failures: Default::default(),
         }
     }

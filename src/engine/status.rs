@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::state::Engine;
+use crate::capture::Unknown;
 use crate::delivery::{ConnectionId, SubscriptionEntry, SubscriptionId};
 use crate::delta::{Rows, Selective};
 use crate::error::{Error, ErrorCode, Result};
@@ -188,6 +189,11 @@ pub struct Metrics {
     pub query_errors: u64,
     /// Refreshes that failed because of locks or I/O.
     pub system_errors: u64,
+    /// Looks at the WAL that found another process's commit.
+    pub wal_looks: u64,
+    /// Those of them that could not tell which rows it had changed, by reason: `checkpoint`, `gap`, `schema`, `too_large`,
+    /// `overflow` or `garbled`.
+    pub wal_unknown: Vec<(&'static str, u64)>,
     /// How often each limit refused something.
     pub refusals: Vec<(ErrorCode, u64)>,
 }
@@ -217,6 +223,8 @@ impl Engine {
             slow_queries: self.scheduler.behind(),
             listeners: self.delivery.listeners.len(),
             memory_bytes: self.memory(),
+            wal_looks: self.wal.looks,
+            wal_unknown: Unknown::ALL.map(Unknown::as_str).into_iter().zip(self.wal.unknown).collect(),
             reruns: work.reruns,
             patches: work.patches,
             refresh_time: work.time,

@@ -161,6 +161,7 @@ impl Dispatcher {
                 let stats = json!({
                     "subscriptions": all.subscriptions, "queries": all.queries, "reruns": all.reruns, "patches": all.patches,
                     "connections": all.connections, "updates_sent": all.updates_sent, "version": all.version,
+                    "wal_looks": all.wal_looks, "wal_unknown": std::collections::BTreeMap::from_iter(all.wal_unknown),
                 });
                 ("stats", encode::fields(&stats))
             }

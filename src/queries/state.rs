@@ -169,11 +169,6 @@ impl Queries {
         self.templates.iter().filter_map(|(_, template)| template.plan().ok())
     }
 
-    /// The tables that some query reads.
-    pub(crate) fn tables(&self) -> impl Iterator<Item = &Arc<str>> {
-        self.by_table.keys()
-    }
-
     pub(crate) fn template(&self, id: QueryId) -> &Template {
         &self.templates[self.entry(id).template].template
     }

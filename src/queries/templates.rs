@@ -1,11 +1,12 @@
 //! Adding, planning and freeing templates and their queries.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use ahash::HashSet;
 
 use super::state::{Queries, QueryEntry, TemplateEntry};
-use crate::capture::{Need, SchemaChange};
+use crate::capture::{Need, SchemaChange, Watched};
 use crate::defer::drop_when_free;
 use crate::error::Result;
 use crate::plan::{Plan, Template, TemplateKey};
@@ -186,5 +187,19 @@ impl Queries {
             self.unwatched.clear();
         }
         Ok(())
+    }
+}
+
+impl Watched for Queries {
+    fn tables(&self) -> Box<dyn Iterator<Item = &Arc<str>> + '_> {
+        Box::new(self.by_table.keys())
+    }
+
+    fn columns(&self, table: &str) -> Option<Arc<[usize]>> {
+        let plans = self.by_table.get(table)?.iter().filter_map(|&slot| self.templates[slot].plan().ok());
+        let reads = plans.flat_map(|plan| &plan.reads).filter(|read| *read.table.name == *table);
+        let columns: BTreeSet<usize> =
+            reads.flat_map(|read| read.table.id.iter().chain(&read.values)).copied().collect();
+        Some(columns.into_iter().collect())
     }
 }

@@ -24,6 +24,8 @@ pub(crate) struct Catalog {
     temporary: HashSet<String>,
     /// The table that each table's and index's root page belongs to.
     roots: HashMap<i64, String>,
+    /// Those of them that hold the rows, and no index.
+    row_roots: HashSet<i64>,
     functions: HashMap<String, Vec<Function>>,
     /// In the order of their creation.
     pub(crate) triggers: Vec<Trigger>,
@@ -78,6 +80,7 @@ impl Catalog {
             let (sql, temporary) = (row.get::<_, Option<String>>(4)?.unwrap_or_default(), row.get(5)?);
             if let Some(root @ 1..) = row.get(3)? {
                 catalog.roots.insert(root, table.to_ascii_lowercase());
+                catalog.row_roots.extend((kind == "table").then_some(root));
             }
             if !(temporary && is_internal(&name)) {
                 let object = Object { table: table.to_ascii_lowercase(), sql: sql.clone() };
@@ -206,6 +209,30 @@ impl Catalog {
 
     pub(crate) fn table_at(&self, root_page: i64) -> Option<&Arc<Table>> {
         self.tables.get(self.roots.get(&root_page)?)
+    }
+
+    /// The root page of each table and index.
+    pub(crate) fn roots(&self) -> impl Iterator<Item = u32> {
+        self.roots.keys().filter_map(|&root| root.try_into().ok())
+    }
+
+    /// The table whose rows are in the tree with this root.
+    pub(crate) fn table_rooted_at(&self, root_page: i64) -> Option<&Arc<Table>> {
+        self.table_at(root_page).filter(|_| self.row_roots.contains(&root_page))
+    }
+
+    /// The full-text index that a table is part of the storage of.
+    pub(crate) fn index_stored_in(&self, table: &Table) -> Option<&Arc<Table>> {
+        let (owner, _) = table.name.rsplit_once('_').filter(|_| table.kind == TableKind::Shadow)?;
+        self.table(owner).filter(|index| index.is_full_text)
+    }
+
+    /// Whether it is a full-text index that keeps all its text in its own `_content`.
+    pub(crate) fn stores_text(&self, index: &Table) -> bool {
+        let content = self.table(&format!("{}_content", index.name));
+        index.is_full_text
+            && content.is_some_and(|table| table.kind == TableKind::Shadow)
+            && !index.sql.to_ascii_lowercase().contains("contentless_unindexed")
     }
 
     /// The view's `CREATE` statement.

@@ -8,7 +8,12 @@ use crate::support::*;
 
 /// It looks only when asked, so that commits can be counted.
 fn follower(file: &File, read_only: bool) -> Database {
-    Database::builder().read_only(read_only).poll_interval(Duration::MAX).open(&file.path).unwrap()
+    Database::builder()
+        .follow_wal(false)
+        .read_only(read_only)
+        .poll_interval(Duration::MAX)
+        .open(&file.path)
+        .unwrap()
 }
 
 fn schema(db: &Database) -> String {

@@ -50,6 +50,7 @@ fn render(server: &Arc<Context>) -> String {
         ("feed_listeners", "Listeners to the change feed", all.listeners as f64),
         ("mailbox_fill", "Unread updates", all.mailbox_fill as f64),
         ("memory_bytes", "Results, their state and unsent updates", all.memory_bytes as f64),
+        ("wal_looks_total", "Looks at the WAL that found another process's commit", all.wal_looks as f64),
         ("reruns_total", "Refreshes by a full run", all.reruns as f64),
         ("patches_total", "Refreshes by a patch", all.patches as f64),
         ("refresh_seconds_total", "The time of all runs and patches", all.refresh_time.as_secs_f64()),
@@ -81,5 +82,8 @@ fn render(server: &Arc<Context>) -> String {
     let refusals: Vec<_> =
         all.refusals.iter().map(|(code, count)| (format!("{{code=\"{code}\"}}"), *count as f64)).collect();
     family("refusals_total", "What each limit refused", &refusals);
+    let unknown: Vec<_> =
+        all.wal_unknown.iter().map(|(why, count)| (format!("{{reason=\"{why}\"}}"), *count as f64)).collect();
+    family("wal_unknown_total", "Looks at the WAL that could not tell the changed rows", &unknown);
     out
 }

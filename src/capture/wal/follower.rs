@@ -1,0 +1,360 @@
+//! Follows the log from one look to the next. No transaction is held in between, so the application's checkpoints succeed.
+//!
+//! The *base* is the commit as of which we know the frames and the trees. Our own commits need no hints, and are stepped over only
+//! when somebody else's follows. If the base is lost, the trees are walked anew, and the written pages still tell the tables.
+
+use std::sync::Arc;
+
+use ahash::{HashMap, HashSet};
+
+use super::commit::Commit;
+use super::files::{Files, has_plain_vfs};
+use super::log::{self, Frames, Geometry, Head, Reader, Version};
+use super::page::{PageNumber, word};
+use super::rows::Storage;
+use super::trees::Trees;
+use super::unknown::{Told, Unknown};
+use crate::capture::hints::Hints;
+use crate::capture::watched::Watched;
+use crate::sqlite::{Catalog, ColumnSet, Session, Table, TableKind};
+use crate::value::Value;
+
+/// What one look may read and hold. More than that is cheaper to rerun.
+const LOOK_BYTES: usize = 32 << 20;
+/// Where the first page has the schema's version.
+const SCHEMA_COOKIE: usize = 40;
+
+#[derive(Debug, Default)]
+pub(crate) struct Follower {
+    /// None while it is off.
+    geometry: Option<Geometry>,
+    why_off: &'static str,
+    /// What the writer's open transaction sees, if that is certain.
+    snapshot: Option<Snapshot>,
+    /// Up to here, hints have been given or were not needed.
+    published: Option<Head>,
+    base: Option<Base>,
+    storage: HashMap<Arc<str>, Storage>,
+    /// Whether another process has committed since our own last checkpoint.
+    has_company: bool,
+    pub(crate) totals: Totals,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Totals {
+    /// Those that found another process's commit.
+    pub(crate) looks: u64,
+    /// Those of them that could not tell its rows, for each of [`Unknown::ALL`].
+    pub(crate) unknown: [u64; Unknown::ALL.len()],
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Snapshot {
+    head: Head,
+    backfilled: u32,
+}
+
+#[derive(Debug)]
+struct Base {
+    head: Head,
+    size: u32,
+    schema: u32,
+    frames: Frames,
+    trees: Trees,
+}
+
+/// What the log has told of the commits since the last look.
+pub(crate) enum Followed {
+    Rows(Hints),
+    /// Any row of these tables may have changed, or without them, of any. `may_be_unlogged` says that triggers may have missed it too.
+    Tables {
+        changed: Option<HashSet<Arc<str>>>,
+        may_be_unlogged: bool,
+    },
+}
+
+/// The index's header just before a transaction's first read.
+pub(crate) struct Before(Option<Snapshot>);
+
+impl Follower {
+    /// Turns it off, until the next [`Self::start`].
+    pub(crate) fn stop(&mut self, why: &'static str) {
+        *self = Self { why_off: why, totals: self.totals, ..Self::default() };
+    }
+
+    /// The connection must have read the database in WAL mode.
+    pub(crate) fn start(&mut self, session: &Session) {
+        let is_shared = session
+            .query_row("PRAGMA main.locking_mode", (), |row| row.get::<_, String>(0))
+            .is_ok_and(|mode| mode == "normal");
+        if !cfg!(target_os = "linux") || !has_plain_vfs(session) {
+            return self.stop("following the WAL has not been tested on this platform or VFS");
+        }
+        self.stop(
+            "its WAL cannot be followed, since the file is encrypted or locked, or its -shm is read-only",
+        );
+        self.geometry = is_shared.then(|| Files::of(session)).flatten().as_ref().and_then(Geometry::read);
+    }
+
+    pub(crate) fn why_off(&self) -> Option<&'static str> {
+        self.geometry.is_none().then_some(self.why_off)
+    }
+
+    /// After a change of our own, the trees are walked anew before another process's commit needs them.
+    pub(crate) fn forget_schema(&mut self, is_ours: bool) {
+        self.storage.clear();
+        self.base.take_if(|_| is_ours);
+    }
+
+    pub(crate) fn before_read(&self, session: &Session) -> Before {
+        let files = self.geometry.and_then(|_| Files::of(session));
+        Before(files.and_then(|files| {
+            Some(Snapshot { head: Head::read(&files)?, backfilled: log::backfilled(&files) })
+        }))
+    }
+
+    /// Returns whether the transaction's snapshot is known, or need not be. Otherwise it is worth beginning again.
+    /// `is_ours` says that no other process's commit is in it, but for those that have been followed.
+    pub(crate) fn after_read(&mut self, session: &Session, Before(before): Before, is_ours: bool) -> bool {
+        self.snapshot = self
+            .before_read(session)
+            .0
+            .filter(|after| before.is_some_and(|before| before.head == after.head))
+            .and(before);
+        if let Some(snapshot) = self.snapshot.filter(|_| is_ours) {
+            self.published = Some(snapshot.head);
+        }
+        self.snapshot.is_some() || self.geometry.is_none()
+    }
+
+    /// Gets ready for the first commit, inside a transaction that has changed nothing.
+    pub(crate) fn prepare(&mut self, session: &Session, catalog: &Catalog) {
+        if self.base.is_none() {
+            self.base = self
+                .with_reader(session, |_, reader, backfilled| Base::walk(reader, backfilled, catalog))
+                .ok();
+        }
+    }
+
+    /// Whether it is worth a look to [`Self::keep_up`], before a checkpoint of ours loses the base.
+    pub(crate) fn expects_company(&mut self) -> bool {
+        std::mem::take(&mut self.has_company) && self.base.is_some()
+    }
+
+    /// Steps over our own commits.
+    pub(crate) fn keep_up(&mut self, session: &Session, catalog: &Catalog) {
+        if self.snapshot.map(|snapshot| snapshot.head) == self.published {
+            _ = self.with_reader(session, |this, reader, _| this.step(reader, |_, _| Ok(())));
+            self.prepare(session, catalog);
+        }
+    }
+
+    /// Goes on to the open transaction's snapshot.
+    pub(crate) fn follow(&mut self, session: &Session, catalog: &Catalog, watched: &dyn Watched) -> Followed {
+        let mut followed = Followed::Tables { changed: None, may_be_unlogged: false };
+        if self.geometry.is_none() || watched.is_empty() {
+            self.base = None;
+        } else {
+            let mut hints = Hints::default();
+            let hint = |this: &mut Self, commit: &mut Commit<'_>| {
+                this.hint(commit, session, catalog, watched, &mut hints)
+            };
+            (self.has_company, self.totals.looks) = (true, self.totals.looks + 1);
+            followed = match self.with_reader(session, |this, reader, _| this.step(reader, hint)) {
+                Ok(()) => Followed::Rows(hints),
+                Err(why) => {
+                    self.totals.unknown[why as usize] += 1;
+                    self.base = None;
+                    self.prepare(session, catalog);
+                    let changed =
+                        self.with_reader(session, |this, reader, _| this.written_tables(reader, catalog));
+                    Followed::Tables { changed: changed.ok(), may_be_unlogged: why == Unknown::Overflow }
+                }
+            };
+        }
+        self.published = self.snapshot.map(|snapshot| snapshot.head);
+        followed
+    }
+
+    fn with_reader<T>(
+        &mut self,
+        session: &Session,
+        work: impl FnOnce(&mut Self, &Reader<'_>, u32) -> Told<T>,
+    ) -> Told<T> {
+        let (geometry, snapshot) = self.geometry.zip(self.snapshot).ok_or(Unknown::Gap)?;
+        let files = &Files::of(session).ok_or(Unknown::Garbled)?;
+        work(
+            self,
+            &Reader { files, geometry, head: snapshot.head, bytes_left: LOOK_BYTES.into() },
+            snapshot.backfilled,
+        )
+    }
+
+    /// Takes the base through each commit up to the reader's, and hands those after `published` to `take`. After an error, there is no base.
+    fn step(
+        &mut self,
+        reader: &Reader<'_>,
+        mut take: impl FnMut(&mut Self, &mut Commit<'_>) -> Told<()>,
+    ) -> Told<()> {
+        let (mut base, head) = (self.base.take().ok_or(Unknown::Gap)?, reader.head);
+        let (start, published) =
+            (base.head.frame_in(head), self.published.ok_or(Unknown::Gap)?.frame_in(head));
+        if base.head.salts != head.salts {
+            base.frames.clear();
+        }
+        // What was read of the database is as of the base only if no checkpoint has gone past that, until the end.
+        let is_intact =
+            || log::backfill_attempted(reader.files) <= start && log::is_same_log(reader.files, head);
+        let (mut written, mut commits) = (Frames::default(), 0);
+        let outcome = (start + 1..=head.last_frame).take_while(|_| is_intact()).try_for_each(|number| {
+            let frame = reader.frame(number)?;
+            written.insert(frame.page, number);
+            if written.len() * reader.geometry.usable > LOOK_BYTES {
+                return Err(Unknown::TooLarge);
+            } else if frame.size_after != 0 {
+                base.step(reader, &written, frame.size_after, |commit| {
+                    if number > published { take(self, commit) } else { Ok(()) }
+                })?;
+                base.frames.extend(written.drain());
+                commits += 1;
+            }
+            Ok(())
+        });
+        if start < head.last_frame && !is_intact() {
+            return Err(Unknown::Checkpoint);
+        }
+        outcome?;
+        if commits != head.commits.wrapping_sub(base.head.commits) || start > head.last_frame {
+            return Err(Unknown::Gap);
+        }
+        self.base = Some(Base { head, ..base });
+        Ok(())
+    }
+
+    fn hint(
+        &mut self,
+        commit: &mut Commit<'_>,
+        session: &Session,
+        catalog: &Catalog,
+        watched: &dyn Watched,
+        hints: &mut Hints,
+    ) -> Told<()> {
+        commit.account_for_pages()?;
+        for changed in &commit.trees {
+            let Some(table) = catalog.table_rooted_at(changed.root.into()) else { continue };
+            let index = catalog.index_stored_in(table).filter(|index| watched.columns(&index.name).is_some());
+            let columns = watched.columns(&table.name);
+            let cells = if index.is_some() || columns.is_some() { commit.cells(changed)? } else { continue };
+            if let Some(index) = index.filter(|_| cells.iter().any(|cells| !cells.is_empty())) {
+                hint_index(index, table, cells.iter().flatten().map(|cell| cell.rowid), catalog, hints);
+            }
+            let Some(columns) = columns.filter(|_| cells.iter().any(|cells| !cells.is_empty())) else {
+                continue;
+            };
+            if !self.storage.contains_key(&table.name)
+                && table.kind == TableKind::Ordinary
+                && catalog.is_utf8
+                && !table.id.is_empty()
+            {
+                self.storage
+                    .insert(table.name.clone(), Storage::of(table, session).map_err(|_| Unknown::Garbled)?);
+            }
+            let (hints, [old, new]) = (hints.table(&table.name, &columns), cells);
+            match self.storage.get(&table.name).filter(|_| !hints.whole) {
+                Some(storage) => {
+                    storage.hint(table, [(commit.before, old), (commit.after, new)], &columns, hints)?
+                }
+                None => hints.give_up(),
+            }
+        }
+        Ok(())
+    }
+
+    /// The last change to a table has written a page that is in its tree now, or an overflow page.
+    fn written_tables(&self, reader: &Reader<'_>, catalog: &Catalog) -> Told<HashSet<Arc<str>>> {
+        let (base, published, head) =
+            (self.base.as_ref().ok_or(Unknown::Gap)?, self.published.ok_or(Unknown::Gap)?, reader.head);
+        let (mut roots, mut others, mut commits) = (HashSet::default(), HashSet::default(), 0);
+        for number in published.frame_in(head) + 1..=head.last_frame {
+            let frame = reader.frame(number)?;
+            commits += u32::from(frame.size_after != 0);
+            _ = base
+                .trees
+                .ancestry(frame.page)
+                .last()
+                .map(|root| roots.insert(root))
+                .unwrap_or_else(|| others.insert(frame.page));
+        }
+        Version { reader, frames: &[&base.frames], size: base.size }.cross_off_unused(&mut others)?;
+        let is_whole =
+            published.salts == head.salts || commits == head.commits.wrapping_sub(published.commits);
+        if !others.is_empty() || !is_whole || !log::is_same_log(reader.files, head) {
+            return Err(Unknown::Gap);
+        }
+        let tables = roots.into_iter().filter_map(|root: PageNumber| catalog.table_rooted_at(root.into()));
+        Ok(tables
+            .flat_map(|table| [Some(table), catalog.index_stored_in(table)])
+            .flatten()
+            .map(|table| table.name.clone())
+            .collect())
+    }
+}
+
+/// A full-text index that stores its text has a row of `_content` for each of its own. Any other may change a row
+/// and leave every table but its `_data` as it was.
+fn hint_index(
+    index: &Table,
+    storage: &Table,
+    rowids: impl Iterator<Item = i64>,
+    catalog: &Catalog,
+    hints: &mut Hints,
+) {
+    if !catalog.stores_text(index) {
+        hints.touch(&index.name);
+    } else if *storage.name == format!("{}_content", index.name) || *storage.name == index.row_store() {
+        let hints = hints.table(&index.name, &index.id.as_slice().into());
+        rowids.for_each(|rowid| hints.push(ColumnSet::ALL, [Value::Integer(rowid)].into_iter()));
+    }
+}
+
+impl Base {
+    fn walk(reader: &Reader<'_>, backfilled: u32, catalog: &Catalog) -> Told<Self> {
+        let head = reader.head;
+        let frames = (backfilled + 1..=head.last_frame)
+            .map(|number| Ok((reader.frame(number)?.page, number)))
+            .collect::<Told<Frames>>()?;
+        let size =
+            if head.pages > 0 { head.pages } else { reader.geometry.pages_in(reader.files.database_size()?) };
+        // Each page is taken into a tree once at most, and that bounds this.
+        reader.bytes_left.set(usize::MAX);
+        let version = Version { reader, frames: &[&frames], size };
+        let (schema, trees) =
+            (word(&version.bytes(1)?, SCHEMA_COOKIE)?, Trees::walk(version, catalog.roots().chain([1]))?);
+        if frames.is_empty() || log::is_same_log(reader.files, head) {
+            Ok(Self { head, size, schema, frames, trees })
+        } else {
+            Err(Unknown::Checkpoint)
+        }
+    }
+
+    /// Takes in one commit, apart from its frames.
+    fn step(
+        &mut self,
+        reader: &Reader<'_>,
+        written: &Frames,
+        size: u32,
+        take: impl FnOnce(&mut Commit<'_>) -> Told<()>,
+    ) -> Told<()> {
+        let (before, after) = (
+            Version { reader, frames: &[&self.frames], size: self.size },
+            Version { reader, frames: &[written, &self.frames], size },
+        );
+        if written.contains_key(&1) && word(&after.bytes(1)?, SCHEMA_COOKIE)? != self.schema {
+            return Err(Unknown::Schema);
+        } else if size.saturating_sub(self.size) as usize > LOOK_BYTES / reader.geometry.usable {
+            return Err(Unknown::TooLarge);
+        }
+        self.size = size;
+        take(&mut Commit::new(before, after, written, &mut self.trees)?)
+    }
+}

@@ -1,0 +1,171 @@
+//! From changed cells to hints.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use ahash::HashMap;
+use rusqlite::Connection;
+use rusqlite::types::ValueRef;
+
+use super::log::Version;
+use super::page::{self, Cell};
+use super::unknown::Told;
+use crate::capture::hints::TableHints;
+use crate::error::Result;
+use crate::sqlite::{Affinity, ColumnSet, Session, Table};
+use crate::value::Value;
+
+/// How a table's rows are stored.
+#[derive(Debug)]
+pub(super) struct Storage {
+    /// By column, its place in a record. A virtual column has none.
+    places: Vec<Option<usize>>,
+    /// By column, whether a whole number in it is a real.
+    is_real: Vec<bool>,
+    /// By column, its value in a record from before it was added, if that is known.
+    defaults: Vec<Option<Value>>,
+    /// How many values of a record are the primary key. With rowids, none are.
+    key_width: usize,
+    width: usize,
+}
+
+impl Storage {
+    pub(super) fn of(table: &Table, session: &Session) -> Result<Self> {
+        let name = [Value::from(&*table.name)];
+        let columns = session
+            .rows("SELECT upper(type), hidden = 2, dflt_value FROM pragma_table_xinfo(?, 'main')", &name)?;
+        let key = "SELECT cid, key FROM pragma_index_xinfo((SELECT name FROM pragma_index_list(?, 'main') WHERE origin = 'pk'), 'main')";
+        let (fields, is_set) =
+            (if table.rowid.is_none() { session.rows(key, &name)? } else { Vec::new() }, |value: &Value| {
+                *value == Value::Integer(1)
+            });
+        let order: Vec<Value> = match table.rowid {
+            Some(_) => (0..)
+                .zip(&columns)
+                .filter(|(_, column)| !is_set(&column[1]))
+                .map(|(index, _)| Value::Integer(index))
+                .collect(),
+            None => fields.iter().map(|field| field[0].clone()).collect(),
+        };
+        let is_real = |(info, column): (&Vec<Value>, &crate::sqlite::Column)| {
+            let declared = info[0].to_string();
+            column.affinity == Affinity::Numeric
+                && !declared.contains("INT")
+                && ["REAL", "FLOA", "DOUB"].iter().any(|part| declared.contains(part))
+        };
+        let is_real: Vec<bool> = columns.iter().zip(&table.columns).map(is_real).collect();
+        Ok(Self {
+            places: (0..table.columns.len())
+                .map(|column| order.iter().position(|own| *own == Value::Integer(column as i64)))
+                .collect(),
+            defaults: table
+                .columns
+                .iter()
+                .zip(&is_real)
+                .map(|(column, &is_real)| added_default(column, is_real))
+                .collect(),
+            key_width: fields.iter().filter(|field| is_set(&field[1])).count(),
+            width: order.len(),
+            is_real,
+        })
+    }
+
+    /// Adds the images of the rows that these cells were and are.
+    pub(super) fn hint(
+        &self,
+        table: &Table,
+        sides: [(Version<'_>, Vec<Cell<'_>>); 2],
+        columns: &Arc<[usize]>,
+        hints: &mut TableHints,
+    ) -> Told<()> {
+        let [old, new] = sides.each_ref().map(|(version, cells)| {
+            cells.iter().map(|cell| Ok((cell.rowid, record(*version, cell)?))).collect::<Told<Vec<_>>>()
+        });
+        let (old, new) = (old?, new?);
+        let [old, new] = [&old, &new].map(|records| {
+            records
+                .iter()
+                .map(|(rowid, record)| {
+                    Ok(Stored { rowid: *rowid, values: page::values(record, self.width)? })
+                })
+                .collect::<Told<Vec<_>>>()
+        });
+        let id = |row: &Stored<'_>| {
+            (
+                row.rowid,
+                row.values.iter().take(self.key_width).map(|&value| value.into()).collect::<Vec<Value>>(),
+            )
+        };
+        let mut before: HashMap<_, _> = old?.into_iter().map(|row| (id(&row), row)).collect();
+        let mut push = |written: ColumnSet, row: &Stored<'_>| match columns
+            .iter()
+            .map(|&column| self.value(table, row, column))
+            .collect::<Option<Vec<_>>>()
+        {
+            Some(values) => hints.push(written, values.into_iter()),
+            None => hints.give_up(),
+        };
+        for row in new? {
+            let Some(was) = before.remove(&id(&row)) else {
+                push(ColumnSet::ALL, &row);
+                continue;
+            };
+            let differs = |column: &usize| {
+                self.places[*column]
+                    .is_some_and(|place| !is_same(was.values.get(place), row.values.get(place)))
+            };
+            let written = ColumnSet::of((0..self.places.len()).filter(differs));
+            [&was, &row]
+                .into_iter()
+                .filter(|_| written != ColumnSet::default())
+                .for_each(|image| push(written, image));
+        }
+        before.values().for_each(|row| push(ColumnSet::ALL, row));
+        Ok(())
+    }
+
+    fn value(&self, table: &Table, row: &Stored<'_>, column: usize) -> Option<Value> {
+        if table.rowid == Some(column) {
+            return Some(Value::Integer(row.rowid));
+        }
+        match row.values.get(self.places[column]?) {
+            Some(&ValueRef::Integer(whole)) if self.is_real[column] => Some(Value::Real(whole as f64)),
+            Some(&value) => Some(value.into()),
+            None => self.defaults[column].clone(),
+        }
+    }
+}
+
+struct Stored<'a> {
+    rowid: i64,
+    values: Vec<ValueRef<'a>>,
+}
+
+fn is_same(a: Option<&ValueRef<'_>>, b: Option<&ValueRef<'_>>) -> bool {
+    if let (Some(ValueRef::Real(a)), Some(ValueRef::Real(b))) = (a, b) {
+        a.to_bits() == b.to_bits()
+    } else {
+        a == b
+    }
+}
+
+fn record<'a>(version: Version<'_>, cell: &Cell<'a>) -> Told<Cow<'a, [u8]>> {
+    let mut record = Cow::Borrowed(cell.local);
+    version.overflow(cell, |_, part| record.to_mut().extend_from_slice(part)).map(|()| record)
+}
+
+/// SQLite says what a column is in the rows from before `ADD COLUMN`, by adding one like it to a table of our own.
+fn added_default(column: &crate::sqlite::Column, is_real: bool) -> Option<Value> {
+    let Some(default) = &column.default else { return Some(Value::Null) };
+    let kind = match column.affinity {
+        _ if is_real => "REAL",
+        Affinity::Numeric => "NUMERIC",
+        Affinity::Text => "TEXT",
+        Affinity::None => "",
+    };
+    let scratch = Connection::open_in_memory().ok()?;
+    scratch.execute_batch("CREATE TABLE t AS SELECT 0").ok()?;
+    let add = |default: &str| scratch.execute(&format!("ALTER TABLE t ADD c {kind} DEFAULT {default}"), ());
+    add(default).or_else(|_| add(&format!("({default})"))).ok()?;
+    scratch.query_row("SELECT c FROM t", (), |row| row.get(0)).ok()
+}
