@@ -18,4 +18,5 @@ mod soak;
 mod support;
 mod tracking;
 mod waiting;
+mod wal;
 mod writes;
