@@ -1,0 +1,4 @@
+//! Any bytes as a page of the database.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| livelite::parse_page(bytes));
