@@ -10,6 +10,7 @@ mod everyday;
 mod fixture;
 mod inputs;
 mod limits;
+mod outside;
 mod peers;
 mod processes;
 mod replica;
@@ -19,7 +20,7 @@ mod tpch;
 
 use std::process::{Command, ExitCode};
 
-const USUAL: [(&str, fn()); 16] = [
+const USUAL: [(&str, fn()); 17] = [
     ("rooms", embedded::rooms),
     ("wide", embedded::wide),
     ("unwatched", embedded::unwatched),
@@ -30,6 +31,7 @@ const USUAL: [(&str, fn()); 16] = [
     ("join", embedded::join),
     ("bulk", embedded::bulk),
     ("tracked", processes::tracked),
+    ("outside", outside::run),
     ("server", server::run),
     ("crowd", crowd::run),
     ("slow", limits::slow),
