@@ -33,6 +33,7 @@ mod workers;
 mod writer;
 mod writing;
 
+#[cfg(feature = "server")]
 pub(crate) use access::Patience;
 pub use api::{Committed, Database};
 pub use builder::Builder;
