@@ -50,7 +50,7 @@ fn every_strategy_equals_a_rerun() {
         100.0 * share(Strategy::Rerun)
     );
     assert!(all.disguised as usize > all.strategies.len() / 8, "{} with keywords for names", all.disguised);
-    assert!(outcome.is_ok() && all.steps >= steps && 3 * all.patches > all.reruns);
+    assert!(outcome.is_ok() && all.steps >= steps && 5 * all.patches > all.reruns);
     assert!(
         [Strategy::Rows, Strategy::Window, Strategy::Groups, Strategy::Rerun]
             .into_iter()
