@@ -399,7 +399,7 @@ impl Database {
         ChangeFeed::new(self.shared(), what)
     }
 
-    /// How far a [`replica`](Builder::replica) has come. Other databases have no position.
+    /// How far a [`replica`](crate::Builder::replica) has come. Other databases have no position.
     pub fn replica_position(&self) -> Option<ReplicaPosition> {
         self.shared().health.lock().position.clone()
     }
