@@ -7,7 +7,7 @@ use livelite::{Database, Track};
 
 use crate::support::*;
 
-/// It looks only when it is asked to. The connection keeps the WAL there.
+/// It does not poll. The connection keeps the WAL there.
 fn open(file: &File) -> (Database, livelite::rusqlite::Connection) {
     (Database::builder().poll_interval(Duration::from_secs(3600)).open(&file.path).unwrap(), file.connect())
 }
@@ -54,13 +54,18 @@ fn what_cannot_be_told_reruns_only_the_tables_that_were_written() {
     let file = File::with(CHAT);
     let (db, other) = open(&file);
     let (mut room, _users) = (Recorder::new(&db, ROOM, [1]), Recorder::new(&db, "SELECT * FROM users", ()));
+    let write = |sql: &str| work_of(&db, || other.execute_batch(sql).unwrap());
+    // The database may happen to look between the commit and the checkpoint, and then it patches.
+    let mut hidden =
+        (0..100).map(|n| write(&format!("UPDATE messages SET body = {n}; PRAGMA wal_checkpoint")));
+    assert_eq!((hidden.find(|work| *work != (1, 0)), unknown(&db)), (Some((0, 1)), vec!["checkpoint"]));
+    other.execute_batch("PRAGMA wal_autocheckpoint = 0").unwrap();
     for (sql, why) in [
-        ("DELETE FROM messages WHERE id = 1; PRAGMA wal_checkpoint", &["checkpoint"][..]),
-        ("CREATE TABLE other (a); DELETE FROM messages WHERE id = 2", &["checkpoint", "schema"]),
-        ("INSERT INTO messages VALUES (9, 1, 1, 'z'); PRAGMA wal_autocheckpoint = 0;
+        ("CREATE TABLE other (a); DELETE FROM messages", &["checkpoint", "schema"][..]),
+        ("INSERT INTO messages VALUES (9, 1, 1, 'z');
           INSERT INTO other WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 12000) SELECT zeroblob(3000) FROM n", &["checkpoint", "schema", "too_large"]),
     ] {
-        assert_eq!((work_of(&db, || other.execute_batch(sql).unwrap()), unknown(&db)), ((0, 1), why.into()), "{sql}");
+        assert_eq!((write(&format!("BEGIN; {sql}; COMMIT")), unknown(&db)), ((0, 1), why.into()), "{sql}");
     }
     assert_eq!(room.rows(), "9,z");
 }
