@@ -4,11 +4,13 @@ use serde::de::value::{Error as Failure, MapDeserializer, SeqDeserializer};
 use serde::de::{Deserialize, Deserializer, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;
 
+use super::nested::{Nested, containers_as_seq};
 use super::{Row, Value};
 use crate::error::{Error, ErrorCode, Result};
 
 impl Row {
-    /// Reads the row into a struct or map by column name, or into a tuple by position.
+    /// Reads the row into a struct or map by column name, or into a tuple by position. A column of JSON text
+    /// is read into whatever list, map or struct its field is.
     ///
     /// ```
     /// #[derive(serde::Deserialize)]
@@ -99,20 +101,27 @@ impl<'a> Deserializer<'a> for Cell<'a> {
     fn deserialize_seq<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Failure> {
         match self.0 {
             Value::Blob(bytes) => SeqDeserializer::new(bytes.iter().copied()).deserialize_any(visitor),
+            Value::Text(text) => Nested::parse(text)?.deserialize_any(visitor),
             _ => self.deserialize_any(visitor),
         }
     }
 
-    fn deserialize_tuple<V: Visitor<'a>>(self, _: usize, visitor: V) -> Result<V::Value, Failure> {
-        self.deserialize_seq(visitor)
-    }
+    containers_as_seq!();
 
     fn deserialize_newtype_struct<V: Visitor<'a>>(self, _: &str, visitor: V) -> Result<V::Value, Failure> {
         visitor.visit_newtype_struct(self)
     }
 
-    fn deserialize_enum<V: Visitor<'a>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Failure> {
+    fn deserialize_enum<V: Visitor<'a>>(
+        self,
+        name: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Failure> {
         match self.0 {
+            Value::Text(text) if text.starts_with('{') && !variants.contains(&text.as_str()) => {
+                Nested::parse(text)?.deserialize_enum(name, variants, visitor)
+            }
             Value::Text(text) => visitor.visit_enum(text.as_str().into_deserializer()),
             _ => self.deserialize_any(visitor),
         }
@@ -120,7 +129,6 @@ impl<'a> Deserializer<'a> for Cell<'a> {
 
     forward_to_deserialize_any! {
         <V: Visitor<'a>>
-        i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct tuple_struct map
-        struct identifier ignored_any
+        i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit unit_struct identifier ignored_any
     }
 }

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "serde")]
 mod deserialize;
+#[cfg(feature = "serde")]
+mod nested;
 mod order;
 mod params;
 mod row;
