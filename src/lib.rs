@@ -27,7 +27,7 @@
 //! |---|---|
 //! | `bundled` (default) | SQLite itself, compiled in |
 //! | `cli` (default) | the `livelite` command, and all that follows |
-//! | `serde` | `Row::deserialize` |
+//! | `serde` | `Row::deserialize`, and `List`: a live `Vec` of your own type |
 //! | `notify` | notices other processes' commits by file notification, ahead of the poll |
 //! | `server` | `livelite::server`: HTTP and WebSocket routes for axum |
 //! | `postgres` | the PostgreSQL wire protocol, in `livelite::server` |
@@ -71,6 +71,8 @@ pub use database::{
     SubscriptionHandle, SubscriptionManager, Transaction,
 };
 pub use delivery::{ChangeFilter, ConnectionId, SubscriptionId};
+#[cfg(feature = "serde")]
+pub use delta::{List, ListChange};
 pub use delta::{Operation, Replica, ResultHash, Rows, RowsIter, Selective, Update};
 pub use engine::{Listing, Metrics, Page, Query, Status, SubscriptionInfo};
 pub use error::{Error, ErrorCode, Result};

@@ -6,6 +6,8 @@ mod hash;
 mod list;
 mod matching;
 mod replica;
+#[cfg(feature = "serde")]
+mod typed;
 mod update;
 
 pub(crate) use diff::Diff;
@@ -13,4 +15,6 @@ pub use hash::ResultHash;
 pub use list::{Rows, RowsIter};
 pub(crate) use matching::pair_up;
 pub use replica::Replica;
+#[cfg(feature = "serde")]
+pub use typed::{List, ListChange};
 pub use update::{Operation, Selective, Update};

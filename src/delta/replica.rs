@@ -57,7 +57,7 @@ impl Replica {
     }
 
     /// Applies one operation, and returns the whole row that it was about.
-    #[cfg(feature = "postgres")]
+    #[cfg(feature = "serde")]
     pub(crate) fn step(&mut self, operation: &Operation) -> Result<Row> {
         operate(&mut self.rows, operation).ok_or_else(misfit)
     }

@@ -17,6 +17,8 @@ mod soak;
 #[path = "../support/mod.rs"]
 mod support;
 mod tracking;
+#[cfg(feature = "serde")]
+mod typed;
 mod waiting;
 mod wal;
 mod writes;
