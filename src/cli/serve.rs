@@ -28,6 +28,9 @@ pub(super) struct Arguments {
     /// Take messages on standard input, one per line, until it closes. Writes are allowed
     #[arg(long, conflicts_with_all = ["listen", "postgres"])]
     stdio: bool,
+    /// When the input closes, stop at once, and do not finish the requests already read
+    #[arg(long, requires = "stdio")]
+    no_drain: bool,
     /// The address for HTTP and WebSocket; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7070", value_parser = address)]
     listen: SocketAddr,
@@ -127,6 +130,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         builder.service.rate = None;
         return Ok(stdio::serve(
             builder.service,
+            if arguments.no_drain { stdio::AtEnd::Abandon } else { stdio::AtEnd::Drain },
             std::io::BufReader::new(std::io::stdin()),
             std::io::stdout(),
         )?);

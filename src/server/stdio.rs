@@ -15,9 +15,17 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 const CONGESTION_POLL: Duration = Duration::from_millis(2);
 
+/// What becomes of the requests that are unanswered when the input ends.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum AtEnd {
+    Drain,
+    Abandon,
+}
+
 /// Serves until the input ends, or the output is closed.
 pub(crate) fn serve(
     service: Service,
+    at_end: AtEnd,
     input: impl BufRead + Send,
     output: impl Write + Send,
 ) -> io::Result<()> {
@@ -33,9 +41,9 @@ pub(crate) fn serve(
         // SQLite compiles deep expressions by recursion.
         let other = std::thread::Builder::new()
             .stack_size(8 << 20)
-            .spawn_scoped(scope, || receive_all(dispatcher, input));
-        let received = other.and_then(|other| receive_all(dispatcher, input).and(join(other)));
-        if dispatcher.subscriber.sync(|_| Item::Reply("".into())).is_ok() {
+            .spawn_scoped(scope, move || receive_all(dispatcher, input, at_end));
+        let received = other.and_then(|other| receive_all(dispatcher, input, at_end).and(join(other)));
+        if at_end == AtEnd::Drain && dispatcher.subscriber.sync(|_| Item::Reply("".into())).is_ok() {
             _ = all_sent.recv_timeout(PATIENCE);
         }
         dispatcher.service.db.manager().disconnect(dispatcher.subscriber.id());
@@ -48,14 +56,24 @@ fn join<T>(thread: std::thread::ScopedJoinHandle<'_, T>) -> T {
 }
 
 /// `input` is taken away at its end.
-fn receive_all(dispatcher: &Dispatcher, input: &Mutex<Option<impl BufRead>>) -> io::Result<()> {
+fn receive_all(
+    dispatcher: &Dispatcher,
+    input: &Mutex<Option<impl BufRead>>,
+    at_end: AtEnd,
+) -> io::Result<()> {
     loop {
         let mut input = input.lock();
         while !dispatcher.inbox.has_room() && dispatcher.inbox.is_open() {
             std::thread::sleep(CONGESTION_POLL);
         }
         let Some(mut lines) = input.take().filter(|_| dispatcher.inbox.is_open()) else { return Ok(()) };
-        let Some(line) = read_line(dispatcher, &mut lines)? else { return Ok(()) };
+        let Some(line) = read_line(dispatcher, &mut lines)? else {
+            if at_end == AtEnd::Abandon {
+                dispatcher.inbox.close();
+                dispatcher.interrupt();
+            }
+            return Ok(());
+        };
         if !line.is_empty() && line != "\u{feff}".as_bytes() {
             dispatcher.inbox.push(line);
         }
