@@ -13,8 +13,9 @@ use tokio::time::{Instant, timeout_at};
 use tokio_tungstenite::tungstenite::Message as Frame;
 
 use super::dial::{Dialer, Socket};
-use super::wire::Message;
-use crate::{Change, ChangeFilter, Error, ErrorCode, Replica, Result};
+use super::live::{Held, Live};
+use super::wire::{self, Message};
+use crate::{Change, ChangeFilter, Error, ErrorCode, Result};
 
 const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LAST_DELAY: Duration = Duration::from_secs(30);
@@ -33,15 +34,14 @@ pub enum ConnectionState {
     Closed,
 }
 
-/// A subscription's present rows, or what ended it. There is nothing before its first update.
-pub(super) type Held = Option<Result<Replica>>;
-
 /// A subscription's id and rows, and how many share it.
 type Sharing = (u64, watch::Receiver<Held>, usize);
 
 pub(super) enum Command {
     Ask(u64, &'static str, String, oneshot::Sender<Result<Message>>),
     Subscribe(u64, String, watch::Sender<Held>),
+    /// With the subscription's new fields, and those of the `rebind` request.
+    Rebind(u64, String, String, watch::Sender<Held>),
     Listen(u64, ChangeFilter, mpsc::Sender<Result<Change>>),
     Leave(u64),
     Close,
@@ -62,7 +62,7 @@ impl Link {
             (mpsc::unbounded_channel(), watch::channel(ConnectionState::Open));
         let (requests, lives, feeds, outbox, group) = Default::default();
         tokio::spawn(
-            Task { inbox, state, requests, lives, feeds, outbox, group, is_closed: false }
+            Task { inbox, state, requests, lives, feeds, outbox, group, largest: (0, 0), is_closed: false }
                 .run(dialer, socket),
         );
         Arc::new(Self { commands, last_id: AtomicU64::new(0), state: watcher, shared: Default::default() })
@@ -101,12 +101,14 @@ struct Task {
     inbox: mpsc::UnboundedReceiver<Command>,
     state: watch::Sender<ConnectionState>,
     requests: BTreeMap<u64, Request>,
-    lives: BTreeMap<u64, (String, watch::Sender<Held>)>,
+    lives: BTreeMap<u64, Live>,
     feeds: BTreeMap<u64, Feed>,
     /// What is yet to be sent, by id. An id that is no longer known is to be unsubscribed.
     outbox: Vec<u64>,
     /// Updates that wait for the last of their group.
     group: Vec<(u64, Message)>,
+    /// The size and id of the largest request that has had no answer.
+    largest: (usize, u64),
     is_closed: bool,
 }
 
@@ -179,7 +181,14 @@ impl Task {
             Command::Ask(id, kind, fields, answer) => {
                 (id, self.requests.insert(id, Request { kind, fields, answer, was_sent: false })).0
             }
-            Command::Subscribe(id, fields, held) => (id, self.lives.insert(id, (fields, held))).0,
+            Command::Subscribe(id, fields, held) => (id, self.lives.insert(id, Live::new(fields, held))).0,
+            Command::Rebind(id, fields, request, held) => {
+                let live = match self.lives.remove(&id) {
+                    Some(live) => live.rebound(fields, request, held),
+                    None => Live::new(fields, held),
+                };
+                (id, self.lives.insert(id, live)).0
+            }
             Command::Listen(id, what, changes) => {
                 (id, self.feeds.insert(id, Feed { what, changes, has_begun: false })).0
             }
@@ -210,21 +219,22 @@ impl Task {
                 || feed.what.after.is_some()
                 || (feed.changes.try_send(Err(lost.clone())), false).1
         });
+        self.lives.values_mut().for_each(Live::interrupt);
         self.group.clear();
+        self.largest = (0, 0);
         self.outbox =
             self.requests.keys().chain(self.lives.keys()).chain(self.feeds.keys()).copied().collect();
         self.outbox.sort_unstable();
     }
 
-    fn request(&mut self, id: u64) -> String {
+    fn requests(&mut self, id: u64) -> Vec<String> {
         let (kind, fields) = if let Some(request) =
             self.requests.get_mut(&id).filter(|request| !request.answer.is_closed())
         {
             request.was_sent = true;
             (request.kind, request.fields.clone())
-        } else if let Some((fields, held)) = self.lives.get(&id) {
-            let since = held.borrow().as_ref().and_then(|held| Some(held.as_ref().ok()?.hash()?.to_string()));
-            ("subscribe", format!(r#"{fields},"since":{}"#, json!(since)))
+        } else if let Some(live) = self.lives.get_mut(&id) {
+            return live.requests(id);
         } else if let Some(Feed { what, .. }) = self.feeds.get(&id) {
             (
                 "changes",
@@ -233,7 +243,7 @@ impl Task {
         } else {
             ("unsubscribe", String::new())
         };
-        format!(r#"{{"type":"{kind}","id":"{id}"{fields}}}"#)
+        vec![wire::request(kind, id, &fields)]
     }
 
     /// Returns `Ok` when the client is closed. Reading goes on while writing waits, or both ends could block.
@@ -249,9 +259,12 @@ impl Task {
         let read = async {
             let (mut deadline, mut was_pinged) = (Instant::now() + SILENCE, false);
             while !self.is_closed {
-                std::mem::take(&mut self.outbox)
-                    .into_iter()
-                    .for_each(|id| _ = queue.send(Frame::text(self.request(id))));
+                for id in std::mem::take(&mut self.outbox) {
+                    for request in self.requests(id) {
+                        self.largest = self.largest.max((request.len(), id));
+                        _ = queue.send(Frame::text(request));
+                    }
+                }
                 tokio::select! {
                     command = self.inbox.recv() => self.take(command),
                     frame = timeout_at(deadline, frames.next()) => {
@@ -278,17 +291,27 @@ impl Task {
     fn receive(&mut self, message: Message) -> Result<()> {
         // An error without an id cannot be matched to its request, which would wait for ever.
         let Some(id) = message.id.as_ref().and_then(|id| id.parse().ok()) else {
-            return message.error().map_or(Ok(()), Err);
+            let Some(error) = message.error() else { return Ok(()) };
+            if error.code() == ErrorCode::TooLarge {
+                self.deliver(self.largest.1, message)?;
+            }
+            return Err(error);
         };
+        self.deliver(id, message)
+    }
+
+    fn deliver(&mut self, id: u64, message: Message) -> Result<()> {
+        if id == self.largest.1 {
+            self.largest.0 = 0;
+        }
         if let Some(request) = self.requests.remove(&id) {
             _ = request.answer.send(message.error().map_or(Ok(message), Err));
         } else if self.feeds.contains_key(&id) {
             self.hear(id, message);
         } else if message.is_final {
-            self.lives
-                .remove(&id)
-                .into_iter()
-                .for_each(|(_, held)| _ = held.send_replace(message.error().map(Err)));
+            self.lives.remove(&id).zip(message.error()).into_iter().for_each(|(live, error)| live.end(error));
+        } else if message.kind == "hello" {
+            self.lives.get_mut(&id).into_iter().for_each(Live::marker_arrived);
         } else if message.kind != "unsubscribed" {
             let is_last = !message.more;
             self.group.push((id, message));
@@ -301,12 +324,11 @@ impl Task {
         Ok(())
     }
 
-    fn apply(&self, id: u64, message: Message) -> Result<()> {
-        let Some((_, held)) = self.lives.get(&id) else { return Ok(()) };
-        let mut replica = held.borrow().clone().and_then(Result::ok).unwrap_or_default();
-        if let Some(update) = message.into_update(replica.rows().header())? {
-            replica.apply(&update)?;
-            held.send_replace(Some(Ok(replica)));
+    fn apply(&mut self, id: u64, message: Message) -> Result<()> {
+        if let Some(live) = self.lives.get_mut(&id)
+            && !live.apply(message)?
+        {
+            self.take(Some(Command::Leave(id)));
         }
         Ok(())
     }

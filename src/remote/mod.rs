@@ -23,6 +23,7 @@
 mod client;
 mod dial;
 mod link;
+mod live;
 mod subscription;
 mod wire;
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use tokio::sync::{mpsc, watch};
 
-use super::link::{Command, Held, Link};
+use super::link::{Command, Link};
+use super::live::Held;
 use super::wire::{self, Target};
 use crate::delta::Diff;
 use crate::{Change, ChangeFilter, Error, IntoParams, Query, Replica, Result, Update};
@@ -51,6 +52,23 @@ impl Share {
         };
         held.mark_changed();
         Ok(Self { link: link.clone(), fields, id, held })
+    }
+
+    /// The server's subscription is rebound if it has its rows, and nobody else shares it or the new one.
+    fn rebind(&mut self, fields: String, request: String) -> Result<()> {
+        let mut shared = self.link.shared.lock();
+        let is_alone = matches!(shared.get(&self.fields), Some(&(id, _, 1)) if id == self.id);
+        if !is_alone || shared.contains_key(&fields) || !matches!(*self.held.borrow(), Some(Ok(_))) {
+            drop(shared);
+            *self = Self::new(&self.link, fields)?;
+            return Ok(());
+        }
+        let (sender, held) = watch::channel(None);
+        self.link.send(Command::Rebind(self.id, fields.clone(), request, sender))?;
+        shared.remove(&self.fields);
+        shared.insert(fields.clone(), (self.id, held.clone(), 1));
+        (self.fields, self.held) = (fields, held);
+        Ok(())
     }
 }
 
@@ -128,7 +146,8 @@ impl Subscription {
     /// If the client is closed.
     pub fn rebind(&mut self, params: impl IntoParams) -> Result<()> {
         let query = self.query.clone().params(params);
-        self.share = Share::new(&self.share.link, wire::subscription(self.target, &query)?)?;
+        let request = wire::parameters(query.params.as_ref().map_err(Clone::clone)?);
+        self.share.rebind(wire::subscription(self.target, &query)?, request)?;
         (self.query, self.must_answer, self.has_ended) = (query, true, false);
         Ok(())
     }

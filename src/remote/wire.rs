@@ -21,10 +21,18 @@ pub(super) enum Target {
     Name,
 }
 
+pub(super) fn request(kind: &str, id: u64, fields: &str) -> String {
+    format!(r#"{{"type":"{kind}","id":"{id}"{fields}}}"#)
+}
+
 /// A request's fields, each starting with a comma.
 pub(super) fn statement(target: Target, text: &str, params: &Params) -> String {
-    let mut out =
-        format!(r#","{}":{},"params":"#, if let Target::Sql = target { "sql" } else { "name" }, json!(text));
+    let field = if let Target::Sql = target { "sql" } else { "name" };
+    format!(r#","{field}":{}{}"#, json!(text), parameters(params))
+}
+
+pub(super) fn parameters(params: &Params) -> String {
+    let mut out = String::from(r#","params":"#);
     match params {
         Params::Positional(values) => write_list(&mut out, "[]", values, write_value),
         Params::Named(pairs) => write_object(&mut out, pairs.iter().map(|(name, value)| (name, value))),

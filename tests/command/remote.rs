@@ -77,3 +77,37 @@ async fn it_tries_each_address_and_reports_a_first_failure() {
     );
     assert!(Client::connect(&one).await.is_err());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_rebind_keeps_the_servers_subscription_and_never_shows_the_old_parameters_rows() {
+    let file = File::with(CHAT);
+    let (_server, address) = serve(&file.path, &[]);
+    let client = Client::connect(&address).await.unwrap();
+    let sql = "SELECT room, body FROM messages WHERE room = ? ORDER BY id";
+    let (mut live, mut replica) = (client.subscribe(sql, [1]).unwrap(), Replica::new());
+    until(&mut live, &mut replica, "1,a 1,b").await;
+    for step in 0..100 {
+        let room = 2 - step % 2;
+        file.outside(&format!("UPDATE messages SET body = {step}"));
+        live.rebind([room]).unwrap();
+        let rows = replica.apply(&live.recv().await.unwrap().unwrap()).unwrap();
+        assert!(!rows.is_empty() && rows.iter().all(|row| row.get::<i64>(0) == Ok(room)), "{rows:?}");
+    }
+    assert_eq!(body(&http(&address, "GET /v1/subscriptions", ""))["subscriptions"][0]["id"], "1");
+    live.rebind([1, 2]).unwrap();
+    assert_eq!(live.recv().await.unwrap().unwrap_err().code(), ErrorCode::Params);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_request_that_is_too_large_is_not_sent_again() {
+    let file = File::with(CHAT);
+    let (_server, address) = serve(&file.path, &["--max-request-bytes", "1000"]);
+    let client = Client::connect(&address).await.unwrap();
+    for size in [1500, 5000] {
+        assert_eq!(
+            client.query("SELECT ?", ["x".repeat(size)]).await.unwrap_err().code(),
+            ErrorCode::TooLarge
+        );
+    }
+    assert_eq!(client.query("SELECT 1", ()).await.unwrap().len(), 1);
+}
