@@ -1,16 +1,28 @@
 /** One connection that comes back by itself, and the requests and streams that ride on it. */
 
-import { type Socket, openSocket } from "./socket.js";
 import { LiveliteError, type WireValue } from "./values.js";
 
 const FIRST_DELAY_MS = 100;
 const LAST_DELAY_MS = 30_000;
-const CONNECT_MS = 10_000;
 /** After this much silence the server is asked for a word, and after as much again it is given up. */
 const SILENCE_MS = 20_000;
 
 export type ConnectionState = "connecting" | "open" | "reconnecting" | "closed";
-export type Token = string | (() => string | undefined | Promise<string | undefined>);
+
+export interface Socket {
+  send(text: string): void;
+  close(): void;
+  /** Says whether it is to keep the process running. Without this, it always does. */
+  hold?(isNeeded: boolean): void;
+}
+
+export interface SocketEvents {
+  message(text: string): void;
+  close(): void;
+}
+
+/** Resolves once the connection is open. */
+export type Dial = (events: SocketEvents, isFirst: boolean) => Promise<Socket>;
 
 export type Operation =
   | { op: "insert"; at: number; row: WireValue[] }
@@ -45,24 +57,32 @@ export interface Rider {
   fail(error: LiveliteError): void;
 }
 
+export interface Seat {
+  send(request: object): void;
+  leave(tellServer?: boolean): void;
+}
+
 export class Link {
   state: ConnectionState = "connecting";
   readonly ready: Promise<void>;
-  /** Hears every message, also those of riders that have left. */
-  onMessage: ((message: Message) => void) | undefined;
+  /** Hears every message, also those of riders that have left. Later messages wait for what it returns. */
+  onMessage: ((message: Message) => Promise<void> | undefined) | undefined;
+  private waiting: string[] | undefined;
   private readonly riders = new Map<string, Rider>();
   private socket: Socket | undefined;
   private lastId = 0;
-  private nextUrl = 0;
+  /** The largest request that has had no answer. */
+  private largest: { id: string; size: number } | undefined;
+  /** Whether an idle link lets the process end. */
+  private isLocal = false;
   private timer: ReturnType<typeof setTimeout> | undefined;
   private ending: LiveliteError | undefined;
 
   constructor(
-    private readonly urls: readonly URL[],
-    private readonly token: Token | undefined,
+    private readonly dial: Dial,
     private readonly onState: () => void,
   ) {
-    this.ready = this.dial();
+    this.ready = this.open();
     this.ready.catch((error: LiveliteError) => this.close(error));
   }
 
@@ -70,21 +90,25 @@ export class Link {
     return this.ending !== undefined;
   }
 
-  /** Returns what takes the rider off again. */
-  board(rider: Rider): (tellServer?: boolean) => void {
+  board(rider: Rider): Seat {
     const id = String(++this.lastId);
     this.riders.set(id, rider);
     if (this.ending) queueMicrotask(() => this.close());
     else if (this.state === "open") this.send(id, rider.request());
-    return (tellServer = false) => {
-      if (this.riders.delete(id) && tellServer && this.state === "open")
-        this.send(id, { type: "unsubscribe" });
+    this.hold();
+    return {
+      send: (request) => this.send(id, request),
+      leave: (tellServer = false) => {
+        if (this.riders.delete(id) && tellServer && this.state === "open")
+          this.send(id, { type: "unsubscribe" });
+        this.hold();
+      },
     };
   }
 
   ask(request: { type: string; [field: string]: unknown }): Promise<Message> {
     return new Promise((resolve, reject) => {
-      const leave = this.board({
+      const { leave } = this.board({
         request: () => request,
         receive(message) {
           leave();
@@ -115,7 +139,9 @@ export class Link {
   }
 
   private send(id: string, request: object): void {
-    this.socket?.send(JSON.stringify({ ...request, id }));
+    const text = JSON.stringify({ ...request, id });
+    if (text.length > (this.largest?.size ?? 0)) this.largest = { id, size: text.length };
+    this.socket?.send(text);
   }
 
   private enter(state: ConnectionState): void {
@@ -126,49 +152,37 @@ export class Link {
 
   private hangUp(): void {
     const socket = this.socket;
-    this.socket = undefined;
+    this.socket = this.waiting = this.largest = undefined;
     clearTimeout(this.timer);
     socket?.close();
     if (socket) [...this.riders.values()].forEach((rider) => rider.interrupted?.());
   }
 
-  /** Tries each address once, starting after the one last used. */
-  private async dial(): Promise<void> {
-    let failure = new LiveliteError("bad_request", "there is no address to connect to");
-    for (let left = this.urls.length; left > 0 && !this.ending; left--) {
-      try {
-        return await this.open(new URL(this.urls[this.nextUrl++ % this.urls.length] as URL));
-      } catch (error) {
-        failure =
-          error instanceof LiveliteError
-            ? error
-            : new LiveliteError("closed", `cannot connect: ${String(error)}`);
-      }
-    }
-    throw this.ending ?? failure;
+  private hold(): void {
+    const isNeeded = this.riders.size > 0;
+    this.socket?.hold?.(isNeeded);
+    if (this.isLocal) (this.timer as NodeJS.Timeout | undefined)?.[isNeeded ? "ref" : "unref"]();
   }
 
-  private async open(url: URL): Promise<void> {
-    const token = typeof this.token === "function" ? await this.token() : this.token;
-    if (token) url.searchParams.set("token", token);
-    let settle: (isOpen: boolean) => void = () => {};
-    const opened = new Promise<boolean>((resolve) => (settle = resolve));
-    const patience = setTimeout(() => settle(false), CONNECT_MS);
-    const socket: Socket = await openSocket(url, {
-      open: () => settle(true),
-      message: (text) => this.socket === socket && this.receive(text),
-      close: () => (this.socket === socket ? this.reconnect() : settle(false)),
-    }).catch((error) => {
-      clearTimeout(patience);
-      throw error;
+  private async open(): Promise<void> {
+    const own: { socket?: Socket } = {};
+    const events: SocketEvents = {
+      message: (text) => this.socket && this.socket === own.socket && this.receive(text),
+      close: () => this.socket && this.socket === own.socket && this.reconnect(),
+    };
+    own.socket = await this.dial(events, this.state === "connecting").catch((error) => {
+      throw (
+        this.ending ??
+        (error instanceof LiveliteError
+          ? error
+          : new LiveliteError("closed", `cannot connect: ${String(error)}`))
+      );
     });
-    const isOpen = await opened;
-    clearTimeout(patience);
-    if (!isOpen || this.ending) {
-      socket.close();
-      throw this.ending ?? (await refusal(url, this.state === "connecting"));
+    if (this.ending) {
+      own.socket.close();
+      throw this.ending;
     }
-    this.socket = socket;
+    [this.socket, this.isLocal] = [own.socket, own.socket.hold !== undefined];
     this.listen(false);
     this.riders.forEach((rider, id) => this.send(id, rider.request()));
     this.enter("open");
@@ -178,8 +192,9 @@ export class Link {
     if (this.ending) return;
     this.hangUp();
     const retry = (): void =>
-      void this.dial().catch(() => this.reconnect(Math.min(2 * delay, LAST_DELAY_MS)));
+      void this.open().catch(() => this.reconnect(Math.min(2 * delay, LAST_DELAY_MS)));
     this.timer = setTimeout(retry, delay * (0.5 + Math.random() / 2));
+    this.hold();
     this.enter("reconnecting");
   }
 
@@ -190,29 +205,33 @@ export class Link {
       this.send("0", { type: "hello" });
       this.listen(true);
     }, SILENCE_MS);
+    this.hold();
   }
 
   private receive(text: string): void {
+    if (this.waiting) return void this.waiting.push(text);
     this.listen(false);
     const message = JSON.parse(text) as Message;
     // An error without an id cannot be matched to its request, which would wait for ever.
-    if (message.id === null) return this.reconnect();
-    const rider = this.riders.get(message.id);
+    const id = message.id ?? (message.code === "too_large" ? this.largest?.id : undefined) ?? "";
+    if (id === this.largest?.id) this.largest = undefined;
+    const rider = this.riders.get(id);
     if (message.type === "error" && message.final) {
-      this.riders.delete(message.id);
+      this.riders.delete(id);
       rider?.fail(new LiveliteError(message.code, message.message));
     } else {
       rider?.receive(message);
     }
-    this.onMessage?.(message);
+    if (message.id === null) return this.reconnect();
+    this.hold();
+    const busy = this.onMessage?.(message);
+    if (!busy) return;
+    const waiting: string[] = (this.waiting = []);
+    void busy.then(() => {
+      if (this.waiting !== waiting) return;
+      const socket = this.socket;
+      this.waiting = undefined;
+      waiting.forEach((next) => this.socket === socket && this.receive(next));
+    });
   }
-}
-
-/** A WebSocket does not say why it was refused, but a plain request to the same address does. */
-async function refusal(url: URL, shouldAsk: boolean): Promise<LiveliteError> {
-  const asked = shouldAsk ? fetch(url, { signal: AbortSignal.timeout(2000) }) : Promise.reject();
-  const answer: Partial<Message> = await asked.then((response) => response.json()).catch(() => ({}));
-  if (answer.code && answer.code !== "bad_request")
-    return new LiveliteError(answer.code, answer.message ?? answer.code);
-  return new LiveliteError("closed", `cannot connect to ${url.origin}`);
 }

@@ -1,22 +1,8 @@
 /** A live query as the application holds it. */
 
-import type { Result, Results, Table, Watcher } from "./results.js";
-import { type LiveliteError, type Params, type Row, encodeParams, safely } from "./values.js";
-
-/** SQL, or the name of one of the server's statements. */
-export type Statement = ({ sql: string; name?: never } | { name: string; sql?: never }) & { params?: Params };
-
-export type QuerySpec = Statement & {
-  /** One SQL expression on the result's columns. */
-  filter?: string;
-  /** Columns that you know to be unique. */
-  key?: readonly string[];
-  /** After a change, wait this long and get the net effect. */
-  windowMs?: number;
-  label?: string;
-  /** Rows are arrays and not objects, so column names may repeat. */
-  arrays?: boolean;
-};
+import { type AnyRow, type Result, type Results, type Table, type Watcher, refreshAll } from "./results.js";
+import { type QuerySpec, shapeOf, textOf } from "./spec.js";
+import { LiveliteError, type Params, type Row, type Value, safely } from "./values.js";
 
 export interface LiveState<R = Row> {
   /** Unchanged rows stay the same objects. They are out of date unless `status` is `live`. */
@@ -37,35 +23,29 @@ export const LOADING: LiveState<never> = {
   key: null,
 };
 
-/** The same for equal queries. */
-export function textOf({ sql, name, params, filter, key, windowMs, label, arrays }: QuerySpec): string {
-  return JSON.stringify({
-    sql,
-    name,
-    params: encodeParams(params),
-    filter,
-    key,
-    window_ms: windowMs,
-    label,
-    arrays,
-  });
-}
-
 /** A query that is live for as long as it has a subscriber. It is a store as Svelte and React know them. */
 export class LiveQuery<R = Row> {
   private current: LiveState<R> = LOADING;
   private result: Result | undefined;
   private table: Table | undefined;
-  private text: string;
+  /** What `decode` has made of each row, and of all of `table`'s. */
+  private decoded = new WeakMap<AnyRow, R>();
+  private shown: readonly R[] = LOADING.rows;
+  private failure: LiveliteError | undefined;
   private readonly subscribers = new Set<{ run: (state: LiveState<R>) => void }>();
-  private readonly watcher: Watcher = { refresh: () => this.refresh() };
+  private readonly watcher: Watcher = { prepare: () => this.prepare(), refresh: () => this.refresh() };
 
   /** @internal */
   constructor(
     private readonly results: Results,
-    private readonly spec: QuerySpec,
+    private spec: QuerySpec<R>,
+    previous?: LiveQuery<R>,
   ) {
-    this.text = textOf(spec);
+    textOf(spec); // Parameters that cannot be bound are an error here and now.
+    if (!previous) return;
+    this.current = { ...previous.current, status: "loading", error: undefined };
+    if (shapeOf(previous.spec) === shapeOf(spec))
+      [this.table, this.decoded, this.shown] = [previous.table, previous.decoded, previous.shown];
   }
 
   get state(): LiveState<R> {
@@ -87,12 +67,14 @@ export class LiveQuery<R = Row> {
     };
   };
 
-  /** Changes the parameters. The old rows stay, as `loading`, until the new ones come. */
+  /** Changes the parameters, and only the difference is sent. The old rows stay, as `loading`, until that comes. */
   rebind(params: Params): void {
-    this.text = textOf({ ...this.spec, params });
+    const spec = { ...this.spec, params };
+    textOf(spec);
+    this.spec = spec;
     if (!this.result) return;
     this.part();
-    this.join()();
+    this.join();
   }
 
   /** Closing twice is fine. */
@@ -102,9 +84,9 @@ export class LiveQuery<R = Row> {
     this.subscribers.clear();
   }
 
-  private join(): () => void {
-    this.result = this.results.join(this.text, this.watcher, this.table);
-    return this.refresh();
+  private join(): void {
+    this.result = this.results.join(this.spec, this.watcher, this.table);
+    void refreshAll([this.watcher]);
   }
 
   private part(): void {
@@ -112,16 +94,46 @@ export class LiveQuery<R = Row> {
     this.result = undefined;
   }
 
+  /** The result's rows, unless they are those of other parameters. */
+  private latest(): Table | undefined {
+    return this.result?.rebinding === undefined ? this.result?.table : undefined;
+  }
+
+  private prepare(): Promise<void> | undefined {
+    const [table, { decode }] = [this.latest(), this.spec];
+    const rows =
+      (decode && table !== this.table && table?.rows.filter((row) => !this.decoded.has(row))) || [];
+    if (!decode || !table || rows.length === 0) return undefined;
+    const keep = (made: R[]): undefined =>
+      void rows.forEach((row, at) => this.decoded.set(row, made[at] as R));
+    const fail = (error: unknown): undefined =>
+      void (this.failure = new LiveliteError("bad_request", `a row cannot be decoded: ${String(error)}`));
+    try {
+      const made = decode(rows as Value[][], table.columns);
+      return made instanceof Promise ? made.then(keep, fail) : keep(made);
+    } catch (error) {
+      return fail(error);
+    }
+  }
+
   private refresh(): () => void {
     if (!this.result) return () => {};
-    const { table, error, hasEnded, isCurrent } = this.result;
-    this.table = table ?? this.table;
+    const [table, { error, hasEnded, isCurrent }] = [this.latest(), this.result];
+    if (this.failure) {
+      this.part();
+      return this.show({ ...this.current, status: "error", error: this.failure });
+    } else if (table && table !== this.table) {
+      // A later refresh is under way, with the rows that are missing.
+      if (this.spec.decode && !table.rows.every((row) => this.decoded.has(row))) return () => {};
+      this.shown = (this.spec.decode ? table.rows.map((row) => this.decoded.get(row)) : table.rows) as R[];
+      this.table = table;
+    }
     let status: LiveState["status"] = error ? "stalled" : "live";
-    if (hasEnded) status = error?.code === "closed" && table ? "closed" : "error";
-    else if (!isCurrent) status = table ? "reconnecting" : "loading";
+    if (hasEnded) status = error?.code === "closed" && this.result.table ? "closed" : "error";
+    else if (!isCurrent || (!table && !error)) status = table ? "reconnecting" : "loading";
     return this.show({
-      ...LOADING,
-      ...(this.table as Pick<LiveState<R>, "rows"> | undefined),
+      ...this.current,
+      ...(this.table && { ...this.table, rows: this.shown }),
       status,
       error,
     });

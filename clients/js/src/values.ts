@@ -3,7 +3,9 @@
 /** An integer beyond 2^53 is a `bigint`. A blob, and text that is not UTF-8, is a `Uint8Array`. */
 export type Value = null | number | bigint | string | Uint8Array;
 export type Row = Record<string, Value>;
-export type Params = readonly (Value | boolean)[] | Readonly<Record<string, Value | boolean>>;
+/** A `Date` binds as text, such as `2026-01-02T03:04:05.000Z`. A list binds as JSON text, for `json_each(?)`. */
+export type Param = Value | boolean | Date | readonly (null | number | bigint | string | boolean | Date)[];
+export type Params = readonly Param[] | Readonly<Record<string, Param>>;
 export type WireValue = null | boolean | number | string | { [tag: string]: string };
 
 export class LiveliteError extends Error {
@@ -25,24 +27,49 @@ export function decode(value: WireValue): Value {
   return Uint8Array.from(atob(value.$blob ?? value.$text ?? ""), (character) => character.charCodeAt(0));
 }
 
-function encode(value: Value | boolean): WireValue {
-  if (value === null || typeof value === "string" || typeof value === "boolean") return value;
-  if (typeof value === "bigint") return { $int: String(value) };
+/** As better-sqlite3 and its like return it, which is what an ORM expects. */
+export function asDriverWould(value: Value): unknown {
+  if (typeof value === "bigint") return Number(value);
+  return value instanceof Uint8Array && globalThis.Buffer
+    ? Buffer.from(value.buffer, value.byteOffset, value.length)
+    : value;
+}
+
+function encode(value: unknown, name: string): WireValue {
+  if (value === null || typeof value === "boolean") return value;
+  if (typeof value === "string") return value.replace(/\p{Surrogate}/gu, "\uFFFD"); // half of a character that was cut
+  if (typeof value === "bigint" && BigInt.asIntN(64, value) === value) return { $int: String(value) };
+  if (typeof value === "number" && !Number.isNaN(value))
+    return Math.abs(value) <= Number.MAX_SAFE_INTEGER ? value : { $real: String(value) };
   if (value instanceof Uint8Array)
     return { $blob: btoa(Array.from(value, (byte) => String.fromCharCode(byte)).join("")) };
-  if (typeof value !== "number" || Number.isNaN(value)) {
-    throw new LiveliteError(
-      "params",
-      "a parameter must be null, a number, a bigint, a string, a boolean or a Uint8Array",
-    );
-  }
-  return Math.abs(value) <= Number.MAX_SAFE_INTEGER ? value : { $real: String(value) };
+  if (value instanceof Date && !Number.isNaN(value.getTime())) return value.toISOString();
+  if (Array.isArray(value))
+    return `[${Array.from(value, (item, at) => listItem(item, `${name}[${at}]`)).join()}]`;
+  throw unbindable(value, name);
+}
+
+function listItem(item: unknown, name: string): string {
+  const wire = Array.isArray(item) ? undefined : encode(item, name);
+  if (typeof item === "bigint" || Number.isFinite(item)) return String(item);
+  if (wire === undefined || (wire !== null && typeof wire === "object")) throw unbindable(item, name);
+  return JSON.stringify(wire);
+}
+
+function unbindable(value: unknown, name: string): LiveliteError {
+  const kind = typeof value === "object" ? (value?.constructor?.name ?? "object") : typeof value;
+  const allowed =
+    "null, a number, a 64-bit bigint, a string, a boolean, a Uint8Array, a valid Date, or a list of plain values";
+  return new LiveliteError(
+    "params",
+    `the parameter ${name} (${kind}) cannot be bound: it must be ${allowed}`,
+  );
 }
 
 export function encodeParams(params: Params = []): WireValue[] | Record<string, WireValue> {
-  if (Array.isArray(params)) return Array.from(params, encode);
+  if (Array.isArray(params)) return Array.from(params, (value, at) => encode(value, `?${at + 1}`));
   const pairs = Object.entries(params).sort(([a], [b]) => (a < b ? -1 : 1));
-  return Object.fromEntries(pairs.map(([name, value]) => [name, encode(value)]));
+  return Object.fromEntries(pairs.map(([name, value]) => [name, encode(value, name)]));
 }
 
 /** Returns what makes a row into an object by column name. */

@@ -8,10 +8,12 @@ import { createInterface } from "node:readline";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 
+import Sqlite from "better-sqlite3";
 import { chromium } from "playwright-core";
 
 export const binary =
   process.env.LIVELITE ?? fileURLToPath(new URL("../../../target/debug/livelite", import.meta.url));
+process.env.LIVELITE_BINARY = binary;
 export const TASKS =
   "CREATE TABLE tasks (id INTEGER PRIMARY KEY, list INTEGER, title TEXT); INSERT INTO tasks VALUES (1, 1, 'a'), (2, 1, 'b'), (3, 2, 'c')";
 
@@ -32,6 +34,15 @@ export function database(t, schema = TASKS) {
   writeFileSync(db, "");
   write(db, schema);
   return db;
+}
+
+/** A file in WAL mode, and the application's own connection to it. */
+export function application(t, schema = TASKS) {
+  const path = join(folder(t), "app.db");
+  const sqlite = new Sqlite(path);
+  t.after(() => sqlite.close());
+  sqlite.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; ${schema}`);
+  return { path, sqlite };
 }
 
 export async function start(t, program, args, env = {}) {
@@ -68,4 +79,9 @@ export async function browse(t, options = {}) {
   });
   t.after(() => browser.close());
   return browser.newPage(options);
+}
+
+/** The same numbers for the same seed, each below what is asked. */
+export function dice(seed) {
+  return (below) => ((seed = (Math.imul(seed, 1103515245) + 12345) >>> 0) % 65521) % below;
 }

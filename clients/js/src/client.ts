@@ -1,0 +1,155 @@
+/** What the application holds: its subscriptions and requests, over one connection. */
+
+import { type Change, type ChangesSpec, listen } from "./feed.js";
+import { type ConnectionState, type Dial, Link, type Message } from "./link.js";
+import { LiveQuery } from "./live.js";
+import { Results } from "./results.js";
+import { type QuerySpec, type Statement, fetchGrant, fieldsOf } from "./spec.js";
+import { type LiveliteError, type Row, type WireValue, decode, rowMaker, safely } from "./values.js";
+
+export interface Executed<R = Row> {
+  version: number;
+  changes: number;
+  lastInsertRowid: number | bigint;
+  /** What a last `RETURNING` gave. */
+  rows: R[];
+}
+
+export interface Plan {
+  strategy: "rows" | "window" | "groups" | "rerun";
+  reason: string;
+  tables: string[];
+  key: number[] | null;
+  /** What a write to each of `tables` costs the subscriptions that share this statement. */
+  writes: { table: string; wakes: "matching" | "all"; effect: "patch" | "rerun" }[];
+}
+
+type OnError = (error: LiveliteError) => void;
+const report: OnError = (error) => console.error(error);
+
+async function rowsOf<R>({ rows = [], columns = [] }: Message, statement: Statement<R>): Promise<R[]> {
+  const values = (row: WireValue[]) => row.map(decode);
+  return statement.decode
+    ? statement.decode(rows.map(values), columns)
+    : (rows.map(rowMaker(columns)) as R[]);
+}
+
+/** One connection for all subscriptions. While it reconnects, requests wait. */
+export class Client {
+  private readonly reads: Link;
+  private writes: Link | undefined;
+  private readonly results: Results;
+  private readonly stateListeners = new Set<(state: ConnectionState) => void>();
+
+  /** @internal */
+  constructor(
+    dial: Dial,
+    private readonly dialWrites?: Dial,
+  ) {
+    this.reads = new Link(dial, () => {
+      this.results.connectionChanged();
+      this.stateListeners.forEach((listener) => safely(listener, this.state));
+    });
+    this.results = new Results(this.reads);
+  }
+
+  /** Rejects if the first connection fails. The client is then closed, and every listener gets the error. */
+  get ready(): Promise<void> {
+    return this.reads.ready;
+  }
+
+  get state(): ConnectionState {
+    return this.reads.state;
+  }
+
+  /** Returns what stops the calls. */
+  onState(listener: (state: ConnectionState) => void): () => void {
+    this.stateListeners.add(listener);
+    return () => void this.stateListeners.delete(listener);
+  }
+
+  /** Calls `onRows` with all the rows whenever they change, and `onError` when the query stalls or ends. */
+  subscribe<R = Row>(
+    spec: QuerySpec<R>,
+    onRows?: (rows: readonly R[]) => void,
+    onError: OnError = report,
+  ): LiveQuery<R> {
+    const query = this.store<R>(spec);
+    let [shown, told]: [unknown, unknown] = [undefined, undefined];
+    const tell = (): void => {
+      const { rows, status, error } = query.state;
+      if (status === "live" && rows !== shown) {
+        shown = rows;
+        safely(onRows, rows);
+      } else if (error && error !== told && !(status === "closed" && this.reads.isClosing)) {
+        [told, shown] = [error, undefined];
+        safely(onError, error);
+      }
+    };
+    // The first call always comes after this method has returned, even where the rows are at hand.
+    let hasReturned = false;
+    query.subscribe(() => (hasReturned ? tell() : queueMicrotask(tell)));
+    hasReturned = true;
+    return query;
+  }
+
+  /** A query that is live only while something subscribes to it, as a Svelte component does. While it loads, it shows the rows of `previous`. */
+  store<R = Row>(spec: QuerySpec<R>, previous?: LiveQuery<R>): LiveQuery<R> {
+    return new LiveQuery(this.results, spec, previous);
+  }
+
+  async query<R = Row>(statement: Statement<R>): Promise<R[]> {
+    // Without a grant to wait for, it keeps its place among the other requests.
+    const grant = statement.grant && (await fetchGrant(statement.grant));
+    return rowsOf(await this.reads.ask({ type: "query", grant, ...fieldsOf(statement) }), statement);
+  }
+
+  /**
+   * Runs statements as one transaction. With `sync`, it resolves only once the subscriptions show it.
+   * If the connection breaks first, it rejects with `outcome_unknown`, and is never sent again.
+   */
+  async execute<R = Row>(
+    statement: Statement<R> & { sync?: boolean },
+    { sync = statement.sync } = {},
+  ): Promise<Executed<R>> {
+    const done = await this.writer().ask({ type: "execute", ...fieldsOf(statement) });
+    if (sync) await this.sync();
+    const lastInsertRowid = decode(done.last_insert_rowid as WireValue) as number | bigint;
+    return {
+      version: done.version,
+      changes: done.changes as number,
+      lastInsertRowid,
+      rows: await rowsOf(done, statement),
+    };
+  }
+
+  /** Resolves once the subscriptions show every commit that their server had before the call. */
+  async sync(): Promise<void> {
+    await this.reads.ask({ type: "sync" });
+  }
+
+  async explain(statement: Statement<unknown>): Promise<Plan> {
+    return (await this.reads.ask({ type: "explain", ...fieldsOf(statement) })) as Message & Plan;
+  }
+
+  /** Across a reconnection the feed resumes if all its tables are tracked, and otherwise ends with `history_lost`. */
+  changes(
+    spec: ChangesSpec,
+    onChange: (change: Change) => void,
+    onError: OnError = report,
+  ): { close(): void } {
+    return { close: listen(this.reads, spec, onChange, onError) };
+  }
+
+  /** Closing twice is fine. */
+  close(): void {
+    this.reads.close();
+    this.writes?.close();
+  }
+
+  private writer(): Link {
+    if (!this.dialWrites || this.reads.isClosing) return this.reads;
+    if (!this.writes || this.writes.isClosing) this.writes = new Link(this.dialWrites, () => {});
+    return this.writes;
+  }
+}

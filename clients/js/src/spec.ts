@@ -1,0 +1,69 @@
+/** What the application asks for, and its form in a request. */
+
+import { type Params, type Row, type Value, encodeParams } from "./values.js";
+
+/** A signed query from your back end, or what fetches a fresh one. It is fetched again before it expires. */
+export type Grant = string | (() => string | Promise<string>);
+
+/** Makes the application's rows out of SQLite's: one for each, in order. */
+export type Decode<R> = (
+  rows: readonly (readonly Value[])[],
+  columns: readonly string[],
+) => R[] | Promise<R[]>;
+
+/** SQL, the name of one of the server's statements, or a grant. Beside a grant, SQL and its parameters are not sent. */
+export type Statement<R = Row> = (
+  | { sql: string; name?: never; grant?: Grant }
+  | { name: string; sql?: never; grant?: never }
+  | { grant: Grant; sql?: never; name?: never }
+) & { params?: Params; decode?: Decode<R> };
+
+export type QuerySpec<R = Row> = Statement<R> & {
+  /** One SQL expression on the result's columns. */
+  filter?: string;
+  /** Columns that you know to be unique. */
+  key?: readonly string[];
+  /** After a change, wait this long and get the net effect. */
+  windowMs?: number;
+  label?: string;
+  /** Rows are arrays and not objects, so column names may repeat. */
+  arrays?: boolean;
+};
+
+export function fieldsOf({ sql, name, params, grant }: Statement<unknown>): { params?: object } {
+  return grant ? {} : ({ sql, name, params: encodeParams(params) } as { params: object });
+}
+
+export function optionsOf({ filter, key, windowMs, label }: QuerySpec<unknown>): object {
+  return { filter, key, window_ms: windowMs, label };
+}
+
+export async function fetchGrant(grant: Grant | undefined): Promise<string | undefined> {
+  return typeof grant === "function" ? grant() : grant;
+}
+
+const numbers = new WeakMap<object, number>();
+let lastNumber = 0;
+
+/** A function that fetches a grant is known by the SQL beside it, so that it may be made anew at each render. */
+function identify({ grant, sql }: Statement<unknown>): unknown {
+  if (typeof grant !== "function" || sql) return grant && (typeof grant === "string" ? grant : "fetched");
+  if (!numbers.has(grant)) numbers.set(grant, ++lastNumber);
+  return numbers.get(grant);
+}
+
+/** The same for queries that differ only in their parameters. */
+export function shapeOf(spec: QuerySpec<unknown>): string {
+  return JSON.stringify([
+    spec.sql,
+    spec.name,
+    identify(spec),
+    optionsOf(spec),
+    Boolean(spec.arrays || spec.decode),
+  ]);
+}
+
+/** The same for equal queries. */
+export function textOf(spec: QuerySpec<unknown>): string {
+  return shapeOf(spec) + JSON.stringify(encodeParams(spec.params));
+}
