@@ -1,0 +1,78 @@
+/** Live queries on a file, from Node. The engine runs as a child process, since a second SQLite in this one would drop its locks. */
+
+import { spawn } from "node:child_process";
+import { createRequire } from "node:module";
+import type { Socket as Pipe } from "node:net";
+import { resolve } from "node:path";
+import { createInterface } from "node:readline";
+
+import { Client } from "./client.js";
+import type { Socket, SocketEvents } from "./link.js";
+import { LiveliteError } from "./values.js";
+
+export interface OpenOptions {
+  /** More flags for `livelite serve`, such as `["--statement-timeout", "1m"]`. */
+  args?: readonly string[];
+}
+
+/** The command that `LIVELITE_BINARY` names, or else that of this platform's package, or else the one on the path. */
+export function binary(): string {
+  const shipped = `livelite-${process.platform}-${process.arch}/livelite${process.platform === "win32" ? ".exe" : ""}`;
+  try {
+    return process.env.LIVELITE_BINARY || createRequire(import.meta.url).resolve(shipped);
+  } catch {
+    return "livelite";
+  }
+}
+
+/** Starts the engine on a file that exists. It is started again if it dies, and ends with this process. */
+export async function open(path: string, { args = [] }: OpenOptions = {}): Promise<Client> {
+  const [command, file] = [binary(), resolve(path)];
+  const client = new Client((events) =>
+    start(command, ["serve", file, "--stdio", "--no-drain", ...args], events),
+  );
+  await client.ready;
+  return client;
+}
+
+/** The child exits when its input closes, as it does when this process ends in any way. */
+function start(command: string, args: string[], events: SocketEvents): Promise<Socket> {
+  const child = spawn(command, args, { windowsHide: true });
+  const handles = [child, ...(child.stdio as unknown as Pipe[])];
+  const hold = (isNeeded: boolean): void =>
+    handles.forEach((handle) => (isNeeded ? handle.ref() : handle.unref()));
+  const send = (text: string): void => void child.stdin.write(`${text}\n`);
+  const close = (): void => {
+    child.stdin.end();
+    hold(false);
+  };
+  let [hasAnswered, said] = [false, ""];
+  child.stdin.on("error", () => {}); // Its exit is reported too.
+  child.stderr
+    .setEncoding("utf8")
+    .on("data", (text: string) => (hasAnswered ? process.stderr.write(text) : (said += text)));
+  send('{"type":"hello","id":"0"}');
+  return new Promise((opened, failed) => {
+    child.on("error", (error) => {
+      const cure = "install livelite with its optional dependencies, or set LIVELITE_BINARY";
+      failed(new LiveliteError("not_found", `cannot run ${command} (${error.message}): ${cure}`));
+    });
+    child.on("close", () => {
+      if (hasAnswered) events.close();
+      else
+        failed(
+          new LiveliteError(
+            /no such file/.test(said) ? "not_found" : "closed",
+            said.trim() || `${command} has exited`,
+          ),
+        );
+    });
+    createInterface(child.stdout).on("line", (line) => {
+      // A killed child can leave half a line.
+      if (hasAnswered) return child.stdout.readableEnded || events.message(line);
+      hasAnswered = true;
+      process.stderr.write(said);
+      opened({ send, close, hold });
+    });
+  });
+}

@@ -1,0 +1,114 @@
+import assert from "node:assert/strict";
+import { spawn, spawnSync } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { test } from "node:test";
+
+import { open } from "../dist/node.js";
+import { application, eventually, folder } from "./support.mjs";
+
+const LIST = { sql: "SELECT id, title FROM tasks WHERE list = ? ORDER BY id", params: [1] };
+const titles = (rows) => rows.map((row) => row.title).join("");
+const childrenOf = (pid) =>
+  readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").split(" ").filter(Boolean).map(Number);
+
+function isRunning(pid) {
+  try {
+    return !/^State:\s+Z/m.test(readFileSync(`/proc/${pid}/status`, "utf8"));
+  } catch {
+    return false;
+  }
+}
+
+const script = (path, body) => [
+  "--input-type=module",
+  "-e",
+  `import { open } from "./dist/node.js"; const live = await open(${JSON.stringify(path)}, { args: ["--statement-timeout", "1m"] }); ${body}`,
+];
+
+test("the application's own writes show after sync, and by themselves", async (t) => {
+  const { path, sqlite } = application(t);
+  const live = await open(path);
+  t.after(() => live.close());
+  const list = live.subscribe(LIST);
+  for (let id = 10; id < 60; id++) {
+    sqlite.prepare("INSERT INTO tasks VALUES (?, 1, 'x')").run(id);
+    await live.sync();
+    assert.equal(list.rows.at(-1).id, id);
+  }
+  sqlite.exec("DELETE FROM tasks WHERE id > 1");
+  await eventually(() => titles(list.rows) === "a");
+  await live.execute({ sql: "UPDATE tasks SET title = 'z'" });
+  assert.equal(sqlite.prepare("SELECT title FROM tasks").pluck().get(), "z");
+});
+
+test("a killed engine is started again, and listeners see only the net change", async (t) => {
+  const { path, sqlite } = application(t);
+  const others = childrenOf(process.pid);
+  const live = await open(path);
+  t.after(() => live.close());
+  const [changed, unchanged] = [[], []];
+  live.subscribe(LIST, (rows) => changed.push(rows));
+  live.subscribe({ ...LIST, params: [2] }, (rows) => unchanged.push(rows));
+  await live.sync();
+  const [engine] = childrenOf(process.pid).filter((pid) => !others.includes(pid));
+  process.kill(engine, "SIGKILL");
+  sqlite.exec("UPDATE tasks SET title = 'y' WHERE id = 2; UPDATE tasks SET title = 'z' WHERE id = 2");
+  await eventually(() => changed.length > 1);
+  await live.sync();
+  assert.deepEqual([changed.map(titles), unchanged.map(titles)], [["ab", "az"], ["c"]]);
+  assert.equal(changed[1][0], changed[0][0]);
+});
+
+test("with nothing subscribed, the process ends by itself", (t) => {
+  const { path } = application(t);
+  const body = `console.log((await live.query({ sql: "SELECT 7 AS n" }))[0].n);
+    const query = live.subscribe({ sql: "SELECT 8 AS n" }, (rows) => (console.log(rows[0].n), query.close()));`;
+  const { status, stdout, stderr } = spawnSync("node", script(path, body), {
+    encoding: "utf8",
+    timeout: 30_000,
+  });
+  assert.deepEqual([status, stdout.replaceAll(/\D\[\d+m/g, ""), stderr], [0, "7\n8\n", ""]);
+});
+
+test("the engine does not outlive a parent that is killed, even in an endless query", async (t) => {
+  const endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n";
+  const body = `live.subscribe({ sql: "SELECT 1" }, () => { live.query({ sql: "${endless}" }); setTimeout(console.log, 50); });`;
+  const parent = spawn("node", script(application(t).path, body));
+  t.after(() => parent.kill());
+  await once(parent.stdout, "data");
+  const [engine] = childrenOf(parent.pid);
+  assert.ok(isRunning(engine));
+  parent.kill("SIGKILL");
+  await eventually(() => !isRunning(engine));
+});
+
+test("a missing file or command is an error that names it", async (t) => {
+  const missing = join(folder(t), "absent");
+  await assert.rejects(open(missing), { code: "not_found", message: /absent/ });
+  const env = { ...process.env, LIVELITE_BINARY: missing };
+  const { stderr } = spawnSync("node", script(application(t).path, ""), { encoding: "utf8", env });
+  assert.match(stderr, /cannot run .*absent.*LIVELITE_BINARY/);
+});
+
+test("dates and lists bind, and a value that cannot is named", async (t) => {
+  const live = await open(application(t).path);
+  t.after(() => live.close());
+  const sql = "SELECT :at AS at, (SELECT group_concat(quote(value)) FROM json_each(:list)) AS list";
+  const params = { at: new Date(0), list: [1, 2n ** 60n, "it's", null, 0.5] };
+  assert.deepEqual(await live.query({ sql, params }), [
+    { at: "1970-01-01T00:00:00.000Z", list: "1,1152921504606846976,'it''s',NULL,0.5" },
+  ]);
+  assert.deepEqual(await live.query({ sql: "SELECT ? AS cut", params: ["😀".slice(0, 1)] }), [
+    { cut: "\uFFFD" },
+  ]);
+  await assert.rejects(live.query({ sql: "SELECT ?", params: ["x".repeat(17 << 20)] }), {
+    code: "too_large",
+  });
+  for (const at of [undefined, NaN, {}, new Date(NaN), 2n ** 64n, [[1]], Symbol()])
+    await assert.rejects(live.query({ sql, params: { ...params, at } }), {
+      code: "params",
+      message: /parameter at/,
+    });
+});
