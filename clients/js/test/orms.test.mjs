@@ -1,0 +1,104 @@
+import assert from "node:assert/strict";
+import { spawnSync } from "node:child_process";
+import { test } from "node:test";
+
+import { eq, sql } from "drizzle-orm";
+import { build } from "esbuild";
+
+import { fromDrizzle } from "../dist/drizzle.js";
+import { fromKysely } from "../dist/kysely.js";
+import { open } from "../dist/node.js";
+import { application, dice } from "./support.mjs";
+
+await build({ entryPoints: ["test/models.ts"], outfile: "build/models.js" });
+const { SCHEMA, drizzleOn, drizzleQueries, kyselyQueries, tasks } = await import("../build/models.js");
+
+function writeAtRandom(sqlite, roll) {
+  const pick = (...values) => values[roll(values.length)];
+  const [id, text] = [roll(7), () => pick("a", "", 'é"\\', "[1]", "null", "7")];
+  const [table, row] = pick(
+    ["users", [text(), pick(null, Buffer.from([0, 255]))]],
+    [
+      "tasks",
+      [
+        pick(null, roll(7)),
+        text(),
+        roll(2),
+        pick(null, roll(9)),
+        pick(null, "[]", '["x"]'),
+        pick(null, 2, 0.25),
+      ],
+    ],
+    ["notes", [roll(7), pick(null, roll(7)), text()]],
+  );
+  if (roll(5) === 0) sqlite.prepare(`DELETE FROM ${table} WHERE id = ?`).run(id);
+  else sqlite.prepare(`REPLACE INTO ${table} VALUES (?${", ?".repeat(row.length)})`).run(id, row);
+}
+
+async function begin(t) {
+  const { path, sqlite } = application(t, SCHEMA);
+  const live = await open(path);
+  t.after(() => live.close());
+  return { live, sqlite };
+}
+
+for (const [name, queriesOn, adapt] of [
+  ["Drizzle", drizzleQueries, fromDrizzle],
+  ["Kysely", kyselyQueries, fromKysely],
+]) {
+  test(`live rows equal ${name}'s own after random writes, and unchanged ones stay the same objects`, async (t) => {
+    const [{ live, sqlite }, roll] = [await begin(t), dice(7)];
+    const watched = Object.entries(queriesOn(sqlite)).map(([label, query]) => ({
+      label,
+      query,
+      live: live.subscribe(adapt(query)),
+      before: [],
+      filled: 0,
+    }));
+    for (let step = 0; step < 250; step++) {
+      writeAtRandom(sqlite, roll);
+      await live.sync();
+      for (const one of watched) {
+        const [own, { rows }] = [[(await one.query.execute()) ?? []].flat(), one.live];
+        assert.deepEqual(rows, own, one.label);
+        for (const row of rows.filter((row) => row.id !== undefined)) {
+          const twin = one.before.find((old) => JSON.stringify(old) === JSON.stringify(row));
+          assert.equal(row, twin ?? row, one.label);
+        }
+        [one.before, one.filled] = [rows, one.filled + Math.sign(rows.length)];
+      }
+    }
+    for (const { label, query, filled } of watched) {
+      assert.ok(filled > 50, label);
+      assert.deepEqual(await live.query(adapt(query)), [(await query.execute()) ?? []].flat(), label);
+    }
+  });
+}
+
+test("Drizzle's writes and placeholders work too", async (t) => {
+  const { live, sqlite } = await begin(t);
+  const [db, task] = [
+    drizzleOn(sqlite),
+    { id: 1, owner: null, title: "a", done: true, due: new Date(5000), tags: ["x"], cost: 1.5 },
+  ];
+  assert.deepEqual((await live.execute(fromDrizzle(db.insert(tasks).values(task).returning()))).rows, [task]);
+  assert.deepEqual(
+    await live.query(
+      fromDrizzle(
+        db
+          .select()
+          .from(tasks)
+          .where(eq(tasks.id, sql.placeholder("id"))),
+        { id: 1 },
+      ),
+    ),
+    [task],
+  );
+  assert.equal((await live.execute(fromDrizzle(db.delete(tasks)))).changes, 1);
+});
+
+test("the rows' types are those that running the query would give", () => {
+  const flags = ["--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext", "--target", "es2022"];
+  const { status, stdout } = spawnSync("npx", ["tsc", ...flags, "test/models.ts"], { encoding: "utf8" });
+  assert.deepEqual([status, stdout], [0, ""]);
+});
