@@ -1,0 +1,61 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { createCollection } from "@tanstack/db";
+
+import { open } from "../dist/node.js";
+import { liveCollectionOptions } from "../dist/tanstack.js";
+import { TASKS, application, eventually } from "./support.mjs";
+
+async function begin(t) {
+  const refusal =
+    "CREATE TRIGGER no BEFORE UPDATE ON tasks WHEN new.title = 'no' BEGIN SELECT raise(ABORT, 'not that'); END";
+  const { path, sqlite } = application(t, `${TASKS}; ${refusal}`);
+  const client = await open(path);
+  const tasks = createCollection(
+    liveCollectionOptions({
+      client,
+      query: { sql: "SELECT id, title FROM tasks WHERE list = 1" },
+      getKey: (task) => task.id,
+      insert: ({ id, title }) => ({ sql: "INSERT INTO tasks VALUES (?, 1, ?)", params: [id, title] }),
+      update: ({ id, title }) => ({
+        sql: "UPDATE tasks SET title = trim(?) WHERE id = ?",
+        params: [title, id],
+      }),
+      delete: ({ id }) => ({ sql: "DELETE FROM tasks WHERE id = ?", params: [id] }),
+    }),
+  );
+  t.after(() => tasks.cleanup().then(() => client.close()));
+  await tasks.preload();
+  const shown = () =>
+    tasks.toArray
+      .toSorted((a, b) => a.id - b.id)
+      .map((task) => task.title)
+      .join();
+  const seen = [shown()];
+  tasks.subscribeChanges(() => shown() === seen.at(-1) || seen.push(shown()), { includeInitialState: true });
+  return { tasks, sqlite, shown, seen };
+}
+
+test("a change shows at once, and is confirmed without a flicker", async (t) => {
+  const { tasks, sqlite, shown, seen } = await begin(t);
+  const changes = [
+    tasks.insert({ id: 9, title: "x" }),
+    tasks.update(1, (task) => (task.title = "y")),
+    tasks.delete(2),
+  ];
+  assert.equal(shown(), "y,x");
+  await Promise.all(changes.map((change) => change.isPersisted.promise));
+  assert.deepEqual(seen, ["a,b", "a,b,x", "y,b,x", "y,x"]);
+  assert.deepEqual(sqlite.prepare("SELECT title FROM tasks WHERE list = 1").pluck().all(), ["y", "x"]);
+  sqlite.exec("DELETE FROM tasks WHERE id = 9; UPDATE tasks SET list = 1");
+  await eventually(() => shown() === "y,c");
+});
+
+test("what the server stores replaces the guess, and what it refuses is rolled back", async (t) => {
+  const { tasks, seen } = await begin(t);
+  await tasks.update(1, (task) => (task.title = " z")).isPersisted.promise;
+  await tasks.update(1, (task) => (task.title = "z ")).isPersisted.promise;
+  await assert.rejects(tasks.update(2, (task) => (task.title = "no")).isPersisted.promise, /not that/);
+  assert.deepEqual(seen, ["a,b", " z,b", "z,b", "z ,b", "z,b", "z,no", "z,b"]);
+});
