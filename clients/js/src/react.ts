@@ -5,41 +5,120 @@ import {
   type ReactNode,
   createContext,
   createElement,
+  useCallback,
   useContext,
+  useEffect,
   useMemo,
+  useRef,
+  useState,
   useSyncExternalStore,
 } from "react";
 
-import type { Client } from "./index.js";
-import { LOADING, type LiveState, type QuerySpec, textOf } from "./live.js";
+import type { Client } from "./client.js";
+import { LOADING, type LiveQuery, type LiveState } from "./live.js";
+import { type QuerySpec, textOf } from "./spec.js";
 import type { Row } from "./values.js";
 
 const ClientContext = createContext<Client | undefined>(undefined);
 const NOTHING = { state: LOADING, subscribe: () => () => {} };
+
+export interface LiveOptions<R> {
+  /** Shown until the first live rows come, and on the server: rows that you have fetched there. */
+  initialRows?: readonly R[];
+  /** While a changed query loads, go on showing the rows of the last. */
+  keepPreviousRows?: boolean;
+}
+
+export interface InfiniteOptions<R> extends LiveOptions<R> {
+  /** 50 by default. */
+  pageSize?: number;
+  /** In place of the provider's. */
+  client?: Client;
+}
+
+export interface InfiniteState<R> extends LiveState<R> {
+  readonly hasMore: boolean;
+  /** Shows one more page. It does nothing while a page loads, or at the end. */
+  readonly loadMore: () => void;
+}
 
 /** Gives its client to every `useLiveQuery` below it. */
 export function LiveliteProvider({
   client,
   children,
 }: {
-  client: Client;
+  client: Client | undefined;
   children?: ReactNode;
 }): ReactElement {
   return createElement(ClientContext.Provider, { value: client }, children);
 }
 
+type Arguments<R> = [spec: QuerySpec<R> | null, options?: LiveOptions<R>];
+
 /** The query's `{ rows, status, error }`. The spec may be a new object at each render, or `null` for none yet. */
-export function useLiveQuery<R = Row>(spec: QuerySpec | null): LiveState<R>;
-export function useLiveQuery<R = Row>(client: Client, spec: QuerySpec | null): LiveState<R>;
-export function useLiveQuery<R>(...given: [QuerySpec | null] | [Client, QuerySpec | null]): LiveState<R> {
+export function useLiveQuery<R = Row>(
+  ...given: Arguments<R> | [client: Client, ...Arguments<R>]
+): LiveState<R> {
+  const [own, spec, options] = (given[0] && "store" in given[0] ? given : [undefined, ...given]) as [
+    Client | undefined,
+    ...Arguments<R>,
+  ];
+  return useRows(own, spec, options ?? {});
+}
+
+function useRows<R>(
+  own: Client | undefined,
+  spec: QuerySpec<R> | null,
+  { initialRows, keepPreviousRows }: LiveOptions<R>,
+): LiveState<R> {
   const provided = useContext(ClientContext);
-  const [client, spec] = given.length === 2 ? given : [provided, given[0]];
-  if (!client) throw new Error("useLiveQuery needs a client: pass one, or render inside a LiveliteProvider");
+  const client = own ?? provided;
+  if (!client && !initialRows)
+    throw new Error("useLiveQuery needs a client: pass one, or render inside a LiveliteProvider");
+  const previous = useRef<LiveQuery<R> | undefined>(undefined);
   // A store does nothing until it is subscribed to, so making one twice is harmless.
-  const store = useMemo(() => (spec ? client.store<R>(spec) : NOTHING), [client, spec && textOf(spec)]);
-  return useSyncExternalStore(
-    store.subscribe,
-    (): LiveState<R> => store.state,
+  const store = useMemo(
+    () => (spec && client ? client.store(spec, keepPreviousRows ? previous.current : undefined) : undefined),
+    [client, spec && textOf(spec)],
+  );
+  const state = useSyncExternalStore(
+    (store ?? NOTHING).subscribe,
+    (): LiveState<R> => (store ?? NOTHING).state,
     () => LOADING,
   );
+  const [hasRows, first] = [state.columns.length > 0, useRef(spec && textOf(spec)).current];
+  useEffect(() => void (previous.current = store), [store]);
+  const startsWith =
+    !hasRows && (keepPreviousRows || first === (spec && textOf(spec))) ? initialRows : undefined;
+  return useMemo(() => (startsWith ? { ...state, rows: startsWith } : state), [state, startsWith]);
+}
+
+/** A list that grows by pages, all of which stay live. `specFor` gives the query with this `LIMIT`, as a parameter. */
+export function useInfiniteLiveQuery<R = Row>(
+  specFor: (limit: number) => QuerySpec<R> | null,
+  options: InfiniteOptions<R> = {},
+): InfiniteState<R> {
+  const { pageSize = 50, client } = options;
+  // One row more than is shown tells whether there are more.
+  const firstPage = specFor(pageSize + 1);
+  const list = firstPage && textOf(firstPage);
+  const [grown, grow] = useState({ list, size: pageSize });
+  if (grown.list !== list) grow({ list, size: pageSize });
+  const size = grown.list === list ? grown.size : pageSize;
+  const state = useRows(client, specFor(size + 1), {
+    ...options,
+    keepPreviousRows: options.keepPreviousRows || size > pageSize,
+  });
+  const isGrowing = state.status === "loading" && size > pageSize;
+  const shown = isGrowing ? size - pageSize : size;
+  const [rows, hasMore] = [
+    useMemo(() => state.rows.slice(0, shown), [state.rows, shown]),
+    state.rows.length > shown,
+  ];
+  const canGrow = hasMore && state.status === "live";
+  const loadMore = useCallback(
+    () => (canGrow ? grow({ list, size: size + pageSize }) : undefined),
+    [canGrow, list, size, pageSize],
+  );
+  return { ...state, rows, hasMore, loadMore };
 }
