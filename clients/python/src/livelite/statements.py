@@ -1,0 +1,81 @@
+"""What the application asks for, and its form in a request."""
+
+import asyncio
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+from .errors import Error
+from .rows import RowMaker, row_maker
+from .values import Message, Params, decode, encode_params
+
+
+class Selectable(Protocol):
+    """A statement of SQLAlchemy's."""
+
+    def execution_options(self, **options: Any) -> Any: ...
+
+
+class QuerySet(Protocol):
+    """A queryset of Django's."""
+
+    def values_list(self, *fields: Any) -> Any: ...
+
+
+Query: TypeAlias = str | Selectable | QuerySet
+#: A token or grant, or a function, plain or async, that fetches a fresh one.
+Secret: TypeAlias = str | Callable[[], str] | Callable[[], Awaitable[str]]
+
+
+@dataclass(frozen=True)
+class Statement:
+    #: `sql` or `name`, and `params`.
+    fields: Message
+    #: Given the columns, returns what makes a row of SQLite's values.
+    reader: Callable[[Sequence[str]], RowMaker] = row_maker
+    grant: Secret | None = None
+
+    def maker(self, columns: Sequence[str]) -> RowMaker:
+        """Returns what makes a row of the protocol's values."""
+        make = self.reader(columns)
+        return lambda values: make([decode(value) for value in values])
+
+
+def statement_of(
+    query: Query | None, params: Params | None, name: str | None = None, grant: Secret | None = None
+) -> Statement:
+    """Beside a grant, a query only says how to read the rows."""
+    if (query is None and grant is None) == (name is None):
+        raise Error("bad_request", "give a query, a grant or a name")
+    reader: Callable[[Sequence[str]], RowMaker] = row_maker
+    if query is None or isinstance(query, str):
+        sql = query
+    else:
+        sql, params, reader = _compile(query, params)
+    return Statement({} if grant else {"sql": sql, "name": name, "params": encode_params(params)}, reader, grant)
+
+
+Compiled: TypeAlias = tuple[str, Params, Callable[[Sequence[str]], RowMaker]]
+
+
+def _compile(query: object, params: Params | None) -> Compiled:
+    libraries = {kind.__module__.partition(".")[0] for kind in type(query).__mro__}
+    if "sqlalchemy" in libraries:
+        from .adapters.sqlalchemy import compile_statement
+
+        return compile_statement(query, params)
+    if "django" in libraries:
+        from .adapters.django import compile_queryset
+
+        return compile_queryset(query, params)
+    raise Error(
+        "bad_request", f"a query is SQL, a SQLAlchemy statement or a Django queryset, and not {type(query).__name__}"
+    )
+
+
+async def fetch(secret: Secret | None) -> str | None:
+    if secret is None or isinstance(secret, str):
+        return secret
+    fetched: Any = await asyncio.to_thread(secret)
+    return str(await fetched if inspect.isawaitable(fetched) else fetched)
