@@ -1,0 +1,38 @@
+"""Live SQLite queries, on a file or from a livelite server.
+
+    with livelite.open("app.db") as live:
+        for rows in live.subscribe("SELECT * FROM tasks WHERE list = ?", (7,)):
+            print(rows)
+
+`livelite.aio` has the same for asyncio.
+"""
+
+from . import aio
+from .aio import Executed
+from .errors import Error
+from .feed import Change
+from .grants import sign_grant
+from .plain import Changes, Client, Deltas, Subscription, connect, open
+from .results import Delete, Delta, Insert, Move, Snapshot, Update
+from .rows import Row
+
+__all__ = [
+    "Change",
+    "Changes",
+    "Client",
+    "Delete",
+    "Delta",
+    "Deltas",
+    "Error",
+    "Executed",
+    "Insert",
+    "Move",
+    "Row",
+    "Snapshot",
+    "Subscription",
+    "Update",
+    "aio",
+    "connect",
+    "open",
+    "sign_grant",
+]

@@ -1,0 +1,267 @@
+"""Live queries for asyncio.
+
+async with livelite.aio.open("app.db") as live:
+    async for rows in live.subscribe("SELECT * FROM tasks"):
+        print(rows)
+"""
+
+import asyncio
+import os
+import weakref
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from .child import Child
+from .errors import Error
+from .feed import Change, Feed
+from .link import Dial, Link
+from .results import Delta, Reader, Result, Snapshot
+from .rows import Row
+from .servers import Servers
+from .statements import Query, Secret, Statement, fetch, statement_of
+from .values import Message, Params, decode
+
+__all__ = ["Changes", "Client", "Deltas", "Executed", "Subscription", "connect", "open"]
+
+
+def open(path: str | os.PathLike[str], *, args: Sequence[str] = ()) -> "Client":
+    """The engine on a file that exists, with `args` as more flags for `livelite serve`. Start it with `async with` or `await`.
+
+    It is started again if it dies, and ends with this process.
+    """
+    file = os.path.abspath(path)
+    return Client(lambda: Child.start(file, args))
+
+
+def connect(urls: str | Sequence[str], *, token: Secret | None = None, write_url: str | None = None) -> "Client":
+    """A client of the first of these servers that answers. Start it with `async with` or `await`."""
+    return Client(Servers(urls, token).dial, Servers(write_url, token).dial if write_url else None)
+
+
+@dataclass(frozen=True)
+class Executed:
+    version: int
+    changes: int
+    last_insert_rowid: int
+    #: What the last `RETURNING` gave.
+    rows: list[Row]
+
+
+class Client:
+    """One connection for all subscriptions. While it reconnects, requests wait."""
+
+    def __init__(self, dial: Dial, dial_writes: Dial | None = None) -> None:
+        self._dial, self._dial_writes = dial, dial_writes
+        self._reads: Link | None = None
+        self._writes: Link | None = None
+        self._dialling = asyncio.Lock()
+
+    async def __aenter__(self) -> "Client":
+        async with self._dialling:
+            self._reads = self._reads or Link(self._dial, await self._dial())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def __await__(self) -> Generator[Any, None, "Client"]:
+        return self.__aenter__().__await__()
+
+    def subscribe(
+        self,
+        query: Query | None = None,
+        params: Params | None = None,
+        *,
+        name: str | None = None,
+        grant: Secret | None = None,
+        filter: str | None = None,
+        key: Sequence[str] | None = None,
+        window_ms: int | None = None,
+        label: str | None = None,
+    ) -> "Subscription":
+        """Keeps a query live: SQL, a SQLAlchemy `select`, a Django queryset, a server's query by `name`, or a `grant`.
+
+        `filter` is an SQL expression on the result's columns, `key` names columns that you know to be unique,
+        and `window_ms` gathers changes for that long.
+        """
+        options = {"filter": filter, "key": key, "window_ms": window_ms, "label": label}
+        return self._subscribe(statement_of(query, params, name, grant), options, query)
+
+    def _subscribe(self, statement: Statement, options: Message, query: Query | None) -> "Subscription":
+        return Subscription(Result(self._link(), statement, options), query, statement.fields.get("name"))
+
+    async def query(
+        self,
+        query: Query | None = None,
+        params: Params | None = None,
+        *,
+        name: str | None = None,
+        grant: Secret | None = None,
+    ) -> list[Row]:
+        """Runs a query once."""
+        return await self._query(statement_of(query, params, name, grant))
+
+    async def _query(self, statement: Statement) -> list[Row]:
+        request = {"type": "query", **statement.fields, "grant": await fetch(statement.grant)}
+        return _rows_of(await self._link().ask(request), statement)
+
+    async def execute(
+        self, query: Query | None = None, params: Params | None = None, *, name: str | None = None, sync: bool = False
+    ) -> Executed:
+        """Runs statements as one transaction. With `sync`, it returns only once the subscriptions show it.
+
+        If the connection breaks first, it raises `outcome_unknown`, and is never sent again.
+        """
+        return await self._execute(statement_of(query, params, name), sync)
+
+    async def _execute(self, statement: Statement, sync: bool) -> Executed:
+        done = await (await self._writer()).ask({"type": "execute", **statement.fields})
+        if sync:
+            await self.sync()
+        return Executed(done["version"], done["changes"], decode(done["last_insert_rowid"]), _rows_of(done, statement))
+
+    async def sync(self) -> None:
+        """Returns once the subscriptions show every commit made before the call, by any process."""
+        await self._link().ask({"type": "sync"})
+
+    def changes(self, tables: Sequence[str] | None = None, *, after: int | None = None) -> "Changes":
+        """Each changed row of these tables, or of all. `after` resumes tracked tables from a sequence number."""
+        return Changes(Feed(self._link(), [tables] if isinstance(tables, str) else tables, after))
+
+    async def close(self) -> None:
+        """Ends every iteration. Closing twice is fine."""
+        for link in filter(None, (self._reads, self._writes)):
+            await link.close()
+
+    def _link(self) -> Link:
+        if not self._reads:
+            raise Error("closed", "the client has not started: use `async with` or `await`")
+        return self._reads
+
+    async def _writer(self) -> Link:
+        if not self._dial_writes or self._link().is_closed:
+            return self._link()
+        async with self._dialling:
+            self._writes = self._writes or Link(self._dial_writes, await self._dial_writes())
+        return self._writes
+
+
+def _rows_of(answer: Message, statement: Statement) -> list[Row]:
+    return list(map(statement.maker(answer.get("columns") or ()), answer.get("rows") or ()))
+
+
+def _close_when_dropped(handle: object, close: Callable[[], None]) -> None:
+    loop = asyncio.get_running_loop()
+
+    def dropped() -> None:
+        with suppress(RuntimeError):  # The loop has ended.
+            loop.call_soon_threadsafe(close)
+
+    weakref.finalize(handle, dropped)
+
+
+class Subscription:
+    """Iterating gives all the rows, at once and then after each change. A slow loop gets the latest rows, not a backlog.
+
+    It ends with `close`, an `async with` block, or the last reference to it.
+    """
+
+    def __init__(self, result: Result, query: Query | None, name: str | None) -> None:
+        self._result, self._query, self._name = result, query, name
+        self._reader = Reader(wants_deltas=False)
+        result.readers.add(self._reader)
+        _close_when_dropped(self, result.close)
+
+    @property
+    def rows(self) -> list[Row]:
+        """The latest rows, or none before the first have come. It raises if the query has failed or stalled."""
+        if self._result.error and self._result.error.code != "closed":
+            raise self._result.error
+        return self._result.rows()
+
+    def __aiter__(self) -> "Subscription":
+        return self
+
+    async def __anext__(self) -> list[Row]:
+        snapshot = await self._result.next(self._reader)
+        if not isinstance(snapshot, Snapshot):
+            raise StopAsyncIteration
+        return snapshot.rows
+
+    def deltas(self) -> "Deltas":
+        """A `Snapshot`, then a `Delta` for each change. A loop that falls far behind gets a new `Snapshot`."""
+        return Deltas(self)
+
+    async def rebind(self, params: Params | Query) -> None:
+        """Takes new parameters, or a new query, and returns once the rows are theirs.
+
+        If the SQL is the same, only the difference is sent.
+        """
+        await self._rebind(*self._rebound(params))
+
+    def _rebound(self, params: Params | Query) -> tuple[Statement, Query | None]:
+        if isinstance(params, list | tuple | dict):
+            return statement_of(self._query, params, self._name), self._query
+        query: Any = params
+        return statement_of(query, None), query
+
+    async def _rebind(self, statement: Statement, query: Query | None) -> None:
+        await self._result.rebind(statement)
+        self._query, self._name = query, statement.fields.get("name")
+        self._reader.note(None, 0)
+
+    def close(self) -> None:
+        self._result.close()
+
+    async def __aenter__(self) -> "Subscription":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+
+class Deltas:
+    """A subscription's changes, by position."""
+
+    def __init__(self, subscription: Subscription) -> None:
+        self._subscription, self._reader = subscription, Reader(wants_deltas=True)
+        subscription._result.readers.add(self._reader)
+
+    def __aiter__(self) -> "Deltas":
+        return self
+
+    async def __anext__(self) -> Snapshot | Delta:
+        if update := await self._subscription._result.next(self._reader):
+            return update
+        raise StopAsyncIteration
+
+
+class Changes:
+    """The change feed. Once `async with` has been entered, no later commit is missed.
+
+    Across a reconnection it resumes if all its tables are tracked, and otherwise raises `history_lost`.
+    """
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+        _close_when_dropped(self, feed.close)
+
+    def __aiter__(self) -> "Changes":
+        return self
+
+    async def __anext__(self) -> Change:
+        if change := await self._feed.next():
+            return change
+        raise StopAsyncIteration
+
+    def close(self) -> None:
+        self._feed.close()
+
+    async def __aenter__(self) -> "Changes":
+        await self._feed.begun()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()

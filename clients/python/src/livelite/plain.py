@@ -1,0 +1,240 @@
+"""The client for plain code: `aio`'s, on a thread of its own. Any thread may call it."""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from concurrent import futures
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from . import aio
+from .errors import Error
+from .feed import Change
+from .results import Delta, Snapshot
+from .rows import Row
+from .statements import Query, Secret, statement_of
+from .values import Params
+
+T = TypeVar("T")
+
+
+def open(path: str | os.PathLike[str], *, args: Sequence[str] = ()) -> "Client":
+    """Starts the engine on a file that exists, with `args` as more flags for `livelite serve`.
+
+    It is started again if it dies, and ends with this process.
+    """
+    return Client(aio.open(path, args=args))
+
+
+def connect(urls: str | Sequence[str], *, token: Secret | None = None, write_url: str | None = None) -> "Client":
+    """Connects to the first of these servers that answers. `token` may be a function, which each attempt calls."""
+    return Client(aio.connect(urls, token=token, write_url=write_url))
+
+
+class _Loop:
+    """An event loop on a thread that does not keep the process alive."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="livelite", daemon=True)
+        self._thread.start()
+        self._lock, self._is_stopped = threading.Lock(), False
+
+    def run(self, work: Coroutine[Any, Any, T]) -> T:
+        with self._lock:
+            if self._is_stopped:
+                work.close()
+                raise Error("closed", "the client is closed")
+            future = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return future.result()
+        finally:
+            future.cancel()  # after Ctrl-C
+
+    def call(self, function: Callable[[], T]) -> T:
+        async def work() -> T:
+            return function()
+
+        return self.run(work())
+
+    def stop(self, last: Coroutine[Any, Any, None]) -> None:
+        async def finish() -> None:
+            await last
+            await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
+
+        with self._lock:
+            was_stopped, self._is_stopped = self._is_stopped, True
+        if was_stopped:
+            return last.close()
+        futures.wait([asyncio.run_coroutine_threadsafe(finish(), self._loop)])
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+
+class Client:
+    """One connection for all subscriptions. While it reconnects, requests wait."""
+
+    def __init__(self, inner: aio.Client) -> None:
+        self._inner, self._loop = inner, _Loop()
+        try:
+            self._loop.run(inner.__aenter__())
+        except BaseException:
+            self.close()
+            raise
+
+    # An ORM's query is compiled on the caller's thread, whose settings, such as Django's time zone, it depends on.
+    def subscribe(
+        self,
+        query: Query | None = None,
+        params: Params | None = None,
+        *,
+        name: str | None = None,
+        grant: Secret | None = None,
+        filter: str | None = None,
+        key: Sequence[str] | None = None,
+        window_ms: int | None = None,
+        label: str | None = None,
+    ) -> "Subscription":
+        """Keeps a query live: SQL, a SQLAlchemy `select`, a Django queryset, a server's query by `name`, or a `grant`.
+
+        `filter` is an SQL expression on the result's columns, `key` names columns that you know to be unique,
+        and `window_ms` gathers changes for that long.
+        """
+        statement = statement_of(query, params, name, grant)
+        options = {"filter": filter, "key": key, "window_ms": window_ms, "label": label}
+        return Subscription(self._loop, self._loop.call(lambda: self._inner._subscribe(statement, options, query)))
+
+    def query(
+        self,
+        query: Query | None = None,
+        params: Params | None = None,
+        *,
+        name: str | None = None,
+        grant: Secret | None = None,
+    ) -> list[Row]:
+        """Runs a query once."""
+        return self._loop.run(self._inner._query(statement_of(query, params, name, grant)))
+
+    def execute(
+        self, query: Query | None = None, params: Params | None = None, *, name: str | None = None, sync: bool = False
+    ) -> aio.Executed:
+        """Runs statements as one transaction. With `sync`, it returns only once the subscriptions show it.
+
+        If the connection breaks first, it raises `outcome_unknown`, and is never sent again.
+        """
+        return self._loop.run(self._inner._execute(statement_of(query, params, name), sync))
+
+    def sync(self) -> None:
+        """Returns once the subscriptions show every commit made before the call, by any process."""
+        self._loop.run(self._inner.sync())
+
+    def changes(self, tables: Sequence[str] | None = None, *, after: int | None = None) -> "Changes":
+        """Each changed row of these tables, or of all, from now on. `after` resumes tracked tables from a sequence number."""
+        changes = self._loop.call(lambda: self._inner.changes(tables, after=after))
+        return Changes(self._loop, self._loop.run(changes.__aenter__()))
+
+    def close(self) -> None:
+        """Ends every iteration. Closing twice is fine."""
+        self._loop.stop(self._inner.close())
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class _Stream(Generic[T]):
+    def __init__(self, loop: _Loop, items: AsyncIterator[T]) -> None:
+        self._loop, self._items = loop, items
+
+    def __iter__(self) -> "_Stream[T]":
+        return self
+
+    def __next__(self) -> T:
+        return self.next()
+
+    def next(self, timeout: float | None = None) -> T:
+        """As the built-in `next`, but raises `TimeoutError` if nothing comes in so many seconds."""
+
+        async def take() -> T | None:
+            return await anext(self._items, None)
+
+        async def wait() -> T | None:
+            await asyncio.wait([taking := asyncio.create_task(take())], timeout=timeout)
+            if taking.cancel():
+                raise futures.TimeoutError
+            return taking.result()
+
+        try:
+            item = self._loop.run(take() if timeout is None else wait())
+        except futures.TimeoutError:
+            raise TimeoutError(f"nothing came in {timeout} s") from None
+        except Error:
+            if not self._loop._is_stopped:
+                raise
+            item = None
+        if item is None:
+            raise StopIteration
+        return item
+
+
+class Deltas(_Stream[Snapshot | Delta]):
+    """A subscription's changes, by position."""
+
+
+class Subscription(_Stream[list[Row]]):
+    """Iterating gives all the rows, at once and then after each change. A slow loop gets the latest rows, not a backlog.
+
+    It ends with `close`, a `with` block, or the last reference to it.
+    """
+
+    def __init__(self, loop: _Loop, inner: aio.Subscription) -> None:
+        super().__init__(loop, inner)
+        self._inner = inner
+
+    @property
+    def rows(self) -> list[Row]:
+        """The latest rows, or none before the first have come. It raises if the query has failed or stalled."""
+        return self._loop.call(lambda: self._inner.rows)
+
+    def deltas(self) -> Deltas:
+        """A `Snapshot`, then a `Delta` for each change. A loop that falls far behind gets a new `Snapshot`."""
+        return Deltas(self._loop, self._loop.call(self._inner.deltas))
+
+    def rebind(self, params: Params | Query) -> None:
+        """Takes new parameters, or a new query, and returns once the rows are theirs.
+
+        If the SQL is the same, only the difference is sent.
+        """
+        self._loop.run(self._inner._rebind(*self._inner._rebound(params)))
+
+    def close(self) -> None:
+        with suppress(Error):
+            self._loop.call(self._inner.close)
+
+    def __enter__(self) -> "Subscription":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Changes(_Stream[Change]):
+    """The change feed. Across a reconnection it resumes if all its tables are tracked, and otherwise raises `history_lost`."""
+
+    def __init__(self, loop: _Loop, inner: aio.Changes) -> None:
+        super().__init__(loop, inner)
+        self._inner = inner
+
+    def close(self) -> None:
+        with suppress(Error):
+            self._loop.call(self._inner.close)
+
+    def __enter__(self) -> "Changes":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

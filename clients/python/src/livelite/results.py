@@ -1,0 +1,247 @@
+"""The rows of one subscription, kept current. It runs on the client's event loop."""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass
+from weakref import WeakSet
+
+from .errors import Error
+from .grants import lifetime_of
+from .link import Link
+from .rows import Row
+from .statements import Statement, fetch
+from .values import Message
+
+RENEWAL_RETRY = 2.0
+#: A reader of deltas that is behind by this many operations, and by more than there are rows, gets a snapshot.
+BACKLOG = 1000
+
+
+@dataclass(frozen=True)
+class Insert:
+    at: int
+    row: Row
+
+
+@dataclass(frozen=True)
+class Delete:
+    at: int
+
+
+@dataclass(frozen=True)
+class Update:
+    at: int
+    row: Row
+
+
+@dataclass(frozen=True)
+class Move:
+    """Remove the row at `at`, then insert it at `to`."""
+
+    at: int
+    to: int
+
+
+@dataclass(frozen=True)
+class Delta:
+    """Its operations apply one after another, each to the list as it then stands."""
+
+    ops: list[Insert | Delete | Update | Move]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """It replaces all the rows."""
+
+    rows: list[Row]
+
+
+class Reader:
+    """What one iterator has yet to be told."""
+
+    def __init__(self, *, wants_deltas: bool) -> None:
+        self.wants_deltas = wants_deltas
+        self.needs_snapshot = True
+        self.deltas: deque[Delta] = deque()
+        self.backlog = 0
+        self.told: Error | None = None
+        self.woken = asyncio.Event()
+
+    def note(self, delta: Delta | None, rows: int) -> None:
+        if delta and self.wants_deltas and not self.needs_snapshot and self.backlog < max(BACKLOG, rows):
+            self.deltas.append(delta)
+            self.backlog += len(delta.ops)
+        else:
+            self.needs_snapshot, self.backlog = True, 0
+            self.deltas.clear()
+        self.woken.set()
+
+
+class Result:
+    def __init__(self, link: Link, statement: Statement, options: Message) -> None:
+        self._link, self._statement, self._options = link, statement, options
+        self._id: str | None = None
+        self._hash: str | None = None
+        self._grant: str | None = None
+        self._is_grant_accepted = False
+        self._renewal: asyncio.Task[None] | None = None
+        #: Why new parameters were turned down.
+        self._refusal: Error | None = None
+        self._make = statement.maker(())
+        #: Each row, as it came and as the application gets it.
+        self._rows: list[tuple[list[object], Row]] = []
+        self.readers: WeakSet[Reader] = WeakSet()
+        self.error: Error | None = None
+        if statement.grant:
+            self._renew()
+        else:
+            self._board()
+
+    def rows(self) -> list[Row]:
+        return [row for _, row in self._rows]
+
+    async def next(self, reader: Reader) -> Snapshot | Delta | None:
+        """Gives nothing once the subscription or its client is closed."""
+        while True:
+            if (
+                self.error
+                and self.error.final
+                and self.error.code == "closed"
+                and (self._link.is_closed or not self._id)
+            ):
+                return None
+            if self.error and (self.error.final or self.error is not reader.told):
+                reader.told = self.error
+                raise self.error
+            if not self.error and self._hash and reader.needs_snapshot:
+                reader.needs_snapshot = False
+                return Snapshot(self.rows())
+            if not self.error and reader.deltas:
+                reader.backlog -= len(reader.deltas[0].ops)
+                return reader.deltas.popleft()
+            reader.woken.clear()
+            await reader.woken.wait()
+
+    async def rebind(self, statement: Statement) -> None:
+        if self.error and self.error.final:
+            raise self.error
+        if self._statement.grant or not self._id:
+            raise Error("forbidden", "a grant's parameters cannot be changed")
+        before, self._statement, self._refusal = self._statement, statement, None
+        if statement.fields["sql"] == before.fields["sql"]:
+            self._link.send(self._id, {"type": "rebind", "params": statement.fields["params"]})
+        else:
+            self._hash = None
+            self._board()
+        await self._link.ask({"type": "sync"})
+        if refusal := self._refusal:
+            self._statement = before
+            raise refusal
+        if self.error:
+            raise self.error
+
+    def close(self) -> None:
+        self._link.leave(self._id, unsubscribe=True)
+        self._id = None
+        self._end(Error("closed", "the subscription is closed"))
+
+    def request(self) -> Message:
+        return {
+            "type": "subscribe",
+            **self._statement.fields,
+            **self._options,
+            "grant": self._grant,
+            "since": self._hash,
+        }
+
+    def receive(self, message: Message) -> None:
+        self._is_grant_accepted = True
+        if message["type"] == "error" and message["code"] in ("params", "forbidden"):
+            self._refusal = Error(message["code"], message["message"])
+        elif message["type"] == "error":
+            self.error, self._hash = Error(message["code"], message["message"], final=False), None
+            self._tell(None)
+        elif message["type"] != "current":
+            try:
+                delta = self._apply(message)
+            except Exception as cause:  # An ORM's type may run the application's code.
+                self._link.leave(self._id, unsubscribe=True)
+                return self._end(Error("bad_request", f"a row cannot be converted: {cause!r}"))
+            self.error, self._hash = None, message["hash"]
+            if delta is None or delta.ops:
+                self._tell(delta)
+
+    def interrupted(self) -> None:
+        pass
+
+    def fail(self, error: Error) -> None:
+        # A grant can expire while the machine sleeps, or the connection is down.
+        if error.code == "unauthorized" and callable(self._statement.grant) and self._is_grant_accepted:
+            self._grant = None
+            self._renew()
+        else:
+            self._end(error)
+
+    def _end(self, error: Error) -> None:
+        self.error = error
+        if self._renewal:
+            self._renewal.cancel()
+        self._tell(None)
+
+    def _tell(self, delta: Delta | None) -> None:
+        for reader in self.readers:
+            reader.note(delta, len(self._rows))
+
+    def _board(self) -> None:
+        """Subscribes, in place of any earlier subscription. The server sends no rows if those held are current."""
+        self._link.leave(self._id, unsubscribe=True)
+        self._id = self._link.board(self)
+
+    def _renew(self) -> None:
+        if self._renewal:
+            self._renewal.cancel()
+        self._renewal = asyncio.create_task(self._keep_granted())
+
+    async def _keep_granted(self) -> None:
+        """Fetches the grant, and does so again when two thirds of its time have passed."""
+        while True:
+            try:
+                self._grant = await fetch(self._statement.grant)
+            except Exception as cause:
+                if not self._grant:
+                    return self._end(Error("unauthorized", f"cannot fetch the grant: {cause}"))
+                await asyncio.sleep(RENEWAL_RETRY)  # The old one may last until then.
+                continue
+            if self._link.is_closed:
+                return self._end(Error("closed", "the client is closed"))
+            self._is_grant_accepted = False
+            self._board()
+            lifetime = lifetime_of(self._grant or "") if callable(self._statement.grant) else None
+            if lifetime is None or lifetime <= 0:
+                return
+            await asyncio.sleep(lifetime * 2 / 3)
+
+    def _apply(self, message: Message) -> Delta | None:
+        if message["type"] == "delta":
+            return Delta([self._operate(op) for op in message["ops"]])
+        self._make = self._statement.maker(message["columns"])
+        self._rows = [(values, self._make(values)) for values in message["rows"]]
+        return None
+
+    def _operate(self, op: Message) -> Insert | Delete | Update | Move:
+        if op["op"] == "move":
+            self._rows.insert(op["to"], self._rows.pop(op["from"]))
+            return Move(op["from"], op["to"])
+        at = op["at"]
+        if op["op"] == "delete":
+            del self._rows[at]
+            return Delete(at)
+        values = op.get("row") or self._rows[at][0]
+        for column, value in op.get("set", ()):
+            values[column] = value
+        row = self._make(values)
+        if op["op"] == "insert":
+            self._rows.insert(at, (values, row))
+            return Insert(at, row)
+        self._rows[at] = (values, row)
+        return Update(at, row)
