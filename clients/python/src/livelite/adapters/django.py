@@ -1,0 +1,40 @@
+"""Django's querysets. Rows have the values that `values_list` gives, under the names that `values` gives."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from django.db.models import Manager
+
+from ..errors import Error
+from ..rows import RowMaker, row_maker
+from ..values import Params
+
+
+def compile_queryset(queryset: Any, params: Params | None) -> tuple[str, Params, Any]:
+    if params:
+        raise Error("params", "a queryset holds its own parameters")
+    queryset = queryset.all() if isinstance(queryset, Manager) else queryset
+    compiler = queryset.query.chain().get_compiler(using=queryset.db, elide_empty=False)
+    sql, bound = compiler.as_sql()
+    selected = compiler.select[: compiler.col_count]
+    names = {place: alias for place, (_, _, alias) in enumerate(selected)}
+    if compiler.query.selected:
+        names = dict(enumerate(compiler.query.selected))
+    elif compiler.klass_info:
+        names.update(_field_names(compiler.klass_info, selected, ""))
+    make = row_maker(list(names.values()))
+    converters = compiler.get_converters([expression for expression, _, _ in selected])
+
+    def reader(_columns: Sequence[str]) -> RowMaker:
+        return lambda values: make(next(compiler.apply_converters([values[: len(names)]], converters)))
+
+    return sql % (("?",) * len(bound)), bound, reader
+
+
+def _field_names(model: Any, selected: Any, prefix: str) -> Iterator[tuple[int, str]]:
+    """Those of `select_related` are named as in a filter: `owner__name`."""
+    for place in model["select_fields"]:
+        yield place, prefix + selected[place][0].target.attname
+    for related in model.get("related_klass_infos", ()):
+        name = related["field"].related_query_name() if related["reverse"] else related["field"].name
+        yield from _field_names(related, selected, f"{prefix}{name}__")
