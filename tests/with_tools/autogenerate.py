@@ -16,11 +16,7 @@ sa.Table(
     sa.Column("name", sa.Text),
     sa.Column("age", sa.Integer),
 )
-setting = {
-    "include_name": lambda name, kind, _: (
-        not (kind == "table" and name.startswith("_livelite_"))
-    )
-}
+setting = {"include_name": lambda name, kind, _: not (kind == "table" and name.startswith("_livelite_"))}
 
 with sa.create_engine(f"sqlite:///{path}").begin() as connection:
     context = MigrationContext.configure(connection, opts=setting if is_told else {})

@@ -38,7 +38,7 @@ class Job(Base):
 
 
 QUERIES = [
-    select(Job).where(Job.done == False).order_by(Job.id),
+    select(Job).where(Job.done.is_(False)).order_by(Job.id),
     select(Job, User).outerjoin(User).where(Job.id.in_([1, 2, 3])).order_by(Job.id),
     select(Job.id, Job.due)
     .where(Job.due > datetime.datetime(2026, 1, 2), Job.mood == Mood.URGENT)
