@@ -33,7 +33,7 @@ pub struct Executed {
     pub changes: u64,
     /// The rowid of the last row inserted.
     pub last_insert_rowid: i64,
-    /// What its last statement returned, as with `RETURNING`.
+    /// What its last statement returned, or if that has no columns, its last `RETURNING`.
     pub rows: Rows,
 }
 
@@ -75,7 +75,7 @@ impl Transaction<'_> {
         limits: &Limits,
     ) -> Result<Executed> {
         let (session, sql) = (self.session, tokens::skip_blanks(sql));
-        let mut run = Run { transaction: self, params, limits, done: None };
+        let mut run = Run { transaction: self, params, limits, done: None, returned: None };
         let is_lone_write = sql.len() <= MAX_CACHED
             && is_plain_write(sql)
             && !sql.trim_end_matches([';', ' ', '\r', '\n']).contains([';', '\0']);
@@ -110,6 +110,8 @@ struct Run<'a, 't> {
     params: &'a Params,
     limits: &'a Limits,
     done: Option<Executed>,
+    /// What the last `RETURNING` so far gave.
+    returned: Option<Rows>,
 }
 
 impl Run<'_, '_> {
@@ -153,7 +155,15 @@ impl Run<'_, '_> {
                 rows,
             })
         };
-        self.done = Some(self.transaction.capture.borrow_mut().run_prepared(session, &seen, run)??);
+        let mut done = self.transaction.capture.borrow_mut().run_prepared(session, &seen, run)??;
+        match &self.returned {
+            Some(rows) if done.rows.columns().is_empty() => done.rows = rows.clone(),
+            _ if counts && !is_lone_write && !done.rows.columns().is_empty() => {
+                self.returned = Some(done.rows.clone());
+            }
+            _ => {}
+        }
+        self.done = Some(done);
         Ok(slots)
     }
 }
