@@ -4,6 +4,7 @@
 //! `packet`s in each connection's `mailbox`, and `groups` keeps a connection together while readers
 //! refresh its slow queries. `feed` has the listeners to the change feed.
 
+mod expiries;
 mod feed;
 mod groups;
 mod ids;

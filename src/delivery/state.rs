@@ -8,6 +8,7 @@ use ahash::{HashMap, HashSet};
 use slab::Slab;
 use smallvec::SmallVec;
 
+use super::expiries::Expiries;
 use super::feed::Listeners;
 use super::ids::{ConnectionId, SubscriptionId};
 use super::mailbox::{Item, Mailbox, Message};
@@ -44,6 +45,7 @@ pub(crate) struct Delivery {
     pub(super) outgoing: Vec<usize>,
     /// When each open coalescing window ends.
     pub(super) windows: BTreeSet<(Instant, SubscriptionId)>,
+    pub(crate) expiries: Expiries,
     /// Counts the times that a connection began to wait, to tell who has waited longest.
     pub(super) turns: u64,
 }

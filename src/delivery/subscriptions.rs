@@ -2,6 +2,7 @@
 
 use std::ops::Bound;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::ids::{ConnectionId, SubscriptionId};
 use super::mailbox::{Item, Mailbox};
@@ -133,6 +134,17 @@ impl Delivery {
         self.slot(id).map(|slot| self.subscriptions[slot].options.selective = selective)
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) fn set_sql(&mut self, id: SubscriptionId, sql: Arc<str>) -> Result<()> {
+        self.slot(id).map(|slot| self.subscriptions[slot].options.sql = sql)
+    }
+
+    pub(crate) fn end_expired(&mut self, now: Instant) {
+        while let Some(id) = self.expiries.take_due(now) {
+            self.end(id, Some(Error::new(ErrorCode::Unauthorized, "the grant has expired")));
+        }
+    }
+
     /// Ends a subscription, with a last word if there is an error. Returns whether it was there.
     pub(crate) fn end(&mut self, id: SubscriptionId, error: Option<Error>) -> bool {
         self.slot(id).map(|slot| self.remove(slot, error)).is_ok()
@@ -142,6 +154,7 @@ impl Delivery {
         self.leave(slot);
         let SubscriptionEntry { id, options, connection, backlog, .. } = self.subscriptions.remove(slot);
         self.by_id.remove(&id);
+        self.expiries.remove(id);
         if let Some(end) = backlog.as_ref().and_then(|backlog| backlog.not_before) {
             self.windows.remove(&(end, id));
         }

@@ -1,6 +1,6 @@
 //! What to subscribe to, and how.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::delta::Selective;
 use crate::error::Result;
@@ -35,6 +35,8 @@ pub struct Query {
     pub(crate) window: Duration,
     pub(crate) since: Option<String>,
     pub(crate) label: Option<String>,
+    /// When the grant for it runs out.
+    pub(crate) expires: Option<Instant>,
 }
 
 impl Query {
@@ -50,6 +52,7 @@ impl Query {
             window: Duration::ZERO,
             since: None,
             label: None,
+            expires: None,
         }
     }
 

@@ -21,7 +21,7 @@ impl Engine {
         name: Option<Arc<str>>,
         query: Query,
     ) -> Result<SubscriptionId> {
-        let Query { sql, params, filter, key, selective, window, since, label } = query;
+        let Query { sql, params, filter, key, selective, window, since, label, expires } = query;
         let (params, selective) = (params?, selective.map(Selective::check).transpose()?);
         self.config.limits.check_sql(sql.len() + filter.as_ref().map_or(0, String::len))?;
         self.delivery.check_room(connection, name.as_deref())?;
@@ -32,12 +32,30 @@ impl Engine {
         let shared = &self.queries.template(query).sql;
         let sql = if *shared == key.text { shared.clone() } else { key.text };
         let options = Options { name, sql, label: label.map(Into::into), selective, window };
-        Ok(self.delivery.add(connection, mailbox, query, options, since))
+        let id = self.delivery.add(connection, mailbox, query, options, since);
+        expires.into_iter().for_each(|time| self.delivery.expiries.insert(id, time));
+        Ok(id)
     }
 
     pub(crate) fn rebind(&mut self, session: &Session, id: SubscriptionId, params: &Params) -> Result<()> {
         let query = self.queries.rebound(self.delivery.get(id)?.query, params, session)?;
         self.delivery.switch(id, query, true, &self.queries)
+    }
+
+    /// Gives a subscription other SQL. It gets an update if its result differs.
+    #[cfg(feature = "server")]
+    pub(crate) fn replace(
+        &mut self,
+        session: &Session,
+        id: SubscriptionId,
+        sql: &str,
+        params: &Params,
+    ) -> Result<()> {
+        let old = &self.queries.template(self.delivery.get(id)?.query).key;
+        let key = TemplateKey { text: sql.into(), filter: old.filter.clone(), key: old.key.clone() };
+        let query = self.queries.find_or_add(session, key.clone(), params)?;
+        self.delivery.set_sql(id, key.text)?;
+        self.delivery.switch(id, query, false, &self.queries)
     }
 
     pub(crate) fn set_key(

@@ -103,18 +103,19 @@ impl Engine {
         }
     }
 
-    /// Marks the queries that are due by the clock or for another try, and ends the coalescing windows that are over.
+    /// Marks the queries that are due by the clock or for another try, and ends the coalescing windows and grants that are over.
     pub(crate) fn tick(&mut self) {
         let now = self.clock.now();
         self.scheduler.timers.mark_due(now, &mut self.queries);
         self.scheduler.warn_of_long_wait(now);
         self.delivery.end_windows(now);
+        self.delivery.end_expired(now);
         self.settle();
     }
 
     /// When [`Self::tick`] next has something to do.
     pub(crate) fn next_tick(&self) -> Instant {
-        let timer = self.scheduler.timers.next;
-        self.delivery.next_window_end().map_or(timer, |end| end.min(timer))
+        let ends = [self.delivery.next_window_end(), self.delivery.expiries.next()];
+        ends.into_iter().flatten().fold(self.scheduler.timers.next, Instant::min)
     }
 }

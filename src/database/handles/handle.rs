@@ -103,7 +103,18 @@ impl SubscriptionHandle {
         self.shared.engine().is_ok_and(|mut engine| engine.delivery.end(self.id, None))
     }
 
-    /// The same without waiting for a commit under way.
+    /// Gives it other SQL, or ends it with the error.
+    #[cfg(feature = "server")]
+    pub(crate) fn replace(&self, statement: Result<(String, crate::Params)>) {
+        let replaced = statement.and_then(|(sql, params)| {
+            self.shared.request(|session, engine| engine.replace(session, self.id, &sql, &params))
+        });
+        if let (Err(error), Ok(mut engine)) = (replaced, self.shared.engine()) {
+            engine.delivery.end(self.id, Some(error));
+        }
+    }
+
+    /// As `unsubscribe`, but without waiting for a commit under way.
     #[cfg(feature = "postgres")]
     pub(crate) fn depart(&self) {
         self.shared.depart(crate::database::shared::Departure::Subscription(self.id));
