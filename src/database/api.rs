@@ -19,6 +19,8 @@ use crate::delivery::ChangeFilter;
 use crate::delta::Rows;
 use crate::engine::Query;
 use crate::error::{Error, Result};
+#[cfg(feature = "postgres")]
+use crate::plan::typing;
 use crate::plan::{Explanation, Plan, Template, TemplateKey};
 use crate::sqlite::{Allowance, TableKind};
 use crate::value::{IntoParams, Params};
@@ -135,22 +137,27 @@ impl Database {
         Ok(Executed { version, ..executed })
     }
 
-    #[cfg(feature = "postgres")]
+    /// Runs statements as one transaction, and reports on each. `check` sees each outcome, and can refuse the whole.
+    #[cfg(feature = "server")]
     pub(crate) fn execute_each(
         &self,
-        statements: &[String],
+        statements: &[(&str, Params)],
         allowance: &Allowance,
         patience: &Patience,
+        check: impl Fn(usize, &Executed) -> Result<()>,
     ) -> Result<Vec<Executed>> {
-        let (params, limits) = (Params::default(), &self.shared().config.limits);
+        let limits = &self.shared().config.limits;
         let run = |tx: &Transaction<'_>| {
-            statements
-                .iter()
-                .map(|sql| tx.run_untrusted(sql, &params, &Allowance::default(), limits))
-                .collect()
+            let one = |(at, (sql, params)): (usize, &(&str, Params))| {
+                let done = tx.run_untrusted(sql, params, &Allowance::default(), limits)?;
+                check(at, &done).map(|()| done)
+            };
+            statements.iter().enumerate().map(one).collect::<Result<Vec<_>>>()
         };
-        let all = |tx: &Transaction<'_>| -> Result<_> { tx.session.meter.within(allowance, || run(tx)) };
-        Ok(self.shared().write(patience, all)?.0)
+        let all = |tx: &Transaction<'_>| tx.session.meter.within(allowance, || run(tx));
+        let (each, version) =
+            self.shared().write(patience, all).map_err(|error| self.shared().refused(error))?;
+        Ok(each.into_iter().map(|done| Executed { version, ..done }).collect())
     }
 
     /// Runs a script, and returns the version after it. As with rusqlite, each statement commits by
@@ -258,6 +265,14 @@ impl Database {
                 prepare(&self.shared().opener.copy_schema(session)?)
             }
             outcome => outcome,
+        })
+    }
+
+    /// The types of a statement's parameters and columns, as far as they can be told. `given` has those that are known.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn signature(&self, sql: &str, given: &[typing::Class]) -> Result<typing::Signature> {
+        self.shared().request(|session, engine| {
+            Ok(typing::Signature::of(sql, given, session, &engine.queries.catalog))
         })
     }
 

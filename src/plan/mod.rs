@@ -33,6 +33,8 @@ mod slices;
 mod sources;
 mod split;
 mod template;
+#[cfg(feature = "postgres")]
+pub(crate) mod typing;
 
 pub(crate) use compiled::{
     Branch, Cell, GroupsPlan, Guard, GuardKind, Method, OnChange, Plan, RowsPlan, SortKey, Sorting, Tally,

@@ -20,7 +20,7 @@ use crate::value::Value;
 pub(crate) struct Queries {
     pub(super) config: Arc<Config>,
     /// The schema that the plans were made for.
-    pub(super) catalog: Arc<Catalog>,
+    pub(crate) catalog: Arc<Catalog>,
     pub(crate) totals: Work,
     /// The bytes of all results and their state.
     pub(crate) memory: usize,

@@ -57,6 +57,9 @@ impl BitOrAssign for ColumnSet {
 #[derive(Debug)]
 pub(crate) struct Column {
     pub(crate) name: String,
+    /// Its type as it was written, in upper case.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    pub(crate) declared: String,
     pub(crate) affinity: Affinity,
     pub(crate) collation: String,
     pub(crate) not_null: bool,
@@ -149,6 +152,7 @@ impl Table {
             let (name, affinity, collation) = (name.into(), Affinity::Numeric, "BINARY".into());
             table.columns.push(Column {
                 name,
+                declared: "INTEGER".into(),
                 affinity,
                 collation,
                 not_null: true,
@@ -181,6 +185,7 @@ impl Table {
             self.columns.push(Column {
                 name,
                 affinity: Affinity::of(&declared, strict),
+                declared,
                 collation: collation.map_or_else(|| "BINARY".into(), |name| name.to_string_lossy().into()),
                 not_null: row.get(2)?,
                 default: row.get(3)?,

@@ -185,6 +185,35 @@ pub(crate) fn starts_with(sql: &str, words: &[&str]) -> bool {
     words.iter().any(|word| word.eq_ignore_ascii_case(first))
 }
 
+/// Longer texts are not cut into statements, and run as one.
+#[cfg(feature = "postgres")]
+pub(crate) const MAX_SPLIT: usize = 2 << 20;
+
+/// The statements in a text.
+#[cfg(feature = "postgres")]
+pub(crate) fn split_statements(text: &str) -> Vec<&str> {
+    let text = skip_blanks(text);
+    let Some(tokens) = (text.len() < MAX_SPLIT && text.contains(';')).then(|| tokenize(text)).flatten()
+    else {
+        return vec![text];
+    };
+    let (mut statements, mut start) = (Vec::new(), 0);
+    for end in (0..=tokens.len()).filter(|&at| tokens.get(at).is_none_or(|token| token.is(";"))) {
+        let part = &tokens[start..end];
+        let is_trigger = part.first().is_some_and(|first| first.is("CREATE"))
+            && part.iter().take(3).any(|token| token.is("TRIGGER"));
+        if is_trigger
+            && end < tokens.len()
+            && !matches!(part, [.., semicolon, last] if semicolon.is(";") && last.is("END"))
+        {
+            continue;
+        }
+        statements.extend(part.first().zip(part.last()).map(|(first, last)| &text[first.start..last.end()]));
+        start = end + 1;
+    }
+    statements
+}
+
 /// The index of the `)` that closes the `(` at `open`.
 pub(crate) fn closing(tokens: &[Token], open: usize) -> Option<usize> {
     let mut depth = 0;

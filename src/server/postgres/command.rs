@@ -4,10 +4,7 @@
 use std::time::Duration;
 
 use super::fault::{Fault, Outcome};
-use crate::syntax::tokens::{self, Kind, Token, starts_with};
-
-/// Longer texts are not cut into statements, and run as one.
-const MAX_SPLIT: usize = 2 << 20;
+use crate::syntax::tokens::{self, Kind, MAX_SPLIT, Token, starts_with};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Command {
@@ -35,31 +32,6 @@ pub(super) enum Command {
     },
     /// One cursor, or all.
     Close(Option<String>),
-}
-
-/// The statements of a simple query.
-pub(super) fn split(text: &str) -> Vec<&str> {
-    let text = tokens::skip_blanks(text);
-    let Some(tokens) =
-        (text.len() < MAX_SPLIT && text.contains(';')).then(|| tokens::tokenize(text)).flatten()
-    else {
-        return vec![text];
-    };
-    let (mut statements, mut start) = (Vec::new(), 0);
-    for end in (0..=tokens.len()).filter(|&at| tokens.get(at).is_none_or(|token| token.is(";"))) {
-        let part = &tokens[start..end];
-        let is_trigger = part.first().is_some_and(|first| first.is("CREATE"))
-            && part.iter().take(3).any(|token| token.is("TRIGGER"));
-        if is_trigger
-            && end < tokens.len()
-            && !matches!(part, [.., semicolon, last] if semicolon.is(";") && last.is("END"))
-        {
-            continue;
-        }
-        statements.extend(part.first().zip(part.last()).map(|(first, last)| &text[first.start..last.end()]));
-        start = end + 1;
-    }
-    statements
 }
 
 impl Command {

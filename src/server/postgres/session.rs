@@ -9,7 +9,7 @@ use pgwire::messages::startup::ParameterStatus;
 use pgwire::messages::{PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend};
 use tokio::sync::watch;
 
-use super::command::{Command, split};
+use super::command::Command;
 use super::cursor::Cursor;
 use super::describe::{Shape, parameter_types};
 use super::fault::{Fault, Outcome};
@@ -17,6 +17,7 @@ use super::types::{self, Column, Type};
 use super::wire::Wire;
 use crate::Value;
 use crate::server::tickets::Ticket;
+use crate::syntax::tokens::split_statements;
 
 /// Of prepared statements, of portals and of settings.
 pub(super) const MAX_NAMED: usize = 10_000;
@@ -171,7 +172,8 @@ impl<'a> Session<'a> {
     }
 
     async fn simple_query(&mut self, text: &str) -> Outcome {
-        let mut commands = split(text).into_iter().map(Command::parse).collect::<Outcome<Vec<_>>>()?;
+        let mut commands =
+            split_statements(text).into_iter().map(Command::parse).collect::<Outcome<Vec<_>>>()?;
         if self.run_as_one(&commands).await? {
             return Ok(());
         } else if commands.is_empty() {
@@ -214,7 +216,7 @@ impl<'a> Session<'a> {
 
     async fn parse(&mut self, parse: Parse) -> Outcome {
         check_room(self.statements.len(), "prepared statements")?;
-        if split(&parse.query).len() > 1 {
+        if split_statements(&parse.query).len() > 1 {
             return Err(Fault::new("42601", "a prepared statement cannot hold several statements"));
         }
         let statement = self.prepare(Command::parse(&parse.query)?, parse.type_oids).await?;
