@@ -80,6 +80,8 @@ codes! {
     Unauthorized = "unauthorized",
     /// The statement or request is not allowed here.
     Forbidden = "forbidden",
+    /// A requirement of a named write does not hold, and nothing was written.
+    Refused = "refused",
     /// There is no such file, subscription, named query or route.
     NotFound = "not_found",
     /// The change feed cannot go on without a gap.
@@ -124,6 +126,11 @@ impl Error {
     /// SQLite's extended result code, where SQLite raised the error.
     pub fn sqlite_code(&self) -> Option<i32> {
         self.sqlite
+    }
+
+    #[cfg(feature = "server")]
+    pub(crate) fn unauthorized(message: impl AsRef<str>) -> Self {
+        Self::new(ErrorCode::Unauthorized, message)
     }
 
     pub(crate) fn bad_request(message: impl AsRef<str>) -> Self {

@@ -8,9 +8,10 @@ use ahash::HashMap;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::access::Named;
 use super::inbox::Inbox;
+use super::origin::{Origin, Statement};
 use super::outgoing::Encoded;
+use super::request::read_params;
 use super::{Fields, Principal, Service, encode};
 use crate::database::Patience;
 use crate::delivery::{Item, Message};
@@ -32,6 +33,9 @@ pub(crate) struct Dispatcher {
     pub(crate) cancel: Arc<AtomicBool>,
     pub(crate) inbox: Inbox,
     state: Mutex<State>,
+    /// Those of its subscriptions that the config decides on, by id. It is held while one is made or changed,
+    /// so that a reload misses none.
+    origins: Mutex<HashMap<String, Origin>>,
 }
 
 #[derive(Debug, Default)]
@@ -40,8 +44,6 @@ struct State {
     arrived: Option<Instant>,
     /// When the last `subscribe` came, and how much of the burst was used up then.
     used: Option<(Instant, f64)>,
-    /// The subscriptions to named queries, whose claims a `rebind` has to bind again.
-    named: HashMap<String, Arc<Named>>,
 }
 
 impl Dispatcher {
@@ -53,6 +55,7 @@ impl Dispatcher {
             cancel: Arc::default(),
             inbox: Inbox::default(),
             state: Mutex::default(),
+            origins: Mutex::default(),
         }
     }
 
@@ -137,23 +140,24 @@ impl Dispatcher {
             }
             "unsubscribe" => {
                 self.subscriber.unsubscribe(id);
-                self.state.lock().named.remove(id);
+                self.origins.lock().remove(id);
                 ("unsubscribed", String::new())
             }
             "execute" => {
+                self.principal.require_token()?;
                 self.service.check_writes()?;
-                let (sql, params, _) = self.statement(fields, true)?;
-                ("done", encode::done(&self.execute(&sql, &params)?))
+                let statement = self.resolve(&Origin::read(fields)?, true)?;
+                ("done", encode::done(&self.execute_if_allowed(statement)?))
             }
             "query" => {
-                let (sql, params, _) = self.statement(fields, false)?;
-                let rows = self.query(&sql, &params)?;
+                let statement = self.resolve(&Origin::read(fields)?, false)?;
+                let rows = self.query(&statement.sql, &statement.params)?;
                 ("rows", encode::rows(rows.version, &rows.value))
             }
             "explain" => {
                 self.principal.require_admin("explain")?;
-                let (sql, params, _) = self.statement(fields, false)?;
-                ("plan", encode::plan(&db.explain(&sql, params)?))
+                let statement = self.resolve(&Origin::read(fields)?, false)?;
+                ("plan", encode::plan(&db.explain(&statement.sql, statement.params)?))
             }
             "stats" => {
                 self.principal.require_admin("stats")?;
@@ -176,6 +180,7 @@ impl Dispatcher {
             ("sql", is_admin),
             ("changes", is_admin),
             ("writes", service.allow_writes),
+            ("grants", service.grants().is_some()),
             ("replica", service.db.is_replica()),
         ];
         let features: Vec<&str> =
@@ -185,41 +190,34 @@ impl Dispatcher {
         )
     }
 
-    /// The request's SQL, given or named, and its parameters.
-    fn statement(
-        &self,
-        fields: &mut Fields,
-        is_write: bool,
-    ) -> Result<(String, Params, Option<&Arc<Named>>)> {
-        match (fields.text("sql")?, fields.text("name")?) {
-            (Some(sql), name) => {
-                self.principal.require_admin("sending SQL")?;
-                name.map_or(Ok(()), |_| Err(Error::bad_request("a request has sql or name, not both")))?;
-                Ok((sql, fields.params()?, None))
-            }
-            (None, Some(name)) => {
-                let named = self.service.named(&name, is_write)?;
-                Ok((named.sql.clone(), named.bind(fields.params()?, &self.principal)?, Some(named)))
-            }
-            (None, None) => Err(Error::bad_request("the request needs sql or name")),
-        }
+    fn resolve(&self, origin: &Origin, is_write: bool) -> Result<Statement> {
+        origin.resolve(&self.service, &self.principal, is_write)
     }
 
     fn subscribe_to(&self, id: &str, fields: &mut Fields) -> Result<()> {
-        let (sql, params, named) = self.statement(fields, false)?;
-        let query = fields.options(Query::new(sql).params(params))?;
+        let (origin, mut origins) = (Origin::read(fields)?, self.origins.lock());
+        let Statement { sql, params, expires, .. } = self.resolve(&origin, false)?;
+        let query = fields.options(Query { expires, ..Query::new(sql).params(params) })?;
         if query.filter.is_some() {
             self.principal.require_admin("a filter")?;
         }
         self.subscribe(id, query)?;
-        let known = &mut self.state.lock().named;
         // Subscriptions that failed or were ended from elsewhere leave their entries behind.
-        if known.len() > 2 * self.service.db.shared().config.limits.subscriptions_per_connection.min(1 << 30)
+        if origins.len()
+            > 2 * self.service.db.shared().config.limits.subscriptions_per_connection.min(1 << 30)
         {
-            known.retain(|id, _| self.subscriber.find(id).is_some());
+            origins.retain(|id, _| self.subscriber.find(id).is_some());
         }
-        _ = if let Some(named) = named { known.insert(id.into(), named.clone()) } else { known.remove(id) };
+        _ = if let Origin::Sql(..) = origin { origins.remove(id) } else { origins.insert(id.into(), origin) };
         Ok(())
+    }
+
+    /// Brings its subscriptions in line with the config, after a reload that has changed what `is_affected`.
+    pub(crate) fn follow_config(&self, is_affected: impl Fn(Option<&str>) -> bool) {
+        for (id, origin) in self.origins.lock().iter().filter(|(_, origin)| is_affected(origin.name())) {
+            let statement = self.resolve(origin, false).map(|statement| (statement.sql, statement.params));
+            self.subscriber.find(id).into_iter().for_each(|found| found.replace(statement.clone()));
+        }
     }
 
     /// Starts a change feed. Returns the number to resume after, if it can be resumed.
@@ -229,14 +227,14 @@ impl Dispatcher {
     }
 
     fn rebind(&self, id: &str, fields: &mut Fields) -> Result<()> {
-        let (subscription, named) = (self.find(id)?, self.state.lock().named.get(id).cloned());
-        let params = fields.params().and_then(|params| {
-            if let Some(named) = named { named.bind(params, &self.principal) } else { Ok(params) }
-        });
-        if let Err(error) = params.and_then(|params| subscription.rebind(params)) {
-            self.subscriber.complain(subscription.id(), error)?;
-        }
-        Ok(())
+        let (mut origins, subscription) = (self.origins.lock(), self.find(id)?);
+        let rebound = match origins.get_mut(id) {
+            None => read_params(fields.params()).and_then(|params| subscription.rebind(params)),
+            Some(origin) => origin.with_params(fields.params()).and_then(|changed| {
+                subscription.rebind(self.resolve(&changed, false)?.params).map(|()| *origin = changed)
+            }),
+        };
+        rebound.or_else(|error| self.subscriber.complain(subscription.id(), error))
     }
 
     fn find(&self, id: &str) -> Result<SubscriptionHandle> {
@@ -266,11 +264,25 @@ impl Dispatcher {
         self.service.db.execute_within(sql, params, &self.allowance(), &self.patience())
     }
 
-    /// Runs statements as one transaction, and reports on each.
-    #[cfg(feature = "postgres")]
-    pub(crate) fn execute_each(&self, statements: &[String]) -> Result<Vec<Executed>> {
+    /// Runs a write after its requirements, in one transaction.
+    fn execute_if_allowed(&self, statement: Statement) -> Result<Executed> {
+        let Some(named) = statement.named.filter(|named| !named.definition.require.is_empty()) else {
+            return self.execute(&statement.sql, &statement.params);
+        };
+        let check = |at: usize, done: &Executed| {
+            named.definition.require.get(at).map_or(Ok(()), |requirement| requirement.check(&done.rows))
+        };
+        Ok(self.execute_each(&named.steps(&statement.params), check)?.pop().unwrap_or_default())
+    }
+
+    /// Runs statements as one transaction, and reports on each. `check` can refuse the whole.
+    pub(crate) fn execute_each(
+        &self,
+        statements: &[(&str, Params)],
+        check: impl Fn(usize, &Executed) -> Result<()>,
+    ) -> Result<Vec<Executed>> {
         self.service.check_writes()?;
-        self.service.db.execute_each(statements, &self.allowance(), &self.patience())
+        self.service.db.execute_each(statements, &self.allowance(), &self.patience(), check)
     }
 
     pub(crate) fn query(&self, sql: &str, params: &Params) -> Result<Committed<Rows>> {

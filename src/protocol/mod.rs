@@ -1,25 +1,40 @@
 //! The messages, and the one dispatcher behind every transport. `docs/protocol.md` is the reference.
 
 #[cfg(feature = "server")]
-mod access;
+mod declared;
 #[cfg(feature = "server")]
 mod dispatch;
 #[cfg(feature = "server")]
 pub(crate) mod encode;
 #[cfg(feature = "server")]
+mod grants;
+#[cfg(feature = "server")]
 mod inbox;
 pub(crate) mod json;
 #[cfg(feature = "server")]
+mod named;
+#[cfg(feature = "server")]
+mod origin;
+#[cfg(feature = "server")]
 mod outgoing;
 #[cfg(feature = "server")]
-mod request;
-
+mod principal;
 #[cfg(feature = "server")]
-pub use access::Principal;
+mod request;
+#[cfg(feature = "server")]
+mod service;
+
+#[cfg(feature = "cli")]
+pub(crate) use declared::ParamType;
+#[cfg(feature = "server")]
+pub use principal::Principal;
 #[cfg(feature = "server")]
 pub(crate) use {
-    access::Service,
+    declared::Declared,
     dispatch::Dispatcher,
+    grants::{Grants, expiry_of, hmac_key},
+    named::{Definition, Named, Requirement},
     outgoing::{Encoded, Outgoing},
     request::Fields,
+    service::{Offer, Service},
 };

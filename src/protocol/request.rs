@@ -75,27 +75,9 @@ impl Fields {
         }
     }
 
-    pub(super) fn params(&mut self) -> Result<Params> {
-        let wrong = |which: &dyn std::fmt::Display, why| {
-            Error::new(ErrorCode::Params, format!("parameter {which} {why}"))
-        };
-        match self.0.remove("params").unwrap_or_default() {
-            Json::Null => Ok(Params::default()),
-            Json::Array(values) => {
-                let values = (1..)
-                    .zip(values)
-                    .map(|(number, value)| read_value(value).map_err(|why| wrong(&number, why)));
-                values.collect::<Result<_>>().map(Params::Positional)
-            }
-            Json::Object(values) if values.is_empty() => Ok(Params::default()),
-            Json::Object(values) => {
-                let values = values.into_iter().map(|(name, value)| {
-                    read_value(value).map_err(|why| wrong(&name, why)).map(|value| (name, value))
-                });
-                values.collect::<Result<_>>().map(Params::Named)
-            }
-            _ => Err(Error::new(ErrorCode::Params, "params must be an array or an object")),
-        }
+    /// The parameters, still as JSON: a named statement says how to read them.
+    pub(super) fn params(&mut self) -> Json {
+        self.0.remove("params").unwrap_or_default()
     }
 
     /// Adds a subscription's options to `query`.
@@ -134,6 +116,29 @@ impl Fields {
     pub(super) fn changes(&mut self) -> Result<ChangeFilter> {
         let tables = self.take("tables", "an array of table names")?.unwrap_or_default();
         Ok(ChangeFilter { tables, after: self.take("after", "a sequence number")? })
+    }
+}
+
+pub(super) fn wrong_param(which: impl std::fmt::Display, why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorCode::Params, format!("parameter {which} {why}"))
+}
+
+/// Parameters that have no declared types.
+pub(super) fn read_params(given: Json) -> Result<Params> {
+    match given {
+        Json::Null => Ok(Params::default()),
+        Json::Array(values) => {
+            let read = |(number, value)| read_value(value).map_err(|why| wrong_param(number, why));
+            (1..).zip(values).map(read).collect::<Result<_>>().map(Params::Positional)
+        }
+        Json::Object(values) if values.is_empty() => Ok(Params::default()),
+        Json::Object(values) => {
+            let read = |(name, value): (String, Json)| {
+                read_value(value).map_err(|why| wrong_param(&name, why)).map(|value| (name, value))
+            };
+            values.into_iter().map(read).collect::<Result<_>>().map(Params::Named)
+        }
+        _ => Err(Error::new(ErrorCode::Params, "params must be an array or an object")),
     }
 }
 

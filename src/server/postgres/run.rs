@@ -105,7 +105,16 @@ impl Session<'_> {
             .filter(|_| self.status == TransactionStatus::Idle)
             .ok_or_else(writes_in_block)?;
         let run = |dispatcher: &Dispatcher| {
-            let results = dispatcher.execute_each(&statements)?.into_iter().zip(statements);
+            let results = dispatcher
+                .execute_each(
+                    &statements
+                        .iter()
+                        .map(|sql| (sql.as_str(), crate::Params::default()))
+                        .collect::<Vec<_>>(),
+                    |_, _| Ok(()),
+                )?
+                .into_iter()
+                .zip(statements);
             Ok(results
                 .map(|(done, sql)| {
                     (

@@ -1,0 +1,93 @@
+//! Grants: queries that the application's back end has signed, as JWTs.
+
+use std::time::{Duration, SystemTime};
+
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use serde::Deserialize;
+use serde_json::Value as Json;
+
+use super::Principal;
+use super::json::read_value;
+use super::request::read_params;
+use crate::{Error, ErrorCode, Params, Result};
+
+pub(crate) struct Grants {
+    key: DecodingKey,
+    validation: Validation,
+}
+
+/// A user's token has no `sql`, which keeps the two apart even under one secret.
+#[derive(Deserialize)]
+struct Claims {
+    sql: String,
+    #[serde(default)]
+    params: Json,
+    exp: f64,
+    sub: Option<Json>,
+}
+
+pub(super) struct Grant {
+    pub(super) sql: String,
+    pub(super) params: Params,
+    pub(super) time_left: Duration,
+}
+
+/// The key for HS256.
+pub(crate) fn hmac_key(secret: &str) -> Result<DecodingKey, String> {
+    if secret.len() < 32 {
+        Err("an HS256 secret needs at least 32 bytes".into())
+    } else if secret.starts_with("-----BEGIN") {
+        Err("HS256 takes a secret, and this is a PEM key".into())
+    } else {
+        DecodingKey::from_secret(secret.as_bytes()).map_err(|error| error.to_string())
+    }
+}
+
+/// The time of an `exp` claim, unless it is too far off for the clock.
+pub(crate) fn expiry_of(seconds: f64) -> Option<SystemTime> {
+    SystemTime::UNIX_EPOCH.checked_add(Duration::try_from_secs_f64(seconds).ok()?)
+}
+
+impl Grants {
+    pub(crate) fn new(secret: &str) -> Result<Self, String> {
+        let mut validation = Validation::new(Algorithm::HS256);
+        (validation.leeway, validation.validate_nbf) = (30, true);
+        Ok(Self { key: hmac_key(secret)?, validation })
+    }
+
+    /// Whether the token was signed as a grant.
+    pub(crate) fn has_signed(&self, token: &str) -> bool {
+        let mut any = Validation::new(Algorithm::HS256);
+        (any.validate_aud, any.validate_exp) = (false, false);
+        jsonwebtoken::decode::<Claims>(token, &self.key, &any).is_ok()
+    }
+
+    pub(super) fn verify(&self, token: &str, holder: &Principal) -> Result<Grant> {
+        let expired = || Error::unauthorized("the grant has expired");
+        let decoded = jsonwebtoken::decode::<Claims>(token, &self.key, &self.validation);
+        let claims = decoded.map(|decoded| decoded.claims).map_err(|error| match error.kind() {
+            ErrorKind::ExpiredSignature => expired(),
+            _ => Error::unauthorized("the grant is wrong"),
+        })?;
+        let time_left = match expiry_of(claims.exp) {
+            Some(time) => time.duration_since(SystemTime::now()).map_err(|_| expired())?,
+            None => Duration::MAX,
+        };
+        if let Some(subject) = claims.sub {
+            holder.require_token()?;
+            let subject = read_value(subject).ok().map(|subject| subject.to_string());
+            if subject.is_none() || subject != holder.subject {
+                return Err(Error::new(ErrorCode::Forbidden, "the grant is for another user"));
+            }
+        }
+        Ok(Grant { sql: claims.sql, params: read_params(claims.params)?, time_left })
+    }
+}
+
+/// The secret stays out.
+impl std::fmt::Debug for Grants {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Grants").finish_non_exhaustive()
+    }
+}
