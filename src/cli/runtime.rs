@@ -11,6 +11,22 @@ pub(super) fn block_on<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> 
         .block_on(work)
 }
 
+/// Has each SIGHUP call `reload`, on a thread that may block.
+pub(super) fn on_hangup(reload: impl Fn() + Clone + Send + 'static) -> Outcome {
+    #[cfg(unix)]
+    {
+        let mut hangup = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?;
+        tokio::spawn(async move {
+            while hangup.recv().await.is_some() {
+                _ = tokio::task::spawn_blocking(reload.clone()).await;
+            }
+        });
+    }
+    #[cfg(not(unix))]
+    drop(reload);
+    Ok(())
+}
+
 /// Starts to listen for SIGINT and SIGTERM, and returns what resolves at the first.
 pub(super) fn interrupted() -> Outcome<impl Future<Output = ()>> {
     #[cfg(unix)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpSocket};
 
 use super::outcome::{Outcome, Usage};
-use super::runtime::{block_on, interrupted};
+use super::runtime::{block_on, interrupted, on_hangup};
 use super::source::{Token, warn_of_journal};
 use super::terminal::note;
 use crate::server::{Server, ServerBuilder, stdio};
@@ -54,7 +54,7 @@ pub(super) struct Arguments {
     primary: Option<String>,
     #[command(flatten, next_help_heading = "Access")]
     token: Token,
-    /// A TOML file of named queries, named writes and JWT settings
+    /// A TOML file of named queries, named writes, and settings for JWTs and grants. SIGHUP reads it again
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Let web pages of this origin, or with * of any, use the server
@@ -152,12 +152,15 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     builder = builder
         .max_connections(limits.max_connections)
         .subscribe_rate(limits.subscribe_rate, limits.subscribe_burst);
-    block_on(listen(
-        builder.heartbeat(limits.heartbeat).build(),
-        arguments.listen,
-        arguments.postgres,
-        |_| (),
-    ))
+    let server = builder.heartbeat(limits.heartbeat).build();
+    block_on(async {
+        let reloaded = server.clone();
+        on_hangup(move || match reloaded.reload() {
+            Ok(()) => note("reloaded the config"),
+            Err(error) => note(&format!("error: {error}; the old config stays in force")),
+        })?;
+        listen(server, arguments.listen, arguments.postgres, |_| ()).await
+    })
 }
 
 fn open(arguments: &Arguments) -> Outcome<Database> {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::outcome::{Outcome, Usage};
 use super::terminal;
 use crate::remote::{Client, ConnectionState};
-use crate::server::config::read_text;
+use crate::server::text::read_text;
 use crate::{Database, Params, Value};
 
 #[derive(clap::Args)]

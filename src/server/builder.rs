@@ -7,11 +7,12 @@ use std::time::Duration;
 use axum::http::request::Parts;
 
 use super::auth::Access;
-use super::config;
+use super::config::Config;
 use super::context::Context;
 use super::handle::Server;
+use super::reload::Sources;
 use super::tickets::Tickets;
-use crate::protocol::{Principal, Service};
+use crate::protocol::{Definition, Named, Principal, Service};
 use crate::{Database, Result};
 
 /// Sets a [`Server`] up. The [module's text](super) has an example.
@@ -19,6 +20,7 @@ use crate::{Database, Result};
 pub struct ServerBuilder {
     pub(crate) service: Service,
     access: Access,
+    sources: Sources,
     hosts: Vec<String>,
     origins: Vec<String>,
     heartbeat: Duration,
@@ -40,6 +42,7 @@ impl ServerBuilder {
         Self {
             service,
             access: Access::default(),
+            sources: Sources::default(),
             hosts: vec![],
             origins: vec![],
             heartbeat: Duration::from_secs(15),
@@ -54,7 +57,7 @@ impl ServerBuilder {
         self
     }
 
-    /// Gives everyone full access, unless a token, JWTs or a hook are set as well.
+    /// Gives everyone full access, unless a token, JWTs, grants or a hook are set as well.
     pub fn allow_anyone(mut self) -> Self {
         self.access.is_open = true;
         self
@@ -80,24 +83,39 @@ impl ServerBuilder {
     ///
     /// # Errors
     /// If it is not one valid read-only query, or the name is taken.
-    pub fn query(mut self, name: &str, sql: &str) -> Result<Self> {
-        self.service.add_named(name, sql, false).map(|()| self)
+    pub fn query(self, name: &str, sql: &str) -> Result<Self> {
+        self.name(name, sql, false)
     }
 
     /// Names statements that end users may execute, as one transaction, where writes are allowed.
     ///
     /// # Errors
     /// If they are not valid, or the name is taken.
-    pub fn write(mut self, name: &str, sql: &str) -> Result<Self> {
-        self.service.add_named(name, sql, true).map(|()| self)
+    pub fn write(self, name: &str, sql: &str) -> Result<Self> {
+        self.name(name, sql, true)
     }
 
-    /// Reads named queries, named writes and the settings for JWTs from a TOML file.
+    fn name(mut self, name: &str, sql: &str, is_write: bool) -> Result<Self> {
+        let named =
+            Named::new(Definition { sql: sql.into(), is_write, ..Definition::default() }, &self.service.db)?;
+        let offer = self.service.offer.get_mut();
+        offer.add(name, named)?;
+        self.sources.built_in.named.insert(name.into(), offer.named[name].clone());
+        Ok(self)
+    }
+
+    /// Reads named queries, named writes and the settings for JWTs and grants from a TOML file.
+    /// With a `jwks_url`, it waits up to 5 s for the keys.
     ///
     /// # Errors
     /// At the first mistake in the file, with its line.
     pub fn config_file(mut self, path: impl AsRef<Path>) -> Result<Self> {
-        config::apply(path.as_ref(), &mut self.service, &mut self.access).map(|()| self)
+        let (offer, jwt) = (self.service.offer.get_mut(), self.access.jwt.get_mut());
+        Config::read(path.as_ref())?.apply(&self.service.db, offer, jwt, None)?;
+        let is_guarded = jwt.is_some() || offer.grants.is_some();
+        self.access.set_guarded(is_guarded);
+        self.sources.files.push(path.as_ref().into());
+        Ok(self)
     }
 
     /// Accepts a `Host` header with this name, or with `*` any. `localhost` and IP addresses always are.
@@ -141,7 +159,7 @@ impl ServerBuilder {
         Self { console_queries, ..self }
     }
 
-    /// Whether a token or a JWT is needed to get in.
+    /// Whether a token, a JWT or a grant is needed to get in.
     #[cfg(feature = "cli")]
     pub(crate) fn authenticates(&self) -> bool {
         self.access.needs_token()
@@ -149,10 +167,12 @@ impl ServerBuilder {
 
     /// Makes the server.
     pub fn build(self) -> Server {
-        let Self { service, access, hosts, origins, heartbeat, max_connections, console_queries } = self;
+        let Self { service, access, sources, hosts, origins, heartbeat, max_connections, console_queries } =
+            self;
         Server(Arc::new(Context {
             service: service.into(),
             access,
+            sources: sources.into(),
             hosts,
             origins,
             heartbeat,

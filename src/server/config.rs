@@ -1,97 +1,232 @@
-//! The TOML file of named queries, named writes and JWT settings.
+//! The TOML file of named queries, named writes, and the settings for JWTs and grants.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
-use serde::Deserialize;
+use jsonwebtoken::Algorithm::{self, ES256, ES384, EdDSA, HS256, PS256, PS384, PS512, RS256, RS384, RS512};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
-use super::auth::{Access, Jwt};
-use crate::protocol::Service;
-use crate::{Error, Result};
+use super::jwks::{KeySet, Source};
+use super::jwt::{Jwt, Keys};
+use super::text::read_text;
+use crate::protocol::{Declared, Definition, Grants, Named, Offer, Requirement};
+use crate::{Database, Error, Result};
+
+const ALGORITHMS: [Algorithm; 10] = [HS256, RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384, EdDSA];
+const USUAL_LEEWAY: Duration = Duration::from_secs(30);
+const MAX_LEEWAY: Duration = Duration::from_secs(3600);
+
+/// A config file that has been read, and not yet checked against anything.
+pub(crate) struct Config {
+    path: PathBuf,
+    text: String,
+    file: File,
+}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
     jwt: Option<Spanned<JwtSettings>>,
+    grants: Option<Spanned<GrantSettings>>,
     #[serde(default)]
     queries: BTreeMap<Spanned<String>, Statement>,
     #[serde(default)]
     writes: BTreeMap<Spanned<String>, Statement>,
 }
 
-#[derive(Deserialize)]
-#[serde(untagged, deny_unknown_fields, expecting = "expected a string of SQL, or a table with the key `sql`")]
-enum Statement {
-    Text(String),
-    Table { sql: String },
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields, remote = "Self")]
+struct Statement {
+    sql: String,
+    #[serde(default)]
+    params: BTreeMap<String, Declared>,
+    #[serde(default)]
+    require: Vec<Requirement>,
+}
+
+/// A string or a table. An untagged enum would lose what is wrong inside the table.
+impl<'de> Deserialize<'de> for Statement {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Either;
+        impl<'de> Visitor<'de> for Either {
+            type Value = Statement;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a string of SQL, or a table with the key `sql`")
+            }
+
+            fn visit_str<E>(self, sql: &str) -> Result<Statement, E> {
+                Ok(Statement { sql: sql.into(), ..Statement::default() })
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Statement, A::Error> {
+                Statement::deserialize(MapAccessDeserializer::new(table))
+            }
+        }
+        deserializer.deserialize_any(Either)
+    }
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct JwtSettings {
-    algorithm: String,
+    algorithm: Option<String>,
     secret: Option<String>,
     secret_env: Option<String>,
     secret_file: Option<PathBuf>,
     public_key_file: Option<PathBuf>,
+    jwks_url: Option<String>,
+    jwks_file: Option<PathBuf>,
     audience: Option<String>,
     issuer: Option<String>,
+    leeway: Option<String>,
+    #[serde(default)]
+    claims: BTreeMap<String, String>,
 }
 
-/// A text file as editors save it: in UTF-8 or UTF-16, perhaps with a byte-order mark.
-pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let cannot =
-        |why: &dyn std::fmt::Display| Error::bad_request(format!("cannot read {}: {why}", path.display()));
-    let bytes = std::fs::read(path).map_err(|error| cannot(&error))?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    if is_malformed {
-        Err(cannot(&"it is not UTF-8 text"))
-    } else {
-        Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct GrantSettings {
+    secret: Option<String>,
+    secret_env: Option<String>,
+    secret_file: Option<PathBuf>,
+}
+
+fn place(path: &Path, text: &str, offset: usize) -> String {
+    format!(
+        "{}, line {}",
+        path.display(),
+        1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
+    )
+}
+
+impl Config {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let text = read_text(path)?;
+        let file = toml::from_str(&text).map_err(|error| {
+            let place = place(path, &text, error.span().map_or(0, |span| span.start));
+            Error::bad_request(format!("{place}: {}", error.message()))
+        })?;
+        Ok(Self { path: path.into(), text, file })
+    }
+
+    fn place_of<T>(&self, part: &Spanned<T>) -> String {
+        place(&self.path, &self.text, part.span().start)
+    }
+
+    /// Checks each query and write against the database, and adds it.
+    pub(crate) fn add_statements(&self, offer: &mut Offer, db: &Database) -> Result<()> {
+        for (statements, is_write) in [(&self.file.queries, false), (&self.file.writes, true)] {
+            for (name, Statement { sql, params, require }) in statements {
+                let definition = Definition {
+                    sql: sql.clone(),
+                    is_write,
+                    params: params.clone(),
+                    require: require.clone(),
+                };
+                let added = Named::new(definition, db).and_then(|named| offer.add(name.as_ref(), named));
+                added.map_err(|error| {
+                    error.reworded(format!("{}: {}: {error}", self.place_of(name), name.as_ref()))
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts all that it says in force. `earlier` is what a reload replaces.
+    pub(super) fn apply(
+        &self,
+        db: &Database,
+        offer: &mut Offer,
+        jwt: &mut Option<Arc<Jwt>>,
+        earlier: Option<&Jwt>,
+    ) -> Result<()> {
+        let folder = self.path.parent().unwrap_or(&self.path);
+        if let Some(settings) = &self.file.jwt {
+            let loaded = settings.as_ref().load(folder, earlier);
+            *jwt = Some(
+                loaded
+                    .map_err(|why| Error::bad_request(format!("{}: {why}", self.place_of(settings))))?
+                    .into(),
+            );
+        }
+        if let Some(settings) = &self.file.grants {
+            let loaded = settings.as_ref().load(folder);
+            offer.grants = Some(
+                loaded
+                    .map_err(|why| Error::bad_request(format!("{}: {why}", self.place_of(settings))))?
+                    .into(),
+            );
+        }
+        self.add_statements(offer, db)
     }
 }
 
-pub(super) fn apply(path: &Path, service: &mut Service, access: &mut Access) -> Result<()> {
-    let text = read_text(path)?;
-    let at = |offset: usize, what: &str| {
-        let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-        format!("{}, line {line}: {what}", path.display())
-    };
-    let file: File = toml::from_str(&text).map_err(|error| {
-        Error::bad_request(at(error.span().map_or(0, |span| span.start), error.message()))
-    })?;
-    if let Some(settings) = file.jwt {
-        let jwt = settings.as_ref().load(path.parent().unwrap_or(path));
-        access.jwt = Some(jwt.map_err(|why| Error::bad_request(at(settings.span().start, &why)))?);
-    }
-    for (statements, is_write) in [(file.queries, false), (file.writes, true)] {
-        for (name, Statement::Text(sql) | Statement::Table { sql }) in statements {
-            let added = service.add_named(name.as_ref(), &sql, is_write);
-            added.map_err(|error| {
-                error.reworded(at(name.span().start, &format!("{}: {error}", name.as_ref())))
-            })?;
+/// The text of each of the three that is set.
+fn secrets(
+    folder: &Path,
+    secret: Option<&String>,
+    variable: Option<&String>,
+    files: &[Option<&PathBuf>],
+) -> Result<Vec<String>, String> {
+    let from_variable =
+        |name| std::env::var(name).map_err(|_| format!("the environment variable {name} is not set"));
+    let from_file =
+        |file| Ok(read_text(&folder.join(file)).map_err(|error| error.to_string())?.trim().to_owned());
+    let given = secret.cloned().map(Ok).into_iter().chain(variable.map(from_variable));
+    given.chain(files.iter().flatten().map(from_file)).collect()
+}
+
+impl GrantSettings {
+    fn load(&self, folder: &Path) -> Result<Grants, String> {
+        match &secrets(folder, self.secret.as_ref(), self.secret_env.as_ref(), &[self.secret_file.as_ref()])?
+            [..]
+        {
+            [secret] => Grants::new(secret),
+            _ => Err("[grants] needs exactly one of secret, secret_env and secret_file".into()),
         }
     }
-    Ok(())
 }
 
 impl JwtSettings {
-    fn load(&self, folder: &Path) -> Result<Jwt, String> {
-        let key = match (&self.secret, &self.secret_env, &self.secret_file, &self.public_key_file) {
-            (Some(secret), None, None, None) => secret.clone(),
-            (None, Some(name), None, None) => {
-                std::env::var(name).map_err(|_| format!("the environment variable {name} is not set"))?
-            }
-            (None, None, Some(file), None) | (None, None, None, Some(file)) => {
-                read_text(&folder.join(file)).map_err(|error| error.to_string())?.trim().to_owned()
-            }
+    fn load(&self, folder: &Path, earlier: Option<&Jwt>) -> Result<Jwt, String> {
+        let names = ALGORITHMS.map(|algorithm| format!("{algorithm:?}"));
+        let unknown = || format!("the algorithm must be one of {}", names.join(", "));
+        let find = |given: &String| {
+            names.iter().position(|name| name.eq_ignore_ascii_case(given)).ok_or_else(unknown)
+        };
+        let algorithm = self.algorithm.as_ref().map(find).transpose()?.map(|at| ALGORITHMS[at]);
+        let leeway = self.leeway.as_deref().map_or(Ok(USUAL_LEEWAY), humantime::parse_duration);
+        let leeway = leeway
+            .ok()
+            .filter(|&leeway| leeway <= MAX_LEEWAY)
+            .ok_or("leeway must be a time of at most an hour, such as \"30s\"")?;
+        let files = [self.secret_file.as_ref(), self.public_key_file.as_ref()];
+        let secrets = secrets(folder, self.secret.as_ref(), self.secret_env.as_ref(), &files)?;
+        let keys = match (&secrets[..], &self.jwks_url, &self.jwks_file) {
+            ([text], None, None) => Keys::fixed(algorithm.ok_or_else(unknown)?, text)?,
+            ([], ..) if algorithm == Some(HS256) => return Err("HS256 needs a secret".into()),
+            ([], Some(url), None) => key_set(Source::url(url)?, earlier)?,
+            ([], None, Some(file)) => key_set(Source::File(folder.join(file)), None)?,
             _ => {
-                return Err(
-                    "[jwt] needs exactly one of secret, secret_env, secret_file and public_key_file".into()
-                );
+                let choices = "secret, secret_env, secret_file, public_key_file, jwks_url and jwks_file";
+                return Err(format!("[jwt] needs exactly one of {choices}"));
             }
         };
-        Jwt::new(&self.algorithm, key.as_bytes(), self.audience.as_deref(), self.issuer.as_deref())
+        let (audience, issuer, claims) = (self.audience.clone(), self.issuer.clone(), self.claims.clone());
+        Ok(Jwt { keys, algorithm, audience, issuer, leeway, claims })
     }
+}
+
+/// A reload keeps the keys that it has, since the provider may be down.
+fn key_set(source: Source, earlier: Option<&Jwt>) -> Result<Keys, String> {
+    Ok(Keys::Set(match earlier.map(|jwt| &jwt.keys) {
+        Some(Keys::Set(set)) if set.source == source => set.clone(),
+        _ => KeySet::new(source)?.into(),
+    }))
 }

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 use super::auth::Access;
+use super::reload::Sources;
 use super::tickets::Tickets;
 use crate::protocol::Service;
 use crate::{Error, ErrorCode, Result};
@@ -11,6 +14,8 @@ use crate::{Error, ErrorCode, Result};
 pub(super) struct Context {
     pub(super) service: Arc<Service>,
     pub(super) access: Access,
+    /// It is held for the length of a reload.
+    pub(super) sources: Mutex<Sources>,
     pub(super) hosts: Vec<String>,
     pub(super) origins: Vec<String>,
     pub(super) heartbeat: Duration,

@@ -52,6 +52,25 @@ impl Server {
         self.0.tickets.revoke(subject)
     }
 
+    /// Reads the config files again. Subscribers of a query that has changed get its new result, and those of one
+    /// that is gone get `not_found`. It blocks, so call it from a plain thread.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("livelite.toml");
+    /// std::fs::write(&path, "[queries]\nanswer = 'SELECT 41'").unwrap();
+    /// let server = livelite::server::Server::builder(livelite::Database::open_in_memory()?).config_file(&path)?.build();
+    /// std::fs::write(&path, "[queries]\nanswer = 'SELECT 42'").unwrap();
+    /// server.reload()?;
+    /// # Ok::<(), livelite::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// At the first mistake, with its line. The old config then stays in force.
+    pub fn reload(&self) -> crate::Result<()> {
+        super::reload::reload(&self.0)
+    }
+
     /// Stops taking requests, lets the writes in hand finish, and closes the streams.
     pub async fn shutdown(&self) {
         _ = tokio::time::timeout(PATIENCE, self.0.tickets.close()).await;

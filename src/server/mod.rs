@@ -31,11 +31,15 @@ mod context;
 pub mod fuzzing;
 mod handle;
 mod http;
+mod jwks;
+mod jwt;
 #[cfg(feature = "postgres")]
 mod postgres;
+mod reload;
 mod stall;
 #[cfg(feature = "cli")]
 pub(crate) mod stdio;
+pub(crate) mod text;
 mod tickets;
 
 pub use builder::ServerBuilder;

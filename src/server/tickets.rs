@@ -14,8 +14,8 @@ pub(super) struct Tickets {
     most: usize,
     count: AtomicUsize,
     last: AtomicU64,
-    /// Each stream's subject, and what ends it.
-    open: DashMap<u64, (Option<String>, Arc<Notify>)>,
+    /// Each stream's dispatcher, and what ends it.
+    open: DashMap<u64, (Arc<Dispatcher>, Arc<Notify>)>,
     closing: watch::Sender<bool>,
     emptied: Notify,
 }
@@ -40,9 +40,10 @@ impl Tickets {
 
     pub(super) fn issue(self: &Arc<Self>, dispatcher: Dispatcher) -> Result<Ticket> {
         let (number, revoked) = (self.last.fetch_add(1, SeqCst), Arc::new(Notify::new()));
+        let dispatcher = Arc::new(dispatcher);
         let before = self.count.fetch_add(1, SeqCst);
-        self.open.insert(number, (dispatcher.principal.subject.clone(), revoked.clone()));
-        let ticket = Ticket { tickets: self.clone(), number, revoked, dispatcher: dispatcher.into() };
+        self.open.insert(number, (dispatcher.clone(), revoked.clone()));
+        let ticket = Ticket { tickets: self.clone(), number, revoked, dispatcher };
         if self.is_closing() {
             return Err(shutting_down());
         } else if before >= self.most {
@@ -62,9 +63,17 @@ impl Tickets {
     pub(super) fn revoke(&self, subject: &str) -> usize {
         self.open
             .iter()
-            .filter(|entry| entry.0.as_deref() == Some(subject))
+            .filter(|entry| entry.0.principal.subject.as_deref() == Some(subject))
             .map(|entry| entry.1.notify_one())
             .count()
+    }
+
+    pub(super) fn revoke_all(&self) {
+        self.open.iter().for_each(|entry| entry.1.notify_one());
+    }
+
+    pub(super) fn dispatchers(&self) -> Vec<Arc<Dispatcher>> {
+        self.open.iter().map(|entry| entry.0.clone()).collect()
     }
 
     pub(super) fn is_closing(&self) -> bool {
@@ -78,7 +87,7 @@ impl Tickets {
     /// Ends every stream, and waits until they are gone.
     pub(super) async fn close(&self) {
         self.closing.send_replace(true);
-        self.open.iter().for_each(|entry| entry.1.notify_one());
+        self.revoke_all();
         while let emptied = self.emptied.notified()
             && self.len() > 0
         {

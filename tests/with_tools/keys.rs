@@ -1,46 +1,173 @@
-//! JWTs under key pairs that OpenSSL makes.
+//! JWTs under key pairs that OpenSSL makes, and a provider that publishes them.
 
+use std::io::{BufRead, BufReader, Write};
 use std::process::Command;
+use std::sync::{Arc, Mutex};
 
-use jsonwebtoken::{Algorithm, EncodingKey, Header};
+use jsonwebtoken::jwk::Jwk;
+use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header};
+use serde_json::{Value as Json, json};
 
 use crate::process::*;
 use crate::support::*;
 
-#[test]
-fn public_keys_verify_and_never_serve_as_secrets() {
-    for (algorithm, kind, option) in [
-        (Algorithm::RS256, "RSA", "rsa_keygen_bits:2048"),
-        (Algorithm::ES256, "EC", "ec_paramgen_curve:P-256"),
-    ] {
-        let file = File::with(CHAT);
-        let openssl = |arguments: &[&str]| {
-            Command::new("openssl").args(arguments).current_dir(file.folder.path()).output().unwrap().stdout
-        };
-        let private = openssl(&["genpkey", "-algorithm", kind, "-pkeyopt", option]);
-        file.beside("private.pem", &private);
-        let public = openssl(&["pkey", "-in", "private.pem", "-pubout"]);
-        file.beside("public.pem", &public);
-        let config = file.beside("config.toml", format!("[jwt]\nalgorithm = '{algorithm:?}'\npublic_key_file = 'public.pem'\n[queries]\nme = 'SELECT :jwt_sub'"));
-        let (_server, address) = serve(&file.path, &["--config", config.to_str().unwrap()]);
+struct Pair {
+    algorithm: Algorithm,
+    private: EncodingKey,
+    public: String,
+}
 
-        let status = |algorithm, key: EncodingKey| {
-            let claims =
-                serde_json::json!({ "sub": "ann", "exp": jsonwebtoken::get_current_timestamp() + 600 });
-            let token = jsonwebtoken::encode(&Header::new(algorithm), &claims, &key).unwrap();
-            http(&address, &format!("POST /v1/query?token={token}"), r#"{"name":"me"}"#).0
+impl Pair {
+    fn new(algorithm: Algorithm) -> Self {
+        let file = File::with("");
+        let openssl = |arguments: &str| {
+            Command::new("openssl")
+                .args(arguments.split(' '))
+                .current_dir(file.folder.path())
+                .output()
+                .unwrap()
+                .stdout
         };
-        let key = if kind == "RSA" {
-            EncodingKey::from_rsa_pem(&private)
-        } else {
-            EncodingKey::from_ec_pem(&private)
+        let (kind, read): (_, fn(&[u8]) -> _) = match algorithm {
+            Algorithm::RS256 => ("RSA -pkeyopt rsa_keygen_bits:2048", EncodingKey::from_rsa_pem),
+            Algorithm::ES256 => ("EC -pkeyopt ec_paramgen_curve:P-256", EncodingKey::from_ec_pem),
+            _ => ("ED25519", EncodingKey::from_ed_pem),
         };
-        assert_eq!(
-            [
-                status(algorithm, key.unwrap()),
-                status(Algorithm::HS256, EncodingKey::from_secret(public.trim_ascii()).unwrap())
-            ],
-            [200, 401]
-        );
+        let private = openssl(&format!("genpkey -algorithm {kind}"));
+        file.beside("private.pem", &private);
+        let public = String::from_utf8(openssl("pkey -in private.pem -pubout")).unwrap();
+        Self { algorithm, private: read(&private).unwrap(), public }
+    }
+
+    fn jwk(&self, id: &str) -> Json {
+        let jwk = match self.algorithm {
+            Algorithm::EdDSA => Jwk::from_decoding_key(
+                &DecodingKey::from_ed_pem(self.public.as_bytes()).unwrap(),
+                Some(self.algorithm),
+            ),
+            _ => Jwk::from_encoding_key(&self.private, self.algorithm),
+        };
+        let mut jwk = jwk.unwrap();
+        jwk.common.key_id = Some(id.into());
+        json!(jwk)
+    }
+
+    fn sign(&self, id: &str, claims: Json) -> String {
+        sign(Header { kid: Some(id.into()), ..Header::new(self.algorithm) }, &self.private, claims)
+    }
+}
+
+fn sign(header: Header, key: &EncodingKey, mut claims: Json) -> String {
+    claims["exp"] = claims["exp"].as_u64().unwrap_or(jsonwebtoken::get_current_timestamp() + 600).into();
+    claims["sub"] = "ann".into();
+    jsonwebtoken::encode(&header, &claims, key).unwrap()
+}
+
+fn start(file: &File, settings: &str) -> (Process, String) {
+    let queries = "[queries]\nme = 'SELECT :jwt_sub'\norg = 'SELECT :jwt_org'";
+    let config = file.beside("config.toml", format!("[jwt]\n{settings}\n{queries}"));
+    serve(&file.path, &["--config", config.to_str().unwrap()])
+}
+
+fn ask(address: &str, token: &str, name: &str) -> (u16, String) {
+    http(address, &format!("POST /v1/query?token={token}"), &json!({ "name": name }).to_string())
+}
+
+#[test]
+fn each_public_key_in_the_file_verifies_and_none_serves_as_a_secret() {
+    for algorithm in [Algorithm::RS256, Algorithm::ES256, Algorithm::EdDSA] {
+        let (file, [old, new, other]) = (File::with(CHAT), [algorithm; 3].map(Pair::new));
+        file.beside("public.pem", format!("\u{feff}{}\n{}", old.public, new.public).replace('\n', "\r\n"));
+        let (_server, address) =
+            start(&file, &format!("algorithm = '{algorithm:?}'\npublic_key_file = 'public.pem'"));
+        let as_secret = EncodingKey::from_secret(old.public.trim().as_bytes()).unwrap();
+        let tokens = [old, new, other].map(|pair| pair.sign("any", json!({})));
+        assert_eq!(tokens.map(|token| ask(&address, &token, "me").0), [200, 200, 401], "{algorithm:?}");
+        assert_eq!(ask(&address, &sign(Header::default(), &as_secret, json!({})), "me").0, 401);
+    }
+}
+
+/// Serves `keys` on loopback, or an error while there are none, and counts the requests.
+#[derive(Default)]
+struct Provider {
+    keys: Vec<Json>,
+    requests: usize,
+}
+
+fn provide(keys: Vec<Json>) -> (Arc<Mutex<Provider>>, String) {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let (provider, address) =
+        (Arc::new(Mutex::new(Provider { keys, requests: 0 })), listener.local_addr().unwrap());
+    let shared = provider.clone();
+    std::thread::spawn(move || {
+        for mut socket in listener.incoming().flatten() {
+            BufReader::new(&socket).lines().map_while(Result::ok).find(String::is_empty);
+            let mut provider = shared.lock().unwrap();
+            provider.requests += 1;
+            let status = if provider.keys.is_empty() { "503 Down" } else { "200 OK" };
+            _ = write!(
+                socket,
+                "HTTP/1.1 {status}\r\nConnection: close\r\n\r\n{}",
+                json!({ "keys": provider.keys })
+            );
+        }
+    });
+    (provider, format!("jwks_url = 'http://{address}/keys'"))
+}
+
+#[test]
+fn a_provider_can_rotate_its_keys_and_be_down_and_is_not_flooded() {
+    let [rsa, ec, ed] = [Algorithm::RS256, Algorithm::ES256, Algorithm::EdDSA].map(Pair::new);
+    let secret = json!({ "kty": "oct", "kid": "secret", "k": "A".repeat(44) });
+    let (provider, setting) = provide(vec![json!({ "kty": "new" }), secret, rsa.jwk("1"), ec.jwk("2")]);
+    let file = File::with(CHAT);
+    let (_server, address) = start(&file, &setting);
+    let status = |pair: &Pair, id| ask(&address, &pair.sign(id, json!({})), "me").0;
+    assert_eq!(([status(&rsa, "1"), status(&ec, "2")], provider.lock().unwrap().requests), ([200, 200], 1));
+
+    provider.lock().unwrap().keys.splice(2..3, [ed.jwk("3")]);
+    assert_eq!([status(&ed, "3"), status(&rsa, "1"), status(&ed, "2")], [200, 401, 401]);
+    let header = Header { kid: Some("secret".into()), ..Header::default() };
+    assert_eq!(
+        ask(&address, &sign(header, &EncodingKey::from_secret(&[0; 33]).unwrap(), json!({})), "me").0,
+        401
+    );
+
+    let (mut tries, before) = (0, std::mem::take(&mut *provider.lock().unwrap()).requests);
+    eventually("a fetch that fails", || {
+        tries += 1;
+        status(&ec, "made up") == 401 && provider.lock().unwrap().requests > 0
+    });
+    assert!(before == 2 && tries > 1, "{before} fetches, {tries} tries");
+    assert_eq!([status(&ec, "2"), status(&ed, "3")], [200, 200]);
+}
+
+#[test]
+fn the_server_starts_while_the_provider_is_down() {
+    let (pair, (provider, setting), file) = (Pair::new(Algorithm::ES256), provide(vec![]), File::with(CHAT));
+    let (_server, address) = start(&file, &setting);
+    let status = || ask(&address, &pair.sign("1", json!({})), "me").0;
+    assert_eq!(status(), 503);
+    provider.lock().unwrap().keys.push(pair.jwk("1"));
+    eventually("the keys", || status() == 200);
+}
+
+#[test]
+fn claims_get_names_clocks_get_leeway_and_an_audience_is_explained() {
+    let (file, pair, now) =
+        (File::with(CHAT), Pair::new(Algorithm::ES256), jsonwebtoken::get_current_timestamp());
+    file.beside("keys.json", format!("\u{feff}{:#}", json!({ "keys": [pair.jwk("1")] })));
+    let (_server, address) =
+        start(&file, "jwks_file = 'keys.json'\nleeway = '5m'\nclaims = { org = 'https://example.com/org' }");
+    for (claims, name, said) in [
+        (json!({ "https://example.com/org": "real", "org": "own" }), "org", r#"[["real"]]"#),
+        (json!({ "org": "own" }), "org", "the token has no claim org"),
+        (json!({ "nbf": now + 200 }), "me", r#"[["ann"]]"#),
+        (json!({ "nbf": now + 500 }), "me", "not valid yet"),
+        (json!({ "exp": now - 1 }), "me", "has expired"),
+        (json!({ "aud": "app" }), "me", "set audience under [jwt]"),
+    ] {
+        let (_, response) = ask(&address, &pair.sign("1", claims), name);
+        assert!(response.contains(said), "{response}");
     }
 }

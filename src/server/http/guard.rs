@@ -35,7 +35,7 @@ pub(super) async fn check(
         ];
         (StatusCode::NO_CONTENT, allowed).into_response()
     } else {
-        match server.access.judge(&parts, is_public).await {
+        match server.access.judge(&parts, server.service.grants().as_deref(), is_public).await {
             Ok(principal) => {
                 // The query string can hold a token and parameter values.
                 tracing::debug!(method = %parts.method, path = parts.uri.path(), "request");

@@ -1,0 +1,165 @@
+//! A provider's public keys, as a JSON Web Key Set (RFC 7517) at a URL or in a file.
+//!
+//! The set is read again when a token names a key that it lacks, and when it is old, so that a withdrawn
+//! key stops working. While that fails, the last good set stays.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::http::Uri;
+use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, KeyAlgorithm, PublicKeyUse};
+use jsonwebtoken::{DecodingKey, Header};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use ureq::tls::TlsConfig;
+
+use super::text::read_text;
+use crate::{Error, ErrorCode, Result};
+
+/// Anyone can send a token with a made-up `kid`.
+const PAUSE: Duration = Duration::from_secs(5);
+const MAX_AGE: Duration = Duration::from_secs(600);
+const FETCH_TIME: Duration = Duration::from_secs(5);
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Clone, PartialEq)]
+pub(super) enum Source {
+    Url(Uri),
+    File(PathBuf),
+}
+
+pub(super) struct KeySet {
+    pub(super) source: Source,
+    /// The keys, and when they were read.
+    held: Mutex<Option<(Vec<Key>, Instant)>>,
+    /// When the last try ended. It is locked for the length of a try, which others wait for.
+    last_try: Arc<tokio::sync::Mutex<Option<Instant>>>,
+}
+
+struct Key {
+    id: Option<String>,
+    algorithm: Option<KeyAlgorithm>,
+    key: DecodingKey,
+}
+
+impl Source {
+    pub(super) fn url(text: &str) -> Result<Self, String> {
+        let url: Uri = text.parse().map_err(|error| format!("jwks_url is not a URL: {error}"))?;
+        let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
+        let is_loopback =
+            host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+        match url.scheme_str() {
+            Some("https") => Ok(Self::Url(url)),
+            Some("http") if is_loopback => Ok(Self::Url(url)),
+            _ => Err("jwks_url must start with https://, unless it is on this machine".into()),
+        }
+    }
+
+    fn read(&self) -> Result<Vec<Key>, String> {
+        #[derive(Deserialize)]
+        struct Set {
+            keys: Vec<serde_json::Value>,
+        }
+        let text = match self {
+            Self::Url(url) => fetch(url).map_err(|error| format!("cannot fetch the key set: {error}"))?,
+            Self::File(path) => read_text(path).map_err(|error| error.to_string())?,
+        };
+        let set: Set =
+            serde_json::from_str(&text).map_err(|error| format!("the key set is not a JWKS: {error}"))?;
+        // The standard has keys of unknown kinds passed over.
+        let keys: Vec<Key> =
+            set.keys.into_iter().filter_map(|key| Key::of(serde_json::from_value(key).ok()?)).collect();
+        if keys.is_empty() { Err("the key set has no public key for signatures".into()) } else { Ok(keys) }
+    }
+}
+
+fn fetch(url: &Uri) -> Result<String, ureq::Error> {
+    let is_https = url.scheme_str() == Some("https");
+    let crypto = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let config = ureq::Agent::config_builder()
+        .tls_config(TlsConfig::builder().unversioned_rustls_crypto_provider(crypto).build())
+        .timeout_global(Some(FETCH_TIME))
+        .https_only(is_https);
+    // Plain HTTP must not leave this machine.
+    let config = if is_https { config } else { config.max_redirects(0).proxy(None) };
+    config.build().new_agent().get(url).call()?.body_mut().with_config().limit(MAX_BYTES).read_to_string()
+}
+
+impl Key {
+    /// A shared secret in a published set would let anyone sign.
+    fn of(jwk: Jwk) -> Option<Self> {
+        let is_secret = matches!(jwk.algorithm, AlgorithmParameters::OctetKey(_));
+        let is_for_signatures = matches!(jwk.common.public_key_use, None | Some(PublicKeyUse::Signature));
+        let key = DecodingKey::from_jwk(&jwk).ok().filter(|_| is_for_signatures && !is_secret)?;
+        Some(Self { id: jwk.common.key_id, algorithm: jwk.common.key_algorithm, key })
+    }
+
+    fn fits(&self, header: &Header) -> bool {
+        (header.kid.is_none() || self.id.is_none() || header.kid == self.id)
+            && self.key.family().algorithms().contains(&header.alg)
+            && self.algorithm.is_none_or(|algorithm| algorithm == header.alg.into())
+    }
+}
+
+impl KeySet {
+    /// A file has to be right at once. A provider that is down must not keep the server from starting.
+    pub(super) fn new(source: Source) -> Result<Self, String> {
+        let held = match source.read() {
+            Ok(keys) => Some((keys, Instant::now())),
+            Err(why) if matches!(source, Source::File(_)) => return Err(why),
+            Err(why) => {
+                tracing::warn!("{why}; it will be tried again when a token comes");
+                None
+            }
+        };
+        Ok(Self { source, held: held.into(), last_try: Arc::default() })
+    }
+
+    /// The keys that may have signed a token.
+    pub(super) async fn keys_for(self: &Arc<Self>, header: &Header) -> Result<Vec<DecodingKey>> {
+        let fitting = || {
+            let held = self.held.lock();
+            let (keys, read) = held.as_ref()?;
+            let keys: Vec<_> =
+                keys.iter().filter(|key| key.fits(header)).map(|key| key.key.clone()).collect();
+            Some((keys, read.elapsed()))
+        };
+        if let Some((keys, age)) = fitting().filter(|(keys, _)| !keys.is_empty()) {
+            if age > MAX_AGE
+                && let Ok(turn) = self.last_try.clone().try_lock_owned()
+            {
+                self.read_again(turn);
+            }
+            return Ok(keys);
+        }
+        let turn = self.last_try.clone().lock_owned().await;
+        if let Some(reading) = self.read_again(turn) {
+            _ = reading.await;
+        }
+        match fitting() {
+            Some((keys, _)) if keys.is_empty() => {
+                Err(Error::unauthorized("the token is signed with an unknown key"))
+            }
+            Some((keys, _)) => Ok(keys),
+            None => Err(Error::new(ErrorCode::Busy, "the login provider's keys cannot be fetched")),
+        }
+    }
+
+    /// Starts a try, unless the last has only just ended.
+    fn read_again(
+        self: &Arc<Self>,
+        mut last_try: tokio::sync::OwnedMutexGuard<Option<Instant>>,
+    ) -> Option<tokio::task::JoinHandle<()>> {
+        let (set, is_due) = (self.clone(), last_try.is_none_or(|time| time.elapsed() >= PAUSE));
+        let read = move || {
+            match set.source.read() {
+                Ok(keys) => *set.held.lock() = Some((keys, Instant::now())),
+                Err(why) => tracing::warn!("{why}; the last good keys stay"),
+            }
+            *last_try = Some(Instant::now());
+        };
+        is_due.then(|| tokio::task::spawn_blocking(read))
+    }
+}

@@ -1,0 +1,127 @@
+//! Users' tokens.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use serde_json::{Map, Value as Json};
+
+use super::jwks::KeySet;
+use crate::protocol::json::read_value;
+use crate::protocol::{Principal, expiry_of, hmac_key};
+use crate::{Error, Result};
+
+pub(super) struct Jwt {
+    pub(super) keys: Keys,
+    /// The only one that is accepted. Without it, each key of a set says its own.
+    pub(super) algorithm: Option<Algorithm>,
+    pub(super) audience: Option<String>,
+    pub(super) issuer: Option<String>,
+    /// How far the provider's clock may be ahead.
+    pub(super) leeway: Duration,
+    /// From the name that SQL has for a claim to the token's.
+    pub(super) claims: BTreeMap<String, String>,
+}
+
+pub(super) enum Keys {
+    Fixed(Vec<DecodingKey>),
+    Set(Arc<KeySet>),
+}
+
+impl Keys {
+    /// `text` is the secret for HS256, and for the others one or more public keys in PEM.
+    pub(super) fn fixed(algorithm: Algorithm, text: &str) -> Result<Self, String> {
+        let read = match algorithm {
+            Algorithm::HS256 => return Ok(Self::Fixed(vec![hmac_key(text)?])),
+            Algorithm::ES256 | Algorithm::ES384 => DecodingKey::from_ec_pem,
+            Algorithm::EdDSA => DecodingKey::from_ed_pem,
+            _ => DecodingKey::from_rsa_pem,
+        };
+        let wrong = |why: &dyn std::fmt::Display| {
+            format!("the key is not a public key in PEM for {algorithm:?}: {why}")
+        };
+        let blocks = pem::parse_many(text).map_err(|error| wrong(&error))?;
+        let keys =
+            blocks.iter().map(|block| read(pem::encode(block).as_bytes()).map_err(|error| wrong(&error)));
+        let keys: Vec<DecodingKey> = keys.collect::<Result<_, _>>()?;
+        if keys.is_empty() { Err(wrong(&"it has no BEGIN line")) } else { Ok(Self::Fixed(keys)) }
+    }
+}
+
+fn wrong() -> Error {
+    Error::unauthorized("the token is wrong")
+}
+
+impl Jwt {
+    pub(super) async fn verify(&self, token: &str) -> Result<Principal> {
+        let header = jsonwebtoken::decode_header(token).map_err(|_| wrong())?;
+        let keys = match &self.keys {
+            _ if self.algorithm.is_some_and(|algorithm| algorithm != header.alg) => return Err(wrong()),
+            Keys::Fixed(keys) => keys.clone(),
+            Keys::Set(set) => set.keys_for(&header).await?,
+        };
+        let validation = self.validation(header.alg);
+        let mut outcomes = keys.iter().map(|key| jsonwebtoken::decode(token, key, &validation));
+        let outcome = outcomes.find_map(|outcome| match outcome {
+            Ok(decoded) => Some(self.principal(decoded.claims)),
+            Err(error) => self.objection(error.kind()).map(|why| Err(Error::unauthorized(why))),
+        });
+        outcome.unwrap_or_else(|| Err(wrong()))
+    }
+
+    fn validation(&self, algorithm: Algorithm) -> Validation {
+        let mut validation = Validation::new(algorithm);
+        (validation.leeway, validation.validate_nbf) = (self.leeway.as_secs(), true);
+        if let Some(audience) = &self.audience {
+            validation.set_audience(&[audience]);
+            validation.required_spec_claims.insert("aud".into());
+        }
+        if let Some(issuer) = &self.issuer {
+            validation.set_issuer(&[issuer]);
+            validation.required_spec_claims.insert("iss".into());
+        }
+        validation
+    }
+
+    /// What is wrong with a token whose signature is right.
+    fn objection(&self, error: &ErrorKind) -> Option<String> {
+        Some(match error {
+            ErrorKind::ExpiredSignature => "the token has expired".into(),
+            ErrorKind::ImmatureSignature => "the token is not valid yet".into(),
+            ErrorKind::InvalidAudience if self.audience.is_none() => {
+                "the token has an audience, and the server has none: set audience under [jwt]".into()
+            }
+            ErrorKind::InvalidAudience => "the token is for another audience".into(),
+            ErrorKind::InvalidIssuer => "the token is from another issuer".into(),
+            ErrorKind::MissingRequiredClaim(claim) => format!("the token has no claim {claim}"),
+            _ => return None,
+        })
+    }
+
+    fn principal(&self, mut claims: Map<String, Json>) -> Result<Principal> {
+        let mut principal = Principal::nobody();
+        // The leeway does not lengthen a token's life.
+        principal.expires = claims.get("exp").and_then(Json::as_f64).and_then(expiry_of);
+        if principal.expires.is_some_and(|expires| expires <= SystemTime::now()) {
+            return Err(Error::unauthorized("the token has expired"));
+        }
+        // A claim that has the short name itself may be one that users can set, so it never stands in.
+        let renamed: Vec<_> =
+            self.claims.iter().map(|(ours, theirs)| (ours, claims.get(theirs).cloned())).collect();
+        for (name, claim) in renamed {
+            _ = if let Some(claim) = claim {
+                claims.insert(name.clone(), claim)
+            } else {
+                claims.remove(name)
+            };
+        }
+        Ok(claims.into_iter().fold(principal, |principal, (name, claim)| {
+            // Lists and objects bind as JSON text, for `json_each`.
+            let text = claim.to_string();
+            let value = if claim.is_object() { None } else { read_value(claim).ok() };
+            principal.claim(&name, value.unwrap_or(text.into()))
+        }))
+    }
+}

@@ -1,0 +1,44 @@
+//! Reading the config files again, under clients that stay connected.
+
+use std::path::PathBuf;
+
+use super::config::Config;
+use super::context::Context;
+use crate::protocol::Offer;
+use crate::{Error, Result};
+
+/// What a server's config is made from.
+#[derive(Default)]
+pub(super) struct Sources {
+    pub(super) files: Vec<PathBuf>,
+    /// The statements that were named in code.
+    pub(super) built_in: Offer,
+}
+
+/// Nothing changes unless all is right.
+pub(super) fn reload(server: &Context) -> Result<()> {
+    let (Context { service, access, .. }, sources) = (server, server.sources.lock());
+    let (mut offer, mut jwt, earlier) = (sources.built_in.clone(), None, access.jwt.read().clone());
+    for path in &sources.files {
+        Config::read(path)?.apply(&service.db, &mut offer, &mut jwt, earlier.as_deref())?;
+    }
+    let (was_open, asks_for_proof) = (access.admits_anyone(), jwt.is_some() || offer.grants.is_some());
+    if !was_open && !asks_for_proof && access.is_open_without_config() {
+        return Err(Error::bad_request(
+            "without [jwt] or [grants], anyone would have full access: restart to allow that",
+        ));
+    }
+    let old = std::mem::replace(&mut *service.offer.write(), offer.clone());
+    *access.jwt.write() = jwt;
+    access.set_guarded(asks_for_proof);
+    if was_open && !access.admits_anyone() {
+        server.tickets.revoke_all();
+    }
+    let is_affected = |name: Option<&str>| {
+        let [old, new] = [&old, &offer].map(|offer| offer.named.get(name?).map(|named| &named.definition));
+        // A grant is verified again, in case the secret has changed.
+        name.is_none() || old != new
+    };
+    server.tickets.dispatchers().iter().for_each(|dispatcher| dispatcher.follow_config(is_affected));
+    Ok(())
+}
