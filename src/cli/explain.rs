@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use super::outcome::Outcome;
 use super::source::{Parameters, read_only};
 use super::terminal::safe;
-use crate::TableTracking;
 use crate::protocol::encode;
+use crate::{Explanation, TableTracking};
 
 /// Say how a query would be kept up to date, and why
 #[derive(clap::Args)]
@@ -33,6 +33,10 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     if arguments.json {
         return Ok(writeln!(out, "{}", encode::message("plan", None, &encode::plan(&plan), false))?);
     }
+    Ok(print(&plan, &mut out)?)
+}
+
+pub(super) fn print(plan: &Explanation, out: &mut impl Write) -> io::Result<()> {
     let list = |names: Vec<&str>| if names.is_empty() { "none".into() } else { names.join(", ") };
     let followed =
         plan.tables.iter().filter(|table| plan.untracked.iter().all(|other| other.table != **table));
@@ -52,7 +56,5 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     lines.extend(plan.untracked.iter().map(|TableTracking { table, reason, .. }| {
         ("untracked", format!("{table} ({reason}), so other processes' commits rerun the query"))
     }));
-    Ok(lines
-        .into_iter()
-        .try_for_each(|(name, text)| writeln!(out, "{:<11}{}", format!("{name}:"), safe(&text)))?)
+    lines.into_iter().try_for_each(|(name, text)| writeln!(out, "{:<11}{}", format!("{name}:"), safe(&text)))
 }

@@ -1,6 +1,7 @@
 //! The `livelite` command: one file for each subcommand, and `terminal` and `screen` for what they show.
 
 mod changes;
+mod check;
 mod demo;
 mod explain;
 mod outcome;
@@ -11,6 +12,7 @@ mod source;
 mod status;
 mod terminal;
 mod track;
+mod types;
 mod watch;
 
 use std::io::{self, IsTerminal};
@@ -45,6 +47,8 @@ enum Command {
     Watch(watch::Arguments),
     Explain(explain::Arguments),
     Serve(Box<serve::Arguments>),
+    Check(check::Arguments),
+    Types(types::Arguments),
     Track(track::Arguments),
     Untrack(track::UntrackArguments),
     Changes(changes::Arguments),
@@ -75,6 +79,8 @@ pub fn run() -> ExitCode {
         Command::Watch(arguments) => watch::run(arguments),
         Command::Explain(arguments) => explain::run(&arguments),
         Command::Serve(arguments) => serve::run(&arguments),
+        Command::Check(arguments) => check::run(&arguments),
+        Command::Types(arguments) => types::run(&arguments),
         Command::Track(arguments) => track::run(&arguments),
         Command::Untrack(arguments) => track::untrack(&arguments),
         Command::Changes(arguments) => changes::run(arguments),

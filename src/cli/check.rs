@@ -1,0 +1,37 @@
+//! `livelite check`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use super::explain;
+use super::outcome::Outcome;
+use super::source::read_only;
+use super::terminal::safe;
+use crate::server::Server;
+
+/// Check a config file as `serve` would, and say how each of its queries is kept up to date
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  livelite check app.db --config livelite.toml")]
+pub(super) struct Arguments {
+    /// The database file, which is never changed
+    db: PathBuf,
+    /// The TOML file to check
+    #[arg(long, value_name = "FILE")]
+    config: PathBuf,
+}
+
+pub(super) fn run(arguments: &Arguments) -> Outcome {
+    let service = Server::builder(read_only(&arguments.db)?).config_file(&arguments.config)?.service;
+    let (offer, mut out) = (service.offer.read(), io::stdout().lock());
+    let (writes, queries): (Vec<_>, Vec<_>) =
+        offer.named.iter().partition(|(_, named)| named.definition.is_write);
+    for (name, named) in &queries {
+        writeln!(out, "query {}", safe(name))?;
+        explain::print(&service.db.explain(&named.definition.sql, ())?, &mut out)?;
+        writeln!(out)?;
+    }
+    let count = |count: usize, one, many| format!("{count} {}", if count == 1 { one } else { many });
+    let (queries, writes) =
+        (count(queries.len(), "query", "queries"), count(writes.len(), "write", "writes"));
+    Ok(writeln!(out, "no mistake in {queries} and {writes}")?)
+}
