@@ -2,13 +2,17 @@
 
 mod access;
 mod cli;
+mod grants;
 mod http;
 mod load;
+mod named;
 mod postgres;
 #[path = "../support/process.rs"]
 mod process;
+mod reload;
 mod remote;
 mod socket;
 mod stdio;
 #[path = "../support/mod.rs"]
 mod support;
+mod tokens;
