@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use super::dialect::translate;
 use super::fault::{Fault, Outcome};
 use crate::syntax::tokens::{self, Kind, MAX_SPLIT, Token, starts_with};
 
@@ -12,7 +13,11 @@ pub(super) enum Command {
     Begin,
     Commit,
     Rollback,
-    RollbackToSavepoint,
+    Savepoint(String),
+    RollbackTo(String),
+    /// One prepared statement, or all.
+    Deallocate(Option<String>),
+    DiscardAll,
     /// Has nothing to do here, and answers with this tag.
     Ignored(&'static str),
     Set(String, String),
@@ -36,19 +41,29 @@ pub(super) enum Command {
 
 impl Command {
     pub(super) fn parse(text: &str) -> Outcome<Self> {
-        let text = tokens::skip_blanks(text);
-        let ignored = ["SAVEPOINT", "RELEASE", "RESET", "DEALLOCATE", "UNLISTEN"]
-            .into_iter()
-            .find(|word| starts_with(text, &[word]));
+        let text = &*translate(tokens::skip_blanks(text));
+        let ignored = ["RELEASE", "RESET", "UNLISTEN"].into_iter().find(|word| starts_with(text, &[word]));
         Ok(match ignored {
             Some(tag) => Self::Ignored(tag),
             None if text.is_empty() => Self::Empty,
             None if starts_with(text, &["BEGIN", "START"]) => Self::Begin,
             None if starts_with(text, &["COMMIT", "END"]) => Self::Commit,
-            None if starts_with(text, &["DISCARD"]) => Self::Close(None),
             None if starts_with(
                 text,
-                &["ROLLBACK", "ABORT", "SET", "SHOW", "SUBSCRIBE", "COPY", "DECLARE", "FETCH", "CLOSE"],
+                &[
+                    "ROLLBACK",
+                    "ABORT",
+                    "SET",
+                    "SHOW",
+                    "SUBSCRIBE",
+                    "COPY",
+                    "DECLARE",
+                    "FETCH",
+                    "CLOSE",
+                    "SAVEPOINT",
+                    "DEALLOCATE",
+                    "DISCARD",
+                ],
             ) =>
             {
                 let tokens =
@@ -65,7 +80,14 @@ impl Command {
         let between = |tokens: &[Token]| Some(text[tokens.first()?.start..tokens.last()?.end()].to_owned());
         let subscription = |tokens: &[Token]| between(unwrapped(skip(unwrapped(tokens), &["SUBSCRIBE"])?));
         Some(match first.text.to_ascii_uppercase().as_str() {
-            "ROLLBACK" | "ABORT" if rest.iter().any(|token| token.is("TO")) => Self::RollbackToSavepoint,
+            "ROLLBACK" | "ABORT" if rest.iter().any(|token| token.is("TO")) => {
+                Self::RollbackTo(name(rest.last()?)?)
+            }
+            "SAVEPOINT" => Self::Savepoint(name(rest.last()?)?),
+            "DEALLOCATE" if rest.last()?.is("ALL") => Self::Deallocate(None),
+            "DEALLOCATE" => Self::Deallocate(Some(name(rest.last()?)?)),
+            "DISCARD" if rest.last()?.is("ALL") => Self::DiscardAll,
+            "DISCARD" => Self::Ignored("DISCARD"),
             "ROLLBACK" | "ABORT" => Self::Rollback,
             "SET" => {
                 let rest = skip(rest, &["SESSION", "LOCAL"]).unwrap_or(rest);

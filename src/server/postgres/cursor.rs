@@ -16,6 +16,8 @@ pub(super) struct Cursor {
     pub(super) columns: Vec<Column>,
     lines: VecDeque<Line>,
     pub(super) live: Option<Live>,
+    /// Its place among the session's cursors, by when it was declared.
+    pub(super) number: u64,
 }
 
 pub(super) struct Live {
@@ -42,7 +44,12 @@ pub(super) fn live_columns(own: Vec<Column>) -> Vec<Column> {
 
 impl Cursor {
     pub(super) fn over(columns: Vec<Column>, rows: &Rows) -> Self {
-        Self { columns, lines: rows.iter().map(|row| (None, Some(row.clone()))).collect(), live: None }
+        Self {
+            columns,
+            lines: rows.iter().map(|row| (None, Some(row.clone()))).collect(),
+            live: None,
+            number: 0,
+        }
     }
 
     pub(super) fn live(columns: Vec<Column>, handle: SubscriptionHandle) -> Self {
@@ -54,7 +61,7 @@ impl Cursor {
             shown: Replica::new(),
             fault: None,
         };
-        Self { columns, lines: VecDeque::new(), live: Some(live) }
+        Self { columns, lines: VecDeque::new(), live: Some(live), number: 0 }
     }
 
     /// The next row, if one is ready.

@@ -1,17 +1,23 @@
 //! The PostgreSQL wire protocol. pgwire supplies the messages and SCRAM.
 //!
-//! `startup` lets a client in, `session` answers its messages, `command` reads what a statement
-//! is, `run` carries it out, `cursor` turns updates into rows, and `stream` sends them. `describe`
-//! and `types` put PostgreSQL's types on SQLite's values.
+//! `startup` lets a client in, and `session` answers its messages. `command` reads what a `statement` is, and `dialect` puts
+//! it into SQLite's SQL. `run` carries it out, or `batch` several as one. `cursor` turns updates into rows, and `stream` sends
+//! them. `describe` chooses PostgreSQL's `types` for SQLite's values, and `parameters` and `times` go the other way.
 
+mod batch;
+mod blocks;
 mod command;
 mod cursor;
 mod describe;
+mod dialect;
 mod fault;
+mod parameters;
 mod run;
 mod session;
 mod startup;
+mod statement;
 mod stream;
+mod times;
 mod types;
 mod wire;
 
@@ -42,10 +48,10 @@ pub(super) async fn serve(server: &Arc<Context>, listener: TcpListener) {
 #[cfg(fuzzing)]
 pub(super) fn read_statements(dispatcher: &crate::protocol::Dispatcher, text: &str) {
     let db = &dispatcher.service.db;
-    for command in command::split(text).into_iter().flat_map(command::Command::parse) {
-        if let Some((sql, Ok(shape))) = command.sql().map(|sql| (sql, describe::Shape::of(db, sql))) {
-            describe::parameter_types(db, sql, shape.parameter_count());
-            shape.columns(dispatcher, sql, &[], None);
+    let statements = crate::syntax::tokens::split_statements(text);
+    for command in statements.into_iter().flat_map(command::Command::parse) {
+        if let Ok(statement) = statement::Statement::new(db, command, &[]) {
+            statement.shape.columns(dispatcher, statement.sql(), &[], None);
         }
     }
 }

@@ -15,11 +15,12 @@ use super::command::Command;
 use super::cursor::{Cursor, live_columns};
 use super::describe::Shape;
 use super::fault::{Fault, Outcome};
-use super::session::{Portal, Session, check_room};
+use super::session::{Session, check_room};
+use super::statement::Portal;
 use super::types::{self, Column, Type};
 use crate::protocol::Dispatcher;
 use crate::syntax::tokens::{skip_blanks, starts_with};
-use crate::{Query, Value};
+use crate::{Params, Query, Value};
 
 fn tag(sql: &str, is_write: bool, rows: u64) -> String {
     let mut words = skip_blanks(sql)
@@ -72,7 +73,7 @@ impl Session<'_> {
 
     pub(super) fn check_usable(&self, command: &Command) -> Outcome {
         match command {
-            Command::Commit | Command::Rollback | Command::RollbackToSavepoint | Command::Empty => Ok(()),
+            Command::Commit | Command::Rollback | Command::RollbackTo(_) | Command::Empty => Ok(()),
             _ if self.status != TransactionStatus::Error => Ok(()),
             _ => Err(Fault::new(
                 "25P02",
@@ -104,26 +105,14 @@ impl Session<'_> {
             .collect::<Option<_>>()
             .filter(|_| self.status == TransactionStatus::Idle)
             .ok_or_else(writes_in_block)?;
-        let run = |dispatcher: &Dispatcher| {
-            let results = dispatcher
-                .execute_each(
-                    &statements
-                        .iter()
-                        .map(|sql| (sql.as_str(), crate::Params::default()))
-                        .collect::<Vec<_>>(),
-                    |_, _| Ok(()),
-                )?
-                .into_iter()
-                .zip(statements);
-            Ok(results
-                .map(|(done, sql)| {
-                    (
-                        Shape::undeclared(&done.rows).columns(dispatcher, &sql, &[], Some(&done.rows)),
-                        done,
-                        sql,
-                    )
-                })
-                .collect::<Vec<_>>())
+        let run = move |dispatcher: &Dispatcher| {
+            let steps: Vec<_> = statements.iter().map(|sql| (sql.as_str(), Params::default())).collect();
+            let results = dispatcher.execute_each(&steps, |_, _| Ok(()))?.into_iter().zip(&statements);
+            let described = results.map(|(done, sql)| {
+                let columns = Shape::undeclared(&done.rows).columns(dispatcher, sql, &[], Some(&done.rows));
+                (columns, done, sql.clone())
+            });
+            Ok(described.collect::<Vec<_>>())
         };
         let results = self.blocking(run).await?;
         if is_block {
@@ -155,6 +144,7 @@ impl Session<'_> {
                 self.cursors.get(name).ok_or_else(|| no_cursor(name))?.columns.clone()
             }
             Command::Sql(_) if is_bound && !portal.statement.shape.is_write => {
+                self.commit_batch().await?;
                 self.result(portal).await?.0.columns.clone()
             }
             Command::Sql(_) | Command::Subscribe(_) => self.sampled_columns(portal).await?,
@@ -163,25 +153,17 @@ impl Session<'_> {
         Ok(Some(columns).filter(|columns| !columns.is_empty()))
     }
 
-    async fn sampled_columns(&mut self, portal: &mut Portal) -> Outcome<Vec<Column>> {
-        if let Some(columns) = portal.statement.columns.clone().filter(|columns| !columns.is_empty()) {
-            return Ok(columns);
+    async fn sampled_columns(&mut self, portal: &Portal) -> Outcome<Vec<Column>> {
+        if let Some(columns) = portal.statement.columns.get() {
+            return Ok(columns.clone());
         }
         let (statement, values) = (portal.statement.clone(), portal.values.clone());
         let own = move |dispatcher: &Dispatcher| {
-            Ok(statement.shape.columns(
-                dispatcher,
-                statement.command.sql().unwrap_or_default(),
-                &values,
-                None,
-            ))
+            Ok(statement.shape.columns(dispatcher, statement.sql(), &values, None))
         };
         let own = self.blocking(own).await?;
-        Ok(portal
-            .statement
-            .columns
-            .insert(if is_live(&portal.statement.command) { live_columns(own) } else { own })
-            .clone())
+        let all = || if is_live(&portal.statement.command) { live_columns(own) } else { own };
+        Ok(portal.statement.columns.get_or_init(all).clone())
     }
 
     /// Runs the portal's statement, unless it has run.
@@ -198,30 +180,18 @@ impl Session<'_> {
                     .map_or_else(Into::into, |()| writes_in_block()));
             }
             None => {
-                let (statement, values) = (portal.statement.clone(), portal.values.clone());
+                let (statement, params) = (portal.statement.clone(), portal.params());
                 let run = move |dispatcher: &Dispatcher| {
-                    let (sql, params) =
-                        (statement.command.sql().unwrap_or_default(), statement.shape.bind(&values));
-                    let is_write = statement.shape.is_write && matches!(statement.command, Command::Sql(_));
-                    let (rows, changes) = if is_write {
-                        dispatcher.execute(sql, &params).map(|done| (done.rows, done.changes))?
+                    let (rows, changes) = if statement.shape.is_write
+                        && matches!(statement.command, Command::Sql(_))
+                    {
+                        dispatcher.execute(statement.sql(), &params).map(|done| (done.rows, done.changes))?
                     } else {
-                        (dispatcher.query(sql, &params)?.value, 0)
+                        (dispatcher.query(statement.sql(), &params)?.value, 0)
                     };
-                    let told = statement.columns.filter(|columns| !columns.is_empty());
-                    Ok((
-                        told.unwrap_or_else(|| {
-                            statement.shape.columns(dispatcher, sql, &values, Some(&rows))
-                        }),
-                        rows,
-                        changes,
-                    ))
+                    Ok(statement.result(dispatcher, &rows, changes))
                 };
-                let (columns, rows, changes) = self.blocking(run).await?;
-                if !rows.columns().iter().eq(columns.iter().map(|column| &column.name)) {
-                    return Err(Fault::new("0A000", "cached plan must not change result type"));
-                }
-                (Cursor::over(columns, &rows), changes)
+                self.blocking(run).await??
             }
         };
         Ok(portal.result.insert(result))
@@ -229,12 +199,11 @@ impl Session<'_> {
 
     async fn subscribe(&mut self, portal: &mut Portal) -> Outcome<Cursor> {
         let (columns, statement) = (self.sampled_columns(portal).await?, &portal.statement);
-        let mut query = Query::new(statement.command.sql().unwrap_or_default())
-            .params(statement.shape.bind(&portal.values));
+        let mut query = Query::new(statement.sql()).params(portal.params());
         query.label =
             if let Command::Declare { name, .. } = &statement.command { Some(name.clone()) } else { None };
-        self.subscriptions += 1;
-        let id = self.subscriptions.to_string();
+        self.serial += 1;
+        let id = self.serial.to_string();
         Ok(Cursor::live(columns, self.blocking(move |dispatcher| dispatcher.subscribe(&id, query)).await?))
     }
 
@@ -245,17 +214,24 @@ impl Session<'_> {
             Command::Empty => {
                 return self.wire.send(Backend::EmptyQueryResponse(EmptyQueryResponse::new())).await;
             }
-            Command::Begin => self.enter(TransactionStatus::Transaction, "BEGIN"),
-            Command::Commit if self.status != TransactionStatus::Error => {
-                self.enter(TransactionStatus::Idle, "COMMIT")
+            Command::Begin
+            | Command::Commit
+            | Command::Rollback
+            | Command::Savepoint(_)
+            | Command::RollbackTo(_) => self.control_block(command)?.into(),
+            Command::Deallocate(Some(name)) => {
+                self.statements.remove(&name);
+                "DEALLOCATE".into()
             }
-            Command::Commit | Command::Rollback => self.enter(TransactionStatus::Idle, "ROLLBACK"),
-            Command::RollbackToSavepoint | Command::Ignored("SAVEPOINT")
-                if self.status == TransactionStatus::Idle =>
-            {
-                return Err(Fault::new("25P01", "savepoints can only be used in transaction blocks"));
+            Command::Deallocate(None) => {
+                self.statements.retain(|name, _| name.is_empty());
+                "DEALLOCATE ALL".into()
             }
-            Command::RollbackToSavepoint => self.enter(TransactionStatus::Transaction, "ROLLBACK"),
+            Command::DiscardAll => {
+                self.statements.retain(|name, _| name.is_empty());
+                self.cursors.clear();
+                "DISCARD ALL".into()
+            }
             Command::Ignored(tag) => tag.into(),
             Command::Set(name, value) => {
                 check_room(self.settings.len(), "settings")?;
@@ -288,7 +264,11 @@ impl Session<'_> {
             Command::Declare { name, .. } => {
                 check_room(self.cursors.len(), "cursors")?;
                 self.result(portal).await?;
-                self.cursors.extend(portal.result.take().map(|(cursor, _)| (name, cursor)));
+                self.serial += 1;
+                if let Some((mut cursor, _)) = portal.result.take() {
+                    cursor.number = self.serial;
+                    self.cursors.insert(name, cursor);
+                }
                 "DECLARE CURSOR".into()
             }
             Command::Fetch { name, count, timeout } => {
@@ -331,11 +311,6 @@ impl Session<'_> {
             }
         };
         self.complete(&tag).await
-    }
-
-    fn enter(&mut self, status: TransactionStatus, tag: &str) -> String {
-        self.status = status;
-        tag.into()
     }
 }
 

@@ -1,6 +1,7 @@
 //! One client's messages, in the simple and the extended protocol.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{Bind, BindComplete, CloseComplete, Describe, Parse, ParseComplete};
@@ -9,13 +10,13 @@ use pgwire::messages::startup::ParameterStatus;
 use pgwire::messages::{PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend};
 use tokio::sync::watch;
 
+use super::batch::Batch;
 use super::command::Command;
 use super::cursor::Cursor;
-use super::describe::{Shape, parameter_types};
 use super::fault::{Fault, Outcome};
-use super::types::{self, Column, Type};
+use super::statement::{Portal, Statement};
+use super::types;
 use super::wire::Wire;
-use crate::Value;
 use crate::server::tickets::Ticket;
 use crate::syntax::tokens::split_statements;
 
@@ -32,25 +33,6 @@ const SETTINGS: [(&str, &str); 8] = [
     ("transaction_isolation", "read committed"),
 ];
 
-#[derive(Clone)]
-pub(super) struct Statement {
-    pub(super) command: Command,
-    pub(super) shape: Shape,
-    /// Each parameter's type, and whether that is our guess.
-    parameters: Vec<(u32, bool)>,
-    /// Fixed once the client has been told them.
-    pub(super) columns: Option<Vec<Column>>,
-}
-
-/// A statement with its parameters.
-pub(super) struct Portal {
-    pub(super) statement: Statement,
-    pub(super) values: Vec<Value>,
-    pub(super) formats: Vec<i16>,
-    /// Its rows, once it has run, and the rows that it has changed.
-    pub(super) result: Option<(Cursor, u64)>,
-}
-
 pub(super) struct Session<'a> {
     pub(super) wire: &'a mut Wire,
     pub(super) ticket: &'a Ticket,
@@ -60,8 +42,12 @@ pub(super) struct Session<'a> {
     pub(super) settings: BTreeMap<String, String>,
     pub(super) cursors: HashMap<String, Cursor>,
     pub(super) portals: HashMap<String, Portal>,
-    pub(super) subscriptions: u64,
-    statements: HashMap<String, Statement>,
+    pub(super) statements: HashMap<String, Arc<Statement>>,
+    pub(super) batch: Batch,
+    /// Counts its subscriptions and cursors.
+    pub(super) serial: u64,
+    /// The start of the open block and its savepoints, each with what `serial` was then.
+    pub(super) marks: Vec<(String, u64)>,
 }
 
 pub(super) fn check_room(count: usize, what: &str) -> Outcome {
@@ -86,8 +72,10 @@ impl<'a> Session<'a> {
             settings,
             cursors,
             portals,
-            subscriptions: 0,
             statements,
+            batch: Batch::default(),
+            serial: 0,
+            marks: Vec::new(),
         }
     }
 
@@ -112,6 +100,7 @@ impl<'a> Session<'a> {
                 message => self.handle(message).await,
             };
             if let Err(fault) = outcome {
+                self.batch = Batch::default();
                 if fault.is_fatal {
                     return Err(fault);
                 } else if self.status == TransactionStatus::Transaction {
@@ -134,6 +123,9 @@ impl<'a> Session<'a> {
     }
 
     async fn handle(&mut self, message: Frontend) -> Outcome {
+        if matches!(message, Frontend::Query(_) | Frontend::Flush(_) | Frontend::Sync(_)) {
+            self.commit_batch().await?;
+        }
         let reply = match message {
             Frontend::Query(query) => return self.simple_query(&query.query).await,
             Frontend::Parse(parse) => {
@@ -142,12 +134,10 @@ impl<'a> Session<'a> {
             Frontend::Bind(bind) => self.bind(bind).map(|()| Backend::BindComplete(BindComplete::new()))?,
             Frontend::Describe(describe) => self.describe(describe).await?,
             Frontend::Execute(execute) => {
-                let (name, mut portal) = self.take_portal(execute.name)?;
+                let (name, portal) = self.take_portal(execute.name)?;
                 let most =
                     usize::try_from(execute.max_rows).ok().filter(|&most| most > 0).unwrap_or(usize::MAX);
-                self.execute(&mut portal, most).await?;
-                self.portals.insert(name, portal);
-                return Ok(());
+                return self.execute_in_turn(name, portal, most).await;
             }
             Frontend::Close(close) => {
                 let name = close.name.unwrap_or_default();
@@ -168,7 +158,7 @@ impl<'a> Session<'a> {
             }
             _ => return Err(Fault::broken("unexpected message")),
         };
-        self.wire.send(reply).await
+        self.reply(reply).await
     }
 
     async fn simple_query(&mut self, text: &str) -> Outcome {
@@ -181,10 +171,10 @@ impl<'a> Session<'a> {
         }
         for command in commands {
             let statement = self.prepare(command, Vec::new()).await?;
-            if statement.shape.parameter_count() > 0 {
+            if !statement.shape.parameters.is_empty() {
                 return Err(Fault::new("42P02", "the statement has parameters, and no values for them"));
             }
-            let mut portal = Portal { statement, values: Vec::new(), formats: Vec::new(), result: None };
+            let mut portal = Portal::unbound(statement);
             if let Some(columns) = self.columns(&mut portal, true).await? {
                 self.wire.send(types::description(&columns, &[])).await?;
             }
@@ -193,29 +183,16 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    async fn prepare(&mut self, command: Command, oids: Vec<u32>) -> Outcome<Statement> {
+    async fn prepare(&mut self, command: Command, oids: Vec<u32>) -> Outcome<Arc<Statement>> {
         self.check_usable(&command)?;
-        let sql = command.sql().map(ToOwned::to_owned);
-        let inspect = move |dispatcher: &crate::protocol::Dispatcher| {
-            let Some(sql) = sql else { return Ok(Default::default()) };
-            let shape = Shape::of(&dispatcher.service.db, &sql)?;
-            Ok((parameter_types(&dispatcher.service.db, &sql, shape.parameter_count()), shape))
-        };
-        let (guesses, shape) = self.blocking(inspect).await?;
-        let parameter = |at: usize| match oids.get(at) {
-            None | Some(0 | 705) => (guesses.get(at).copied().flatten().unwrap_or(Type::Text) as u32, true),
-            Some(&oid) => (oid, false),
-        };
-        Ok(Statement {
-            command,
-            shape,
-            parameters: (0..oids.len().max(guesses.len())).map(parameter).collect(),
-            columns: None,
-        })
+        self.blocking(move |dispatcher| Statement::new(&dispatcher.service.db, command, &oids).map(Arc::new))
+            .await
     }
 
     async fn parse(&mut self, parse: Parse) -> Outcome {
-        check_room(self.statements.len(), "prepared statements")?;
+        if parse.name.is_some() {
+            check_room(self.statements.len(), "prepared statements")?;
+        }
         if split_statements(&parse.query).len() > 1 {
             return Err(Fault::new("42601", "a prepared statement cannot hold several statements"));
         }
@@ -224,8 +201,11 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn statement(&self, name: &str) -> Outcome<&Statement> {
-        self.statements.get(name).ok_or_else(|| Fault::new("26000", "there is no such prepared statement"))
+    fn statement(&self, name: &str) -> Outcome<Arc<Statement>> {
+        self.statements
+            .get(name)
+            .cloned()
+            .ok_or_else(|| Fault::new("26000", "there is no such prepared statement"))
     }
 
     fn take_portal(&mut self, name: Option<String>) -> Outcome<(String, Portal)> {
@@ -236,61 +216,19 @@ impl<'a> Session<'a> {
 
     fn bind(&mut self, bind: Bind) -> Outcome {
         check_room(self.portals.len(), "portals")?;
-        let statement = self.statement(&bind.statement_name.unwrap_or_default())?.clone();
-        if bind.parameters.len() != statement.parameters.len() {
-            return Err(Fault::new(
-                "08P01",
-                format!(
-                    "the statement takes {} parameters, and got {}",
-                    statement.parameters.len(),
-                    bind.parameters.len()
-                ),
-            ));
-        }
-        let values = bind.parameters.iter().zip(&statement.parameters).enumerate().map(
-            |(at, (bytes, &(oid, guessed)))| {
-                let (Some(bytes), binary) = (bytes, types::is_binary(&bind.parameter_format_codes, at))
-                else {
-                    return Ok(Value::Null);
-                };
-                // A client that never asked for our guess cannot have followed it: its binary data is bytes.
-                let oid =
-                    if binary && guessed && statement.columns.is_none() { Type::Bytea as u32 } else { oid };
-                let unreadable = || {
-                    Fault::new(
-                        if binary { "22P03" } else { "22P02" },
-                        format!("parameter ${} cannot be read as type {oid}; send it as text", at + 1),
-                    )
-                };
-                types::parameter(oid, bytes, binary, guessed).ok_or_else(unreadable)
-            },
-        );
-        let portal = Portal {
-            values: values.collect::<Outcome<_>>()?,
-            statement,
-            formats: bind.result_column_format_codes,
-            result: None,
-        };
-        self.portals.insert(bind.portal_name.unwrap_or_default(), portal);
+        let statement = self.statement(bind.statement_name.as_deref().unwrap_or_default())?;
+        let name = bind.portal_name.clone().unwrap_or_default();
+        self.portals.insert(name, Portal::bound(statement, bind, self.wire.is_jdbc)?);
         Ok(())
     }
 
     async fn describe(&mut self, describe: Describe) -> Outcome<Backend> {
         let name = describe.name.unwrap_or_default();
         let (columns, formats) = if describe.target_type == b'S' {
-            let mut portal = Portal {
-                statement: self.statement(&name)?.clone(),
-                values: Vec::new(),
-                formats: Vec::new(),
-                result: None,
-            };
+            let mut portal = Portal::unbound(self.statement(&name)?);
             let columns = self.columns(&mut portal, false).await?;
-            let oids = portal.statement.parameters.iter().map(|(oid, _)| *oid).collect();
-            self.wire.send(Backend::ParameterDescription(ParameterDescription::new(oids))).await?;
-            self.statements.insert(
-                name,
-                Statement { columns: Some(columns.clone().unwrap_or_default()), ..portal.statement },
-            );
+            let oids = portal.statement.tell_parameters();
+            self.reply(Backend::ParameterDescription(ParameterDescription::new(oids))).await?;
             (columns, Vec::new())
         } else if let Some(cursor) = self.cursors.get(&name) {
             (Some(cursor.columns.clone()), Vec::new())

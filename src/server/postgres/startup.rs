@@ -95,6 +95,7 @@ impl Door {
             wire.flush().await?;
         };
         wire.context.awaiting_frontend_startup = false;
+        wire.is_jdbc = startup.parameters.contains_key("DateStyle");
         if startup.protocol_number_minor > 0 {
             wire.send(Backend::NegotiateProtocolVersion(NegotiateProtocolVersion::new(3 << 16, Vec::new())))
                 .await?;

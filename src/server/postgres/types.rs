@@ -10,6 +10,7 @@ use pgwire::messages::data::{DataRow, FieldDescription, RowDescription};
 
 use super::fault::{Fault, Outcome};
 use crate::Value;
+use crate::plan::typing::Class;
 
 /// Each is its type's object id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,36 +29,15 @@ pub(super) struct Column {
 }
 
 impl Type {
-    /// By SQLite's rules of affinity. A date, or no type at all, does not tell.
-    pub(super) fn declared(name: &str) -> Option<Self> {
-        let name = name.to_ascii_uppercase();
-        let signs: [(&[&str], Self); 5] = [
-            (&["INT"], Self::Int8),
-            (&["CHAR", "CLOB", "TEXT"], Self::Text),
-            (&["BLOB", "BYTEA"], Self::Bytea),
-            (&["REAL", "FLOA", "DOUB", "NUMERIC", "DECIMAL"], Self::Float8),
-            (&["BOOL"], Self::Bool),
-        ];
-        signs
-            .into_iter()
-            .find(|(parts, _)| parts.iter().any(|part| name.contains(part)))
-            .map(|(_, kind)| kind)
-    }
-
-    /// The narrowest type for some values.
-    pub(super) fn holding<'a>(values: impl Iterator<Item = &'a Value>) -> Option<Self> {
-        let own = values.filter_map(|value| match value {
-            Value::Null => None,
-            Value::Integer(_) => Some(Self::Int8),
-            Value::Real(_) => Some(Self::Float8),
-            Value::Text(_) => Some(Self::Text),
-            Value::RawText(_) | Value::Blob(_) => Some(Self::Bytea),
-        });
-        own.reduce(|a, b| match (a, b) {
-            _ if a == b => a,
-            (Self::Int8 | Self::Float8, Self::Int8 | Self::Float8) => Self::Float8,
-            _ => Self::Text,
-        })
+    pub(super) fn of(class: Class) -> Option<Self> {
+        match class {
+            Class::Boolean => Some(Self::Bool),
+            Class::Integer => Some(Self::Int8),
+            Class::Number => Some(Self::Float8),
+            Class::Text => Some(Self::Text),
+            Class::Blob => Some(Self::Bytea),
+            Class::Null | Class::Any => None,
+        }
     }
 
     /// `None` if the value does not fit.
@@ -87,7 +67,7 @@ impl Type {
     }
 }
 
-fn hex(bytes: &[u8]) -> String {
+pub(super) fn hex(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(2 * bytes.len());
     bytes.iter().for_each(|byte| _ = write!(text, "{byte:02x}"));
     text
@@ -159,39 +139,4 @@ pub(super) fn copy_row(columns: &[Column], values: &[Value]) -> Outcome<Backend>
     }
     line.last_mut().into_iter().for_each(|last| *last = b'\n');
     Ok(Backend::CopyData(CopyData::new(line.into())))
-}
-
-/// A parameter's value. With `guessed`, the type is ours and not the client's, and text that does
-/// not fit it stays text.
-pub(super) fn parameter(oid: u32, bytes: &[u8], binary: bool, guessed: bool) -> Option<Value> {
-    let text = str::from_utf8(bytes).ok();
-    let value = match (oid, binary) {
-        (16, true) => bytes.first().map(|&byte| (byte != 0).into()),
-        (16, false) => ["f", "t", "false", "true", "0", "1"]
-            .iter()
-            .position(|word| text.is_some_and(|text| text.eq_ignore_ascii_case(word)))
-            .map(|at| (at % 2 == 1).into()),
-        (17, true) => Some(bytes.into()),
-        (17, false) => bytes.strip_prefix(b"\\x").map_or(Some(bytes.into()), |digits| {
-            let byte = |pair: &[u8]| {
-                u8::from_str_radix(str::from_utf8(pair).ok().filter(|pair| pair.len() == 2)?, 16).ok()
-            };
-            digits.chunks(2).map(byte).collect::<Option<Vec<u8>>>().map(Into::into)
-        }),
-        (20, true) => bytes.try_into().ok().map(|bytes| i64::from_be_bytes(bytes).into()),
-        (21, true) => bytes.try_into().ok().map(|bytes| i16::from_be_bytes(bytes).into()),
-        (23, true) => bytes.try_into().ok().map(|bytes| i32::from_be_bytes(bytes).into()),
-        (700, true) => bytes.try_into().ok().map(|bytes| f32::from_be_bytes(bytes).into()),
-        (701, true) => bytes.try_into().ok().map(|bytes| f64::from_be_bytes(bytes).into()),
-        (2950, true) if bytes.len() == 16 => {
-            Some([0..4, 4..6, 6..8, 8..10, 10..16].map(|part| hex(&bytes[part])).join("-").into())
-        }
-        (20 | 21 | 23, false) => text?.trim().parse::<i64>().ok().map(Into::into),
-        (1700, false) if text?.parse::<i64>().is_ok() => text?.parse::<i64>().ok().map(Into::into),
-        (700 | 701 | 1700, false) => text?.trim().parse::<f64>().ok().map(Into::into),
-        // name, text, json, unknown, char and varchar are the same in both formats.
-        (19 | 25 | 114 | 705 | 1042 | 1043, true) | (_, false) => text.map(Into::into),
-        _ => None,
-    };
-    value.or_else(|| text.filter(|_| guessed && !binary).map(Into::into))
 }

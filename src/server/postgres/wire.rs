@@ -15,6 +15,8 @@ pub(super) struct Wire {
     stream: Socket,
     pub(super) context: DecodeContext,
     pub(super) most: usize,
+    /// Whether the client is pgjdbc, which has its own way with dates.
+    pub(super) is_jdbc: bool,
     input: BytesMut,
     output: BytesMut,
 }
@@ -22,7 +24,14 @@ pub(super) struct Wire {
 impl Wire {
     pub(super) fn new(stream: Socket) -> Self {
         let context = DecodeContext::new(pgwire::messages::ProtocolVersion::PROTOCOL3_0);
-        Self { stream, context, most: BEFORE_LOGIN, input: BytesMut::new(), output: BytesMut::new() }
+        Self {
+            stream,
+            context,
+            most: BEFORE_LOGIN,
+            is_jdbc: false,
+            input: BytesMut::new(),
+            output: BytesMut::new(),
+        }
     }
 
     pub(super) async fn receive(&mut self) -> Outcome<Frontend> {
