@@ -1,4 +1,4 @@
-//! Stock PostgreSQL drivers, each rebuilding a result with NULLs, blobs and 64-bit integers.
+//! Stock PostgreSQL drivers, with their default settings.
 
 use std::process::Command;
 
@@ -69,11 +69,41 @@ with psycopg.connect(sys.argv[1]) as connection, connection.cursor('named', bina
     });
 }
 
+/// Runs a program from `drivers/`, which asserts for itself.
+fn passes(command: &[&str], program: &str) {
+    let (file, _server, url, _) = start();
+    file.outside("CREATE TABLE sales (id INTEGER PRIMARY KEY, shop TEXT, amount REAL, note)");
+    let program = format!("tests/with_tools/drivers/{program}");
+    let (status, output) = finish(Command::new(command[0]).args(&command[1..]).args([program, url]));
+    assert!(status == 0, "{output}");
+}
+
+#[test]
+fn psycopg_with_dates_batches_and_blocks() {
+    passes(&["python3"], "with_psycopg.py");
+}
+
+#[test]
+fn psycopg2() {
+    passes(&["python3"], "with_psycopg2.py");
+}
+
+#[test]
+fn asyncpg() {
+    passes(&["python3"], "with_asyncpg.py");
+}
+
 #[test]
 fn node_postgres() {
-    let (_file, _server, url, _) = start();
-    assert_eq!(
-        finish(Command::new("node").args(["tests/with_tools/node_postgres.mjs", &url])),
-        (0, String::new())
-    );
+    passes(&["node"], "node_postgres.mjs");
+}
+
+#[test]
+fn postgres_js() {
+    passes(&["node"], "postgres_js.mjs");
+}
+
+#[test]
+fn pgjdbc() {
+    passes(&["java", "-cp", "/usr/share/java/postgresql.jar"], "WithJdbc.java");
 }

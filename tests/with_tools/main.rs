@@ -1,5 +1,5 @@
-//! Tests that need other programs, which `.ci/run` installs: `psql`, Python with psycopg and Alembic, Node with
-//! the packages of `clients/js`, `openssl` and `litestream`.
+//! Tests that need other programs, which `.ci/run` installs: `psql`, Python with its drivers and Alembic, Node with
+//! the packages of `clients/js`, Java with pgjdbc, `openssl` and `litestream`.
 
 mod drivers;
 mod keys;

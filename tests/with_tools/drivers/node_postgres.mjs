@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { createRequire } from "node:module";
 
-const pg = createRequire(new URL("../../clients/js/", import.meta.url))("pg");
+const pg = createRequire(new URL("../../../clients/js/", import.meta.url))("pg");
 const client = new pg.Client(process.argv[2]);
 await client.connect();
 await client.query("DECLARE c CURSOR FOR SUBSCRIBE (SELECT * FROM items WHERE id > $1 ORDER BY place)", [0]);
