@@ -4,14 +4,15 @@ import { type Change, type ChangesSpec, listen } from "./feed.js";
 import { type ConnectionState, type Dial, Link, type Message } from "./link.js";
 import { LiveQuery } from "./live.js";
 import { Results } from "./results.js";
-import { type QuerySpec, type Statement, fetchGrant, fieldsOf } from "./spec.js";
+import type { Call, NamedQuery, Queries, QuerySpec, RowOf, Statement, Writes } from "./spec.js";
+import { fetchGrant, fieldsOf } from "./spec.js";
 import { type LiveliteError, type Row, type WireValue, decode, rowMaker, safely } from "./values.js";
 
 export interface Executed<R = Row> {
   version: number;
   changes: number;
   lastInsertRowid: number | bigint;
-  /** What a last `RETURNING` gave. */
+  /** What the last `RETURNING` gave. */
   rows: R[];
 }
 
@@ -24,6 +25,7 @@ export interface Plan {
   writes: { table: string; wakes: "matching" | "all"; effect: "patch" | "rerun" }[];
 }
 
+type Sync = { sync?: boolean };
 type OnError = (error: LiveliteError) => void;
 const report: OnError = (error) => console.error(error);
 
@@ -69,7 +71,17 @@ export class Client {
   }
 
   /** Calls `onRows` with all the rows whenever they change, and `onError` when the query stalls or ends. */
+  subscribe<N extends keyof Queries>(
+    spec: NamedQuery<N>,
+    onRows?: (rows: readonly RowOf<Queries, N>[]) => void,
+    onError?: OnError,
+  ): LiveQuery<RowOf<Queries, N>>;
   subscribe<R = Row>(
+    spec: QuerySpec<R>,
+    onRows?: (rows: readonly R[]) => void,
+    onError?: OnError,
+  ): LiveQuery<R>;
+  subscribe<R>(
     spec: QuerySpec<R>,
     onRows?: (rows: readonly R[]) => void,
     onError: OnError = report,
@@ -94,11 +106,15 @@ export class Client {
   }
 
   /** A query that is live only while something subscribes to it, as a Svelte component does. While it loads, it shows the rows of `previous`. */
-  store<R = Row>(spec: QuerySpec<R>, previous?: LiveQuery<R>): LiveQuery<R> {
+  store<N extends keyof Queries>(spec: NamedQuery<N>): LiveQuery<RowOf<Queries, N>>;
+  store<R = Row>(spec: QuerySpec<R>, previous?: LiveQuery<R>): LiveQuery<R>;
+  store<R>(spec: QuerySpec<R>, previous?: LiveQuery<R>): LiveQuery<R> {
     return new LiveQuery(this.results, spec, previous);
   }
 
-  async query<R = Row>(statement: Statement<R>): Promise<R[]> {
+  query<N extends keyof Queries>(statement: Call<Queries, N>): Promise<RowOf<Queries, N>[]>;
+  query<R = Row>(statement: Statement<R>): Promise<R[]>;
+  async query<R>(statement: Statement<R>): Promise<R[]> {
     // Without a grant to wait for, it keeps its place among the other requests.
     const grant = statement.grant && (await fetchGrant(statement.grant));
     return rowsOf(await this.reads.ask({ type: "query", grant, ...fieldsOf(statement) }), statement);
@@ -108,8 +124,13 @@ export class Client {
    * Runs statements as one transaction. With `sync`, it resolves only once the subscriptions show it.
    * If the connection breaks first, it rejects with `outcome_unknown`, and is never sent again.
    */
-  async execute<R = Row>(
-    statement: Statement<R> & { sync?: boolean },
+  execute<N extends keyof Writes>(
+    statement: Call<Writes, N> & Sync,
+    options?: Sync,
+  ): Promise<Executed<RowOf<Writes, N>>>;
+  execute<R = Row>(statement: Statement<R, Writes> & Sync, options?: Sync): Promise<Executed<R>>;
+  async execute<R>(
+    statement: Statement<R, Writes> & Sync,
     { sync = statement.sync } = {},
   ): Promise<Executed<R>> {
     const done = await this.writer().ask({ type: "execute", ...fieldsOf(statement) });

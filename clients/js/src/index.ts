@@ -9,7 +9,7 @@ export type { Change, ChangesSpec } from "./feed.js";
 export type { ConnectionState } from "./link.js";
 export type { LiveQuery, LiveState } from "./live.js";
 export type { Token } from "./socket.js";
-export type { Decode, Grant, QuerySpec, Statement } from "./spec.js";
+export type { Decode, Grant, Queries, QuerySpec, Statement, Writes } from "./spec.js";
 export { LiveliteError, type Param, type Params, type Row, type Value } from "./values.js";
 
 export interface Options {

@@ -16,7 +16,7 @@ import {
 
 import type { Client } from "./client.js";
 import { LOADING, type LiveQuery, type LiveState } from "./live.js";
-import { type QuerySpec, textOf } from "./spec.js";
+import { type NamedQuery, type Queries, type QuerySpec, type RowOf, textOf } from "./spec.js";
 import type { Row } from "./values.js";
 
 const ClientContext = createContext<Client | undefined>(undefined);
@@ -56,9 +56,22 @@ export function LiveliteProvider({
 type Arguments<R> = [spec: QuerySpec<R> | null, options?: LiveOptions<R>];
 
 /** The query's `{ rows, status, error }`. The spec may be a new object at each render, or `null` for none yet. */
+export function useLiveQuery<N extends keyof Queries>(
+  spec: NamedQuery<N> | null,
+  options?: LiveOptions<RowOf<Queries, N>>,
+): LiveState<RowOf<Queries, N>>;
+export function useLiveQuery<N extends keyof Queries>(
+  client: Client,
+  spec: NamedQuery<N> | null,
+  options?: LiveOptions<RowOf<Queries, N>>,
+): LiveState<RowOf<Queries, N>>;
+export function useLiveQuery<R = Row>(spec: QuerySpec<R> | null, options?: LiveOptions<R>): LiveState<R>;
 export function useLiveQuery<R = Row>(
-  ...given: Arguments<R> | [client: Client, ...Arguments<R>]
-): LiveState<R> {
+  client: Client,
+  spec: QuerySpec<R> | null,
+  options?: LiveOptions<R>,
+): LiveState<R>;
+export function useLiveQuery<R>(...given: Arguments<R> | [client: Client, ...Arguments<R>]): LiveState<R> {
   const [own, spec, options] = (given[0] && "store" in given[0] ? given : [undefined, ...given]) as [
     Client | undefined,
     ...Arguments<R>,
@@ -94,7 +107,15 @@ function useRows<R>(
 }
 
 /** A list that grows by pages, all of which stay live. `specFor` gives the query with this `LIMIT`, as a parameter. */
+export function useInfiniteLiveQuery<N extends keyof Queries>(
+  specFor: (limit: number) => NamedQuery<N> | null,
+  options?: InfiniteOptions<RowOf<Queries, N>>,
+): InfiniteState<RowOf<Queries, N>>;
 export function useInfiniteLiveQuery<R = Row>(
+  specFor: (limit: number) => QuerySpec<R> | null,
+  options?: InfiniteOptions<R>,
+): InfiniteState<R>;
+export function useInfiniteLiveQuery<R>(
   specFor: (limit: number) => QuerySpec<R> | null,
   options: InfiniteOptions<R> = {},
 ): InfiniteState<R> {

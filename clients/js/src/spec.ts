@@ -11,14 +11,40 @@ export type Decode<R> = (
   columns: readonly string[],
 ) => R[] | Promise<R[]>;
 
-/** SQL, the name of one of the server's statements, or a grant. Beside a grant, SQL and its parameters are not sent. */
-export type Statement<R = Row> = (
-  | { sql: string; name?: never; grant?: Grant }
-  | { name: string; sql?: never; grant?: never }
-  | { grant: Grant; sql?: never; name?: never }
-) & { params?: Params; decode?: Decode<R> };
+/* eslint-disable @typescript-eslint/no-empty-object-type -- `livelite types` fills them in */
+/** The server's named queries, each with its `params` and its `row`. While it is empty, any name compiles. */
+export interface Queries {}
+/** The same for its named writes. */
+export interface Writes {}
+/* eslint-enable @typescript-eslint/no-empty-object-type */
 
-export type QuerySpec<R = Row> = Statement<R> & {
+type ParamsOf<All, N extends keyof All> = All[N] extends { params: infer P extends Params } ? P : never;
+export type RowOf<All, N extends keyof All> = All[N] extends { row: infer R } ? R : never;
+
+/** One of `All` by name, with its parameters. Those can be left out if none is required. */
+export type Call<All, N extends keyof All> = { name: N; sql?: never; grant?: never } & (Record<
+  string,
+  never
+> extends ParamsOf<All, N>
+  ? { params?: ParamsOf<All, N> }
+  : { params: ParamsOf<All, N> });
+
+type AnyCall<All> = [keyof All] extends [never]
+  ? { name: string; sql?: never; grant?: never; params?: Params }
+  : { [N in keyof All]: Call<All, N> }[keyof All];
+
+/** SQL, the name of one of the server's statements, or a grant. Beside a grant, SQL and its parameters are not sent. */
+export type Statement<R = Row, All = Queries> = (
+  | { sql: string; name?: never; grant?: Grant; params?: Params }
+  | AnyCall<All>
+  | { grant: Grant; sql?: never; name?: never; params?: Params }
+) & { decode?: Decode<R> };
+
+export type NamedQuery<N extends keyof Queries> = Call<Queries, N> & QueryOptions & { arrays?: false };
+
+export type QuerySpec<R = Row> = Statement<R> & QueryOptions;
+
+export interface QueryOptions {
   /** One SQL expression on the result's columns. */
   filter?: string;
   /** Columns that you know to be unique. */
@@ -28,7 +54,7 @@ export type QuerySpec<R = Row> = Statement<R> & {
   label?: string;
   /** Rows are arrays and not objects, so column names may repeat. */
   arrays?: boolean;
-};
+}
 
 export function fieldsOf({ sql, name, params, grant }: Statement<unknown>): { params?: object } {
   return grant ? {} : ({ sql, name, params: encodeParams(params) } as { params: object });

@@ -4,7 +4,7 @@ import type { CollectionConfig, MutationFnParams, SyncConfig } from "@tanstack/d
 
 import type { Client } from "./client.js";
 import type { LiveState } from "./live.js";
-import type { QuerySpec, Statement } from "./spec.js";
+import type { QuerySpec, Statement, Writes } from "./spec.js";
 import type { Row } from "./values.js";
 
 type Key = string | number;
@@ -15,9 +15,9 @@ export interface LiveCollection<R extends object, K extends Key> {
   getKey: (row: R) => K;
   id?: string;
   /** Each gives the write for one row. Without it, the collection refuses that kind of change. */
-  insert?: (row: R) => Statement<unknown>;
-  update?: (row: R, changes: Partial<R>) => Statement<unknown>;
-  delete?: (row: R) => Statement<unknown>;
+  insert?: (row: R) => Statement<unknown, Writes>;
+  update?: (row: R, changes: Partial<R>) => Statement<unknown, Writes>;
+  delete?: (row: R) => Statement<unknown, Writes>;
 }
 
 /** Pass what it returns to `createCollection`. */
@@ -43,7 +43,7 @@ export function liveCollectionOptions<R extends object = Row, K extends Key = Ke
   };
 
   // The collection drops its own change when this resolves, so the server's rows have to be there by then.
-  const handler = (statement: ((row: R, changes: Partial<R>) => Statement<unknown>) | undefined) =>
+  const handler = (statement: ((row: R, changes: Partial<R>) => Statement<unknown, Writes>) | undefined) =>
     statement &&
     (async ({ transaction }: MutationFnParams<R>): Promise<void> => {
       for (const { modified, changes } of transaction.mutations)
