@@ -18,7 +18,7 @@ const QUERIES: [(&str, &str); 3] = [
     ),
     (
         "Latest orders",
-        "SELECT o.id, p.name AS product, o.quantity, o.city, o.status\n\
+        "SELECT o.id, p.name AS product, o.city, o.status\n\
          FROM orders o JOIN products p ON p.id = o.product\nORDER BY o.id DESC LIMIT 8",
     ),
     ("Low stock", "SELECT id, name, stock FROM products\nWHERE stock < 40\nORDER BY stock"),

@@ -1,74 +1,91 @@
 /** One query: its SQL and parameters, its strategy, and its live result. */
 
-import type { Client, LiveQuery, LiveState, Params, Value } from "../src/index.js";
-import { type WireValue, decode } from "../src/values.js";
-import { count, find, onSubmit } from "./dom.js";
+import type { Plan } from "../src/client.js";
+import type { Message } from "../src/link.js";
+import { LOADING, LiveQuery, type LiveState } from "../src/live.js";
+import { fieldsOf } from "../src/spec.js";
+import type { Params, Value } from "../src/values.js";
+import { link, results } from "./connection.js";
+import { count, find, onSubmit, setText } from "./dom.js";
 import { Grid } from "./grid.js";
+import type { Draft, Drafts } from "./saved.js";
+import { readParams } from "./values.js";
 
-export function readParams(text: string): Params {
-  const parsed: WireValue[] | Record<string, WireValue> = JSON.parse(
-    /^\s*[[{]/.test(text) ? text : `[${text}]`,
-  );
-  return Array.isArray(parsed)
-    ? parsed.map(decode)
-    : Object.fromEntries(Object.entries(parsed).map(([name, value]) => [name, decode(value)]));
-}
+export const cards = new Set<Card>();
 
-export function addCard(client: Client, title: string, sql: string): HTMLElement {
-  const card = find<HTMLTemplateElement>("#card").content.firstElementChild?.cloneNode(true) as HTMLElement;
-  const [input, params] = [
-    find<HTMLTextAreaElement>("textarea", card),
-    find<HTMLInputElement>("input", card),
-  ];
-  const [strategy, reason, problem, tally] = [
-    find(".strategy", card),
-    find(".reason", card),
-    find(".problem", card),
-    find(".tally", card),
-  ];
-  const grid = new Grid();
-  let query: LiveQuery<Value[]> | undefined;
+export class Card {
+  readonly element = find<HTMLTemplateElement>("#card").content.firstElementChild?.cloneNode(
+    true,
+  ) as HTMLElement;
+  private readonly grid = new Grid();
+  private running: { sql: string; params: Params; query: LiveQuery<Value[]> } | undefined;
 
-  const show = (state: LiveState<Value[]>): void => {
-    grid.show(state);
-    card.dataset.status = state.status;
-    problem.textContent = state.error?.message ?? "";
-    tally.textContent = state.status === "live" ? count(state.rows.length, "row") : state.status;
-  };
-  const run = (): void => {
-    query?.close();
-    strategy.textContent = reason.textContent = "";
+  constructor(
+    private readonly draft: Draft,
+    drafts: Drafts,
+  ) {
+    const form = find<HTMLFormElement>("form", this.element);
+    this.part("h2").textContent = draft.title;
+    drafts.attach(form, draft);
+    onSubmit(form, () => this.run());
+    this.part(".copy").addEventListener("click", () => navigator.clipboard.writeText(this.grid.text()));
+    this.part(".copy").hidden = !navigator.clipboard;
+    this.part(".close").addEventListener("click", () => {
+      this.running?.query.close();
+      this.element.remove();
+      drafts.remove(draft);
+      cards.delete(this);
+      find("#add").focus();
+    });
+    this.part("footer").before(this.grid.element);
+    find("#cards").append(this.element);
+    cards.add(this);
+    if (draft.sql) this.run();
+  }
+
+  /** Asks for the strategy, which can change with the schema. */
+  async explain(): Promise<void> {
+    const running = this.running;
+    const asked = running && link.ask({ type: "explain", ...fieldsOf(running) });
+    // The subscription shows any error.
+    const plan = (await asked?.catch(() => undefined)) as (Message & Plan) | undefined;
+    if (running === this.running) this.showPlan(plan);
+  }
+
+  private part(selector: string): HTMLElement {
+    return find(selector, this.element);
+  }
+
+  private run(): void {
+    this.running?.query.close();
+    this.running = undefined;
+    this.showPlan(undefined);
     try {
-      const statement = { sql: input.value, params: readParams(params.value) };
-      const mine = (query = client.store<Value[]>({ ...statement, label: title, arrays: true }));
-      mine.subscribe(show);
-      client.explain(statement).then(
-        (plan) => {
-          if (query !== mine) return;
-          const costs = plan.writes.map(
-            (cost) => `${cost.table}: a ${cost.effect} of ${cost.wakes} subscriptions`,
-          );
-          [strategy.textContent, reason.textContent] = [plan.strategy, plan.reason];
-          strategy.title = costs.join("\n");
-          reason.title = [plan.reason, ...costs].join("\n");
-        },
-        () => {}, // The subscription shows the same error.
-      );
-    } catch {
-      problem.textContent = 'Parameters are JSON, such as 7, "text" or {"room": 7}.';
+      const statement = { sql: this.draft.sql, params: readParams(this.draft.params) };
+      const query = new LiveQuery<Value[]>(results, { ...statement, label: this.draft.title, arrays: true });
+      this.running = { ...statement, query };
+      query.subscribe((state) => this.show(state));
+      void this.explain();
+    } catch (error) {
+      this.show({ ...LOADING, status: "error", error: error as LiveState["error"] });
     }
-  };
+  }
 
-  find("h2", card).textContent = title;
-  input.value = sql;
-  card.append(grid.element);
-  onSubmit(find("form", card), run);
-  find(".close", card).addEventListener("click", () => {
-    query?.close();
-    card.remove();
-    find("#add").focus();
-  });
-  find("#cards").append(card);
-  if (sql) run();
-  return card;
+  private show(state: LiveState<Value[]>): void {
+    this.grid.show(state);
+    this.element.dataset.status = state.status;
+    setText(this.part(".problem"), state.error?.message ?? "");
+    setText(this.part(".tally"), state.status === "live" ? count(state.rows.length, "row") : state.status);
+  }
+
+  private showPlan(plan: Plan | undefined): void {
+    const costs = plan?.writes.map(
+      (cost) => `A write to ${cost.table}: a ${cost.effect} of ${cost.wakes} subscriptions`,
+    );
+    Object.assign(this.part(".strategy"), {
+      textContent: plan?.strategy ?? "",
+      title: costs?.join("\n") ?? "",
+    });
+    this.part(".reason").textContent = plan?.reason ?? "";
+  }
 }

@@ -27,8 +27,22 @@ export function onSubmit(form: HTMLFormElement, action: () => void): void {
     action();
   });
   form.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();
+    if (event.key === "Enter" && event.repeat && event.target instanceof HTMLInputElement)
+      event.preventDefault();
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat) form.requestSubmit();
   });
+}
+
+/** Leaves text that is the same alone, and with it any selection. */
+export function setText(element: Element, text: string): void {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+/** A failure is passed over: the header says when the server cannot be reached. */
+export function everySecond(work: () => Promise<void>): void {
+  void work()
+    .catch(() => {})
+    .then(() => setTimeout(() => everySecond(work), 1000));
 }
 
 export function count(number: number, noun: string): string {

@@ -1,32 +1,37 @@
 /** A result as a table. Only the rows in view exist; changed cells flash, and moved rows slide. */
 
-import type { LiveState, Value } from "../src/index.js";
+import { type Table, wireOf } from "../src/results.js";
+import type { WireValue } from "../src/values.js";
 import { h } from "./dom.js";
+import { kindOf, textOf } from "./values.js";
+import { view } from "./viewer.js";
 
 const ROW_HEIGHT = 26;
 const ROWS_IN_VIEW = 30;
+/** In characters. */
 const MAX_TEXT = 300;
+const MAX_WIDTH = 40;
 
 interface Line {
   element: HTMLElement;
-  values: Value[];
+  values: readonly WireValue[];
 }
 
-function text(value: Value): string {
-  if (value instanceof Uint8Array)
-    return `x'${Array.from(value.subarray(0, MAX_TEXT), (byte) => byte.toString(16).padStart(2, "0")).join("")}'`;
-  return value === null ? "NULL" : String(value).slice(0, MAX_TEXT);
+function brief(value: WireValue): string {
+  const text = textOf(value, MAX_TEXT + 1);
+  return (text.length > MAX_TEXT ? `${text.slice(0, MAX_TEXT)}…` : text).replace(/\r\n?|\n/g, "↵");
 }
 
-function kind(value: Value | undefined): string {
-  return typeof value === "string" ? "" : typeof value === "object" ? "faint" : "number";
+/** As spreadsheets read it: whole values, with tabs between them. */
+function tabulate(rows: readonly (readonly WireValue[])[]): string {
+  const field = (text: string): string =>
+    /^"|[\t\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+  return rows.map((values) => values.map((value) => field(textOf(value))).join("\t")).join("\n");
 }
 
 function flash(element: Element, colour: string): void {
-  element.animate([{ backgroundColor: `var(${colour})` }, { backgroundColor: "transparent" }], {
-    duration: 1400,
-    easing: "ease-in",
-  });
+  element.getAnimations().forEach((animation) => animation instanceof CSSTransition || animation.cancel());
+  element.animate([{ backgroundColor: `var(${colour})`, offset: 0 }], { duration: 1400, easing: "ease-in" });
 }
 
 export class Grid {
@@ -39,77 +44,132 @@ export class Grid {
     this.body,
   );
   private lines = new Map<unknown, Line>();
-  private state: LiveState<Value[]> | undefined;
+  private table: Table = { columns: [], key: null, rows: [] };
+  private next: Table | undefined;
+  /** In characters. They grow to fit what comes into view, and never shrink. */
+  private widths: number[] = [];
 
   constructor() {
     this.element.addEventListener("scroll", () => this.draw(false));
+    this.body.addEventListener(
+      "click",
+      ({ target }) => getSelection()?.isCollapsed !== false && this.open(target),
+    );
+    this.body.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter") return;
+      event.preventDefault();
+      this.open(event.target);
+    });
+    this.element.addEventListener("copy", (event) => this.copy(event));
   }
 
-  show(state: LiveState<Value[]>): void {
-    const before = this.state;
-    this.state = state;
-    const isFresh = JSON.stringify(before?.columns) !== JSON.stringify(state.columns);
+  /** However often it is called, it draws once a frame. */
+  show(table: Table): void {
+    if (!this.next) requestAnimationFrame(() => this.takeNext());
+    this.next = table;
+  }
+
+  /** All the rows, under their columns' names. */
+  text(): string {
+    return tabulate([this.table.columns, ...this.table.rows.map(wireOf)]);
+  }
+
+  private takeNext(): void {
+    const before = this.table;
+    [this.table, this.next] = [this.next ?? before, undefined];
+    const { columns, rows } = this.table;
+    const isFresh = JSON.stringify(before.columns) !== JSON.stringify(columns);
     if (isFresh) {
       this.lines.clear();
       this.body.replaceChildren();
+      this.head.replaceChildren(
+        ...columns.map((name) => h("div", { role: "columnheader", title: name }, name)),
+      );
+      this.widths = columns.map((name) => Math.min(name.length, MAX_WIDTH));
     }
-    if (isFresh || before?.rows.length === 0) this.drawHead(state);
-    this.body.style.height = `${state.rows.length * ROW_HEIGHT}px`;
-    this.element.ariaRowCount = String(state.rows.length + 1);
-    this.draw(!isFresh, before?.rows.length === state.rows.length);
+    this.body.style.height = `${rows.length * ROW_HEIGHT}px`;
+    this.element.ariaRowCount = String(rows.length + 1);
+    this.draw(!isFresh && before.rows.length > 0, before.rows.length === rows.length);
   }
 
-  private drawHead({ columns, rows }: LiveState<Value[]>): void {
-    const widths = columns.map((name, at) =>
-      Math.min(
-        40,
-        3 + Math.max(name.length, ...rows.slice(0, 50).map((row) => text(row[at] ?? null).length)),
-      ),
+  private draw(isNews: boolean, isSameLength = false): void {
+    const { rows, key } = this.table;
+    const first = Math.max(
+      0,
+      Math.min(Math.floor(this.element.scrollTop / ROW_HEIGHT) - 5, rows.length - ROWS_IN_VIEW),
     );
+    const shown = rows.slice(first, first + ROWS_IN_VIEW).map(wireOf);
+    const identities: unknown[] = shown.map((values) =>
+      key ? JSON.stringify(key.map((at) => values[at])) : values,
+    );
+    const gone = [...this.lines]
+      .filter(([identity]) => !identities.includes(identity))
+      .map(([, line]) => line);
+    const lines = shown.map((values, at) => {
+      // Without a key, a row that takes another's place is taken to be that row, changed.
+      const known = this.lines.get(identities[at]) ?? (!key && isSameLength ? gone.shift() : undefined);
+      const element = this.fill(known, values);
+      element.style.transform = `translateY(${(first + at) * ROW_HEIGHT}px)`;
+      element.ariaRowIndex = String(first + at + 2);
+      if (!known && isNews) flash(element, "--added");
+      return { element, values };
+    });
+    gone.forEach((line) => line.element.remove());
+    // Selections and screen readers go by the order in the document.
+    lines.forEach(({ element }, at) => {
+      if (this.body.children[at] !== element) this.body.insertBefore(element, this.body.children[at] ?? null);
+    });
+    this.lines = new Map(lines.map((line, at) => [identities[at], line]));
+    this.layOut(shown[0]);
+  }
+
+  private fill(known: Line | undefined, values: readonly WireValue[]): HTMLElement {
+    const element =
+      known?.element ??
+      h("div", { className: "line", role: "row" }, ...values.map(() => h("div", { role: "cell" })));
+    values.forEach((value, column) => {
+      const old = known?.values[column];
+      if (known && (old === value || JSON.stringify(old) === JSON.stringify(value))) return;
+      const [cell, text] = [element.children[column] as HTMLElement, brief(value)];
+      Object.assign(cell, {
+        textContent: text,
+        className: kindOf(value),
+        title: `${kindOf(value)}: click to see it whole`,
+      });
+      cell.tabIndex = text.length > MAX_WIDTH || text.includes("↵") ? 0 : -1;
+      this.widths[column] = Math.max(this.widths[column] ?? 0, Math.min(text.length, MAX_WIDTH));
+      if (known) flash(cell, "--changed");
+    });
+    return element;
+  }
+
+  private layOut(firstRow: readonly WireValue[] = []): void {
+    const widths = this.widths.map((width) => width + 2.5);
     this.element.style.setProperty(
       "--columns",
       widths.map((width) => `minmax(${width}ch, ${width}fr)`).join(" "),
     );
     this.element.style.setProperty("--width", `${widths.reduce((a, b) => a + b, 0)}ch`);
-    this.head.replaceChildren(
-      ...columns.map((name, at) =>
-        h("div", { role: "columnheader", title: name, className: kind(rows[0]?.[at] ?? "") }, name),
-      ),
+    firstRow.forEach((value, at) =>
+      this.head.children[at]?.classList.toggle("number", /integer|real/.test(kindOf(value))),
     );
   }
 
-  private draw(isNews: boolean, isSameLength = false): void {
-    const { rows = [], key = null } = this.state ?? {};
-    const first = Math.max(
-      0,
-      Math.min(Math.floor(this.element.scrollTop / ROW_HEIGHT) - 5, rows.length - ROWS_IN_VIEW),
-    );
-    const shown = rows.slice(first, first + ROWS_IN_VIEW);
-    const identities = shown.map((row) =>
-      key ? JSON.stringify(key.map((at) => [typeof row[at], String(row[at])])) : row,
-    );
-    const gone = [...this.lines]
-      .filter(([identity]) => !identities.includes(identity as string))
-      .map(([, line]) => line);
-    const lines = shown.map((values, at): [unknown, Line] => {
-      // Without a key, a row that takes another's place is taken to be that row, changed.
-      const known = this.lines.get(identities[at]) ?? (!key && isSameLength ? gone.shift() : undefined);
-      const element =
-        known?.element ??
-        h("div", { className: "line", role: "row" }, ...values.map(() => h("div", { role: "cell" })));
-      values.forEach((value, column) => {
-        const cell = element.children[column] as HTMLElement;
-        if (known && text(known.values[column] ?? null) === text(value)) return;
-        Object.assign(cell, { textContent: text(value), title: text(value), className: kind(value) });
-        if (known) flash(cell, "--changed");
-      });
-      element.style.transform = `translateY(${(first + at) * ROW_HEIGHT}px)`;
-      element.ariaRowIndex = String(first + at + 2);
-      if (!known) this.body.append(element);
-      if (!known && isNews) flash(element, "--added");
-      return [identities[at], { element, values }];
-    });
-    gone.forEach((line) => line.element.remove());
-    this.lines = new Map(lines);
+  private open(cell: EventTarget | null): void {
+    for (const { element, values } of this.lines.values()) {
+      const at = [...element.children].indexOf(cell as Element);
+      if (at >= 0) view(this.table.columns[at] ?? "", values[at] ?? null);
+    }
+  }
+
+  /** A selection of more than one cell is copied as whole rows. */
+  private copy(event: ClipboardEvent): void {
+    const selection = getSelection();
+    if (!selection || (selection.anchorNode instanceof Text && selection.anchorNode === selection.focusNode))
+      return;
+    const selected = [...this.lines.values()].filter((line) => selection.containsNode(line.element, true));
+    if (selected.length === 0) return;
+    event.clipboardData?.setData("text/plain", tabulate(selected.map((line) => line.values)));
+    event.preventDefault();
   }
 }

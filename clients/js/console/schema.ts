@@ -1,43 +1,49 @@
 /** The tables and views, kept live like any other query. */
 
-import type { Client } from "../src/index.js";
+import { LiveQuery } from "../src/live.js";
+import { link, results } from "./connection.js";
 import { find, h } from "./dom.js";
 
-const TABLES = `SELECT name, sql FROM sqlite_master WHERE type IN ('table', 'view')
-  AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '_livelite*' ORDER BY name`;
+const SCHEMA = `SELECT type, name, sql FROM sqlite_master
+  WHERE name NOT GLOB 'sqlite_*' AND name NOT GLOB '_livelite*' ORDER BY name`;
+/** `hidden` is 1 for a virtual table's hidden column, and more for a generated one. */
+const COLUMNS =
+  "SELECT name, trim(lower(type) || iif(hidden, ' generated', '')) FROM pragma_table_xinfo(?) WHERE hidden <> 1";
 
-export function showSchema(client: Client, open: (title: string, sql: string) => void): void {
-  const entry = (name: string, isOpen: boolean): HTMLElement => {
-    const list = h("ul");
-    const onclick = (): void => open(name, `SELECT * FROM "${name.replaceAll('"', '""')}"`);
-    const details = h(
-      "details",
-      { open: isOpen },
-      h("summary", {}, name),
-      list,
-      h("button", { onclick, ariaLabel: `Watch ${name}` }, "Watch"),
+type Watch = (title: string, sql: string) => void;
+
+async function listColumns(name: string, entry: HTMLDetailsElement): Promise<void> {
+  if (!entry.open) return;
+  const { rows = [] } = await link
+    .ask({ type: "query", sql: COLUMNS, params: [name] })
+    .catch(() => ({ rows: [] }));
+  const items = rows.map(([column, type]) =>
+    h("li", {}, String(column), h("span", { className: "faint" }, String(type))),
+  );
+  find("ul", entry).replaceChildren(...items);
+}
+
+function makeEntry(name: string, isOpen: boolean, watch: Watch): HTMLDetailsElement {
+  const onclick = (): void => watch(name, `SELECT * FROM "${name.replaceAll('"', '""')}"`);
+  const button = h("button", { onclick, ariaLabel: `Watch ${name}` }, "Watch");
+  const entry = h("details", { open: isOpen }, h("summary", {}, name), h("ul"), button);
+  entry.addEventListener("toggle", () => listColumns(name, entry));
+  return entry;
+}
+
+export function showSchema(watch: Watch, onChange: () => void): void {
+  let entries = new Map<string, HTMLDetailsElement>();
+  const schema = new LiveQuery<{ type: string; name: string }>(results, { sql: SCHEMA, label: "Schema" });
+  schema.subscribe(({ rows, status }) => {
+    if (status !== "live") return;
+    const names = rows.filter(({ type }) => type === "table" || type === "view").map(({ name }) => name);
+    entries = new Map(
+      names.map((name) => [name, entries.get(name) ?? makeEntry(name, names.length <= 4, watch)]),
     );
-    details.addEventListener("toggle", async () => {
-      const columns = await client
-        .query({ sql: "SELECT name, type FROM pragma_table_info(?)", params: [name] })
-        .catch(() => []);
-      list.replaceChildren(
-        ...columns.map((column) =>
-          h(
-            "li",
-            {},
-            String(column.name),
-            h("span", { className: "faint" }, String(column.type).toLowerCase()),
-          ),
-        ),
-      );
-    });
-    return details;
-  };
-  client.subscribe<{ name: string }>({ sql: TABLES, label: "Schema" }, (tables) => {
-    const entries = tables.map((table) => entry(table.name, tables.length <= 4));
+    entries.forEach((entry, name) => listColumns(name, entry));
     find("#schema").replaceChildren(
-      ...(entries.length > 0 ? entries : [h("p", { className: "faint" }, "No tables yet.")]),
+      ...(names.length > 0 ? entries.values() : [h("p", { className: "faint" }, "No tables yet.")]),
     );
+    onChange();
   });
 }

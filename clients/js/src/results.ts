@@ -30,6 +30,11 @@ function lifetimeOf(grant = ""): number {
 
 const wireRows = new WeakMap<AnyRow, readonly WireValue[]>();
 
+/** A row as the server sent it. */
+export function wireOf(row: AnyRow): readonly WireValue[] {
+  return wireRows.get(row) ?? (row as WireValue[]);
+}
+
 /** `next`, with `before`'s objects for the rows that are the same, or `before` itself if all are. */
 export function reuse(before: Table | undefined, next: Table): Table {
   if (!before || JSON.stringify([before.columns, before.key]) !== JSON.stringify([next.columns, next.key]))

@@ -20,6 +20,11 @@ export class LiveliteError extends Error {
   }
 }
 
+/** A parameter that is in the protocol's form already. */
+export class Encoded {
+  constructor(readonly wire: WireValue) {}
+}
+
 export function decode(value: WireValue): Value {
   if (value === null || typeof value !== "object") return typeof value === "boolean" ? Number(value) : value;
   if (value.$int !== undefined) return BigInt(value.$int);
@@ -36,6 +41,7 @@ export function asDriverWould(value: Value): unknown {
 }
 
 function encode(value: unknown, name: string): WireValue {
+  if (value instanceof Encoded) return value.wire;
   if (value === null || typeof value === "boolean") return value;
   if (typeof value === "string") return value.replace(/\p{Surrogate}/gu, "\uFFFD"); // half of a character that was cut
   if (typeof value === "bigint" && BigInt.asIntN(64, value) === value) return { $int: String(value) };

@@ -1,0 +1,73 @@
+/** The server's subscriptions, a page at a time. Rows are changed in place, so that a selection lasts. */
+
+import { get } from "./connection.js";
+import { everySecond, find, h, setText } from "./dom.js";
+
+const PAGE = 50;
+
+interface Summary {
+  id: string;
+  connection: string;
+  label: string | null;
+  sql: string;
+  strategy: string;
+  status: string;
+  rows: number;
+  updates_sent: number;
+  average_latency_ms: number;
+}
+
+function fill(row: HTMLTableRowElement, one: Summary): void {
+  const texts = [one.id, one.connection, one.label ?? one.sql, one.status, one.strategy];
+  const numbers = [
+    one.rows.toLocaleString("en"),
+    one.updates_sent.toLocaleString("en"),
+    `${one.average_latency_ms.toFixed(2)} ms`,
+  ];
+  const cells = [...texts, ...numbers].map((text, at) => {
+    const cell = row.cells[at] ?? row.appendChild(h("td", { className: at < texts.length ? "" : "number" }));
+    setText(cell, text);
+    return cell;
+  });
+  Object.assign(cells[2] ?? {}, { title: one.sql });
+  Object.assign(cells[3] ?? {}, { className: one.status });
+}
+
+export function showListing(): void {
+  const [filters, body] = [find<HTMLFormElement>("#filters"), find("#subscriptions")];
+  const [previous, next] = [find<HTMLButtonElement>("#previous"), find<HTMLButtonElement>("#next")];
+  /** The id after which each page so far has started. */
+  let starts = [""];
+  let [rows, lastRequest] = [new Map<string, HTMLTableRowElement>(), 0];
+
+  const load = async (): Promise<void> => {
+    const fields = Object.fromEntries(new FormData(filters)) as Record<string, string>;
+    const query = new URLSearchParams({ ...fields, limit: String(PAGE), start_after: starts.at(-1) ?? "" });
+    const request = ++lastRequest;
+    const page: { subscriptions?: Summary[]; next?: string | null; message?: string } = await get(
+      `v1/subscriptions?${query}`,
+    )
+      .then((response) => response.json())
+      .catch(() => ({ message: "The server cannot be reached." }));
+    if (request !== lastRequest) return;
+    const [all, old] = [page.subscriptions ?? [], rows];
+    rows = new Map(all.map(({ id }) => [id, old.get(id) ?? h("tr")]));
+    old.forEach((row, id) => rows.has(id) || row.remove());
+    [...rows.values()].forEach((row, at) => {
+      fill(row, all[at] as Summary);
+      if (body.children[at] !== row) body.insertBefore(row, body.children[at] ?? null);
+    });
+    setText(find(".listing .problem"), page.message ?? "");
+    Object.assign(next, { disabled: !page.next, value: page.next ?? "" });
+    previous.disabled = starts.length === 1;
+  };
+  const turn = (to: string[]): void => {
+    [starts, previous.disabled, next.disabled] = [to, true, true];
+    void load();
+  };
+  filters.addEventListener("input", () => turn([""]));
+  filters.addEventListener("submit", (event) => event.preventDefault());
+  previous.addEventListener("click", () => turn(starts.slice(0, -1)));
+  next.addEventListener("click", () => turn([...starts, next.value]));
+  everySecond(load);
+}
