@@ -3,7 +3,7 @@ import globals from "globals";
 import typescript from "typescript-eslint";
 
 export default [
-  { ignores: ["**/dist", "**/node_modules", "**/target", "**/.venv", "**/livelite.d.ts"] },
+  { ignores: ["**/dist", "**/build", "**/node_modules", "**/target", "**/.venv", "**/livelite.d.ts"] },
   js.configs.recommended,
   ...typescript.configs.recommended,
   { languageOptions: { globals: { ...globals.node, ...globals.browser } } },

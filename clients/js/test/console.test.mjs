@@ -1,0 +1,225 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+
+import { connect } from "../dist/index.js";
+import { TASKS, application, binary, browse, eventually, serve, start, write } from "./support.mjs";
+
+const MANY =
+  "WITH RECURSIVE n(i) AS (SELECT 4 UNION ALL SELECT i + 1 FROM n WHERE i < 50000) INSERT INTO tasks SELECT i, 3, 't' || i FROM n";
+
+async function visit(t, schema = TASKS, options = {}) {
+  const { path, sqlite } = application(t, schema);
+  const server = await serve(t, path, options);
+  const page = await browse(t, { permissions: ["clipboard-read", "clipboard-write"] });
+  page.on("pageerror", (error) => assert.fail(error));
+  await page.goto(server.url);
+  const run = async (sql, params = "") => {
+    await page.getByLabel("SQL", { exact: true }).last().fill(sql);
+    await page.getByLabel("Parameters", { exact: true }).last().fill(params);
+    await page.keyboard.press("Enter");
+  };
+  const cells = () =>
+    page
+      .locator(".card [role=cell]")
+      .evaluateAll((all) => all.map((cell) => `${cell.className} ${cell.textContent}`));
+  const shows = (...expected) => eventually(async () => String(await cells()) === String(expected));
+  return { path, sqlite, server, page, run, shows };
+}
+
+test("parameters reach SQLite exactly, and survive a reload with their query", async (t) => {
+  const { page, run, shows } = await visit(t);
+  await run("SELECT ?, ?, ?, ?, ?, ?", `9007199254740993, 60000.0, 'it''s, 7', "a\\"b", NULL, x'00FF'`);
+  const typed = [
+    "integer 9007199254740993",
+    "real 60000.0",
+    "text it's, 7",
+    'text a"b',
+    "null NULL",
+    "blob x'00ff'",
+  ];
+  await shows(...typed);
+  await page.getByText("New query").click();
+  for (const [params, problem] of [
+    ["99999999999999999999", "not a 64-bit integer"],
+    ["1 2", "Expected ,"],
+    ["'open", "Cannot read '"],
+  ]) {
+    await run("SELECT ?", params);
+    await page.getByText(problem).waitFor();
+  }
+  await run("SELECT :a, :b", `{"a": -1e3, b: {"$int": "7"}}`);
+  await page.getByLabel("Statements").fill("DELETE FROM tasks");
+  await page.reload();
+  await shows(...typed, "real -1000.0", "integer 7");
+  assert.equal(await page.getByLabel("Statements").inputValue(), "DELETE FROM tasks");
+  await page.getByLabel("Close this query").first().click();
+  await page.reload();
+  await shows("real -1000.0", "integer 7");
+});
+
+test("a write happens once, in sight, and never later", async (t) => {
+  const { page, path, sqlite, server } = await visit(t);
+  const [execute, total] = [
+    page.getByText("Execute"),
+    () => sqlite.prepare("SELECT count(*) FROM tasks").pluck().get(),
+  ];
+  await page.getByLabel("Statements").fill("INSERT INTO tasks (title) VALUES ('new') RETURNING id * 100.0");
+  await execute.dblclick({ delay: 100 });
+  await page.getByRole("cell", { name: "400.0" }).waitFor();
+
+  sqlite.exec("BEGIN IMMEDIATE");
+  await execute.click();
+  await page.getByText("Running…").waitFor();
+  await page.keyboard.press("Control+Enter");
+  sqlite.exec("COMMIT");
+  await page.getByRole("cell", { name: "500.0" }).waitFor();
+
+  await server.kill();
+  await page.getByText("cannot reach the server").waitFor();
+  await execute.click();
+  await page.getByText("Not sent").waitFor();
+  const again = await serve(t, path, { at: server.url });
+  await page.getByText("connected").waitFor();
+  await again.kill("SIGTERM");
+  await serve(t, path, { at: server.url, flags: [] });
+  await page.getByText("read-only. To write from here, start it with --allow-writes").waitFor();
+  assert.equal(total(), 5);
+});
+
+test("values show their kind, can be read whole, and are copied as rows in order", async (t) => {
+  const { page, sqlite, run, shows } = await visit(
+    t,
+    "CREATE TABLE t (id INTEGER PRIMARY KEY, x); INSERT INTO t VALUES (1, NULL)",
+  );
+  await run("SELECT x FROM t");
+  await shows("null NULL");
+  const long = `<img src=x>\n${"é".repeat(400)}`;
+  for (const [value, shown] of [
+    ["'NULL'", "text NULL"],
+    ["7", "integer 7"],
+    ["'7'", "text 7"],
+    ["7.0", "real 7.0"],
+    [`'${long}'`, `text <img src=x>↵${"é".repeat(288)}…`],
+  ]) {
+    sqlite.exec(`UPDATE t SET x = ${value}`);
+    await shows(shown);
+  }
+  await page.locator(".card [role=cell]").press("Enter");
+  await page.getByText("text, 412 characters").waitFor();
+  assert.deepEqual([await page.locator("pre").textContent(), await page.locator("img").count()], [long, 0]);
+  await page.keyboard.press("Escape");
+
+  sqlite.exec("UPDATE t SET x = 'b'");
+  await run("SELECT id, x FROM t ORDER BY x");
+  await shows("integer 1", "text b");
+  sqlite.exec("INSERT INTO t VALUES (2, 'a' || char(9)), (3, 'c')");
+  await page.getByRole("cell", { name: "c", exact: true }).waitFor();
+  await page.locator(".card .body").selectText();
+  await page.keyboard.press("Control+C");
+  const [clipboard, rows] = [() => page.evaluate("navigator.clipboard.readText()"), '2\t"a\t"\n1\tb\n3\tc'];
+  assert.equal(await clipboard(), rows);
+  await page.getByText("Copy").click();
+  await eventually(async () => (await clipboard()) === `id\tx\n${rows}`);
+});
+
+test("it keeps up with 100 commits a second on 50,000 rows, whose ids all fit", async (t) => {
+  const { page, sqlite, run } = await visit(t, `${TASKS}; ${MANY}`);
+  await run("SELECT * FROM tasks ORDER BY id");
+  await page.getByText("50,000 rows").waitFor();
+  await page.locator(".card .grid").press("End");
+  const last = page.getByRole("cell", { name: "50000", exact: true });
+  assert.ok(await last.evaluate((cell) => cell.scrollWidth <= cell.clientWidth));
+
+  await page.evaluate(() => {
+    window.work = { frames: 0, nodes: 0 };
+    const frame = () => (window.work.frames++, requestAnimationFrame(frame));
+    frame();
+    new MutationObserver((changes) => (window.work.nodes += changes.length)).observe(
+      document.querySelector(".card .body"),
+      { childList: true, subtree: true },
+    );
+  });
+  const update = sqlite.prepare("UPDATE tasks SET title = ? WHERE id = 50000");
+  for (let commit = 1; commit <= 300; commit++) await sleep(10, update.run(`commit ${commit}`));
+  await page.getByRole("cell", { name: "commit 300" }).waitFor();
+  const { frames, nodes } = await page.evaluate("work");
+  assert.ok(
+    nodes <= Math.min(frames, 300) + 60 && (await page.locator(".line").count()) < 40,
+    `${nodes} changes in ${frames} frames`,
+  );
+});
+
+test("the status covers every subscription, with filters and pages, and keeps a selection", async (t) => {
+  const { page, sqlite, server } = await visit(t, `${TASKS}; CREATE TABLE late (x)`);
+  const client = connect(server.url);
+  t.after(() => client.close());
+  for (let list = 0; list < 250; list++)
+    client.subscribe({ sql: "SELECT id FROM tasks WHERE list = ?", params: [list] });
+  client.subscribe({ sql: "SELECT x FROM late", label: "the last one" });
+  await page.getByText("252 subscriptions").waitFor();
+  await eventually(async () => (await page.locator("#updates strong").textContent()) === "0");
+  await eventually(
+    async () => (
+      sqlite.exec("INSERT INTO late VALUES (1)"),
+      (await page.locator("#updates strong").textContent()) !== "0"
+    ),
+  );
+
+  await page.getByText("Next").click();
+  await page.getByRole("cell", { name: "100", exact: true }).waitFor();
+  await page.getByLabel("Table").fill("late");
+  await page.getByText("the last one").selectText();
+  const before = await page.locator("#subscriptions").textContent();
+  sqlite.exec("INSERT INTO late VALUES (2)");
+  await eventually(async () => (await page.locator("#subscriptions").textContent()) !== before);
+  assert.deepEqual(
+    [await page.evaluate("String(getSelection())"), await page.locator("#subscriptions tr").count()],
+    ["the last one", 1],
+  );
+});
+
+test("a migration changes a card's strategy and the schema, which stays open", async (t) => {
+  const more = ["a", "b", "c", "d"].map((name) => `CREATE TABLE ${name} (x)`).join(";");
+  const { page, path, run } = await visit(t, `${TASKS}; ${more}; CREATE VIEW v AS SELECT id FROM tasks`);
+  await run("SELECT * FROM v");
+  await page.locator(".strategy", { hasText: "rows" }).waitFor();
+  await page.locator("summary", { hasText: "tasks" }).click();
+  write(
+    path,
+    "DROP VIEW v; CREATE VIEW v AS SELECT random() FROM tasks; ALTER TABLE tasks ADD loud TEXT AS (upper(title))",
+  );
+  await page.locator(".strategy", { hasText: "rerun" }).waitFor();
+  await page.getByText("text generated").waitFor();
+});
+
+test("it asks for the token again when that changes, and loads nothing from elsewhere", async (t) => {
+  const { page, path, server, run, shows } = await visit(t, TASKS, { env: { LIVELITE_TOKEN: "sesame" } });
+  page.on("request", (request) => assert.ok(request.url().startsWith(server.url)));
+  const signIn = async (token) => (await page.getByLabel("Token").fill(token), page.keyboard.press("Enter"));
+  await signIn("sesame");
+  await run("SELECT count(*) FROM tasks");
+  await shows("integer 3");
+  await server.kill();
+  await page.getByText("cannot reach the server").waitFor();
+  assert.ok(await page.getByLabel("Token").isHidden());
+  write(path, "DELETE FROM tasks");
+  await serve(t, path, { at: server.url, env: { LIVELITE_TOKEN: "barley" } });
+  await page.getByText("does not accept that token").waitFor();
+  await signIn("barley");
+  await shows("integer 0");
+});
+
+test("the demo explains itself, is live, and never scrolls sideways", async (t) => {
+  const { url } = await start(t, binary, ["demo", "--listen", "127.0.0.1:0"]);
+  const page = await browse(t);
+  await page.goto(url);
+  await page.getByText("Its badge names the strategy").waitFor();
+  await eventually(async () => (await page.locator(".card[data-status=live]").count()) === 3);
+  const before = await page.locator(".grid").first().textContent();
+  await eventually(async () => (await page.locator(".grid").first().textContent()) !== before);
+  for (const width of [320, 375, 701, 799, 1280]) {
+    await page.setViewportSize({ width, height: 800 });
+    assert.equal(await page.evaluate("document.documentElement.scrollWidth"), width);
+  }
+});
