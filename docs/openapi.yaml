@@ -12,6 +12,7 @@ paths:
       parameters:
         - { name: sql, in: query, schema: { type: string } }
         - { name: name, in: query, schema: { type: string } }
+        - { name: grant, in: query, schema: { type: string } }
         - { name: params, in: query, description: JSON, schema: { type: string } }
         - { name: filter, in: query, schema: { type: string } }
         - { name: key, in: query, description: JSON, schema: { type: string } }
@@ -100,8 +101,8 @@ components:
   schemas:
     Statement:
       type: object
-      oneOf: [{ required: [sql] }, { required: [name] }]
-      properties: { sql: { type: string }, name: { type: string }, params: { type: [array, object] } }
+      oneOf: [{ required: [sql] }, { required: [name] }, { required: [grant] }]
+      properties: { sql: { type: string }, name: { type: string }, grant: { type: string }, params: { type: [array, object] } }
     Subscribe:
       allOf: [{ $ref: "#/components/schemas/Statement" }]
       properties:
