@@ -155,8 +155,8 @@ test("the status covers every subscription, with filters and pages, and keeps a 
   const client = connect(server.url);
   t.after(() => client.close());
   for (let list = 0; list < 250; list++)
-    client.subscribe({ sql: "SELECT id FROM tasks WHERE list = ?", params: [list] });
-  client.subscribe({ sql: "SELECT x FROM late", label: "the last one" });
+    client.store({ sql: "SELECT id FROM tasks WHERE list = ?", params: [list] }).subscribe(() => {});
+  client.store({ sql: "SELECT x FROM late", label: "the last one" }).subscribe(() => {});
   await page.getByText("252 subscriptions").waitFor();
   await eventually(async () => (await page.locator("#updates strong").textContent()) === "0");
   await eventually(

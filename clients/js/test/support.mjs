@@ -63,9 +63,9 @@ export function serve(t, db, { at = "127.0.0.1:0", flags = ["--allow-writes"], e
   return start(t, binary, ["serve", db, "--listen", at.replace("http://", ""), ...flags], env);
 }
 
-export async function eventually(holds) {
+export async function eventually(holds, most = 3000) {
   for (let tries = 0; !(await holds()); tries++) {
-    if (tries > 3000) throw new Error(`it never came true: ${holds}`);
+    if (tries > most) throw new Error(`it never came true: ${holds}`);
     await sleep(10);
   }
 }

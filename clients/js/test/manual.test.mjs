@@ -1,0 +1,103 @@
+// The README's and the guide's own code, on the packed packages, with no Rust on the path.
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { after, before, test } from "node:test";
+
+import { application, binary, browse, eventually, folder } from "./support.mjs";
+
+const PACKAGES = mkdtempSync(join(tmpdir(), "livelite-packages-"));
+const PATH = process.env.PATH.split(":").filter(
+  (folder) => !["cargo", "livelite"].some((name) => existsSync(join(folder, name))),
+);
+const env = {
+  ...process.env,
+  PACKAGES,
+  PATH: PATH.join(":"),
+  LIVELITE_BINARY: "",
+  npm_config_prefer_offline: "true",
+  npm_config_audit: "false",
+};
+
+before(() => {
+  execFileSync("strip", [binary, "-o", join(PACKAGES, "stripped")]);
+  execFileSync("node", ["scripts/pack.mjs", PACKAGES, join(PACKAGES, "stripped")]);
+});
+after(() => rmSync(PACKAGES, { recursive: true }));
+
+function blocks(text) {
+  return Array.from(
+    text.matchAll(/^```(\w+)(?: title=(\S+))?\n(.*?)^```/gms),
+    ([, language, title, code]) => ({ language, title, code }),
+  );
+}
+
+/** Runs a script, and returns what it has printed so far, and what stops all that it has started. */
+function launch(t, cwd, script, more = {}) {
+  const shell = spawn("bash", ["-ec", script], { cwd, env: { ...env, ...more }, detached: true });
+  const [output, closed] = [{ text: "" }, once(shell, "close")];
+  for (const stream of [shell.stdout, shell.stderr]) stream.on("data", (text) => (output.text += text));
+  const stop = async () => (
+    shell.exitCode === null && shell.signalCode === null && process.kill(-shell.pid),
+    closed
+  );
+  t.after(stop);
+  const until = (holds) =>
+    eventually(() => (assert.equal(shell.exitCode, null, output.text), holds(output.text)), 12_000);
+  return { until, stop };
+}
+
+async function freePort() {
+  const server = createServer().listen(0, "127.0.0.1");
+  await once(server, "listening");
+  const { port } = server.address();
+  server.close();
+  return port;
+}
+
+test("the README's program follows a file", async (t) => {
+  const { path, sqlite } = application(t);
+  const { code } = blocks(readFileSync("../../README.md", "utf8")).find((block) => block.language === "js");
+  writeFileSync(join(dirname(path), "main.mjs"), code);
+  const program = launch(t, dirname(path), 'npm init --yes; npm install "$PACKAGES"/*.tgz; node main.mjs');
+  await program.until((text) => text.endsWith("[]\n"));
+  sqlite.exec("INSERT INTO tasks VALUES (9, 7, 'hello')");
+  await program.until((text) => text.endsWith("[ { id: 9, list: 7, title: 'hello' } ]\n"));
+  await program.stop();
+});
+
+test("the guide's application works, and works behind its proxy", async (t) => {
+  const [cwd, web, live, proxy] = [folder(t), await freePort(), await freePort(), await freePort()];
+  const guide = readFileSync("../../docs/guide.md", "utf8")
+    .replace(/3000|7070/g, (port) => (port === "3000" ? web : live))
+    .replace("admin off", "$&\n\tdefault_bind 127.0.0.1");
+  mkdirSync(join(cwd, "public"));
+  for (const { title, code } of blocks(guide)) if (title) writeFileSync(join(cwd, title), code);
+  const areUp = (...ports) =>
+    Promise.all(ports.map((port) => fetch(`http://127.0.0.1:${port}`))).catch(() => false);
+  const commands = blocks(guide).filter((block) => block.language === "sh");
+  const development = launch(t, cwd, commands.map((block) => block.code).join(""));
+  await development.until(() => areUp(web, live));
+
+  const [asker, voter] = [await browse(t), await browse(t)];
+  for (const page of [asker, voter]) await page.goto(`http://127.0.0.1:${web}`, { waitUntil: "networkidle" });
+  await asker.getByPlaceholder("Your question").fill("Why?");
+  await asker.keyboard.press("Enter");
+  await asker.getByText("▲ 0").click();
+  await asker.getByText("You cannot vote for your own question.").waitFor();
+  await voter.getByText("▲ 0").click();
+  await asker.getByText("▲ 1 Why?").waitFor();
+  await development.stop();
+
+  const SITE = `http://questions.localhost:${proxy}`;
+  const deployed = launch(t, cwd, "bash run.sh", { SITE, XDG_CONFIG_HOME: cwd, XDG_DATA_HOME: cwd });
+  await deployed.until(() => areUp(web, live, proxy));
+  await voter.goto(SITE);
+  await voter.getByText("▲ 1").click();
+  await voter.getByText("▲ 2 Why?").waitFor();
+  await deployed.stop();
+});
