@@ -84,6 +84,7 @@ fn param(declared: &Declared) -> String {
 }
 
 /// That of the statement whose rows are the answer.
+#[allow(clippy::useless_conversion, reason = "older versions of rusqlite list columns in a Vec")]
 fn row(named: &Named, db: &Database) -> Result<String> {
     let sql = &named.definition.sql;
     let statements = tokens::split_statements(sql);
