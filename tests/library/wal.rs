@@ -70,6 +70,25 @@ fn what_cannot_be_told_reruns_only_the_tables_that_were_written() {
     assert_eq!(room.rows(), "9,z");
 }
 
+/// Without powersafe overwrite, SQLite repeats a synced commit's last frame up to the end of a sector.
+#[test]
+fn padding_does_not_pass_for_the_commits_that_a_new_log_lacks() {
+    let file = File::with(CHAT);
+    let (db, _keeper) = open(&file);
+    let other = livelite::rusqlite::Connection::open(format!("file:{}?psow=0", file.path.display())).unwrap();
+    other.execute_batch("PRAGMA synchronous = FULL").unwrap();
+    let mut names = Recorder::new(&db, "SELECT name FROM users WHERE id = 1", ());
+    assert_eq!(work_of(&db, || other.execute_batch("UPDATE users SET name = 'a'").unwrap()), (1, 0));
+    for turn in 0..20 {
+        let sql = format!(
+            "UPDATE users SET name = {turn}; PRAGMA wal_checkpoint(RESTART); UPDATE messages SET body = {turn}"
+        );
+        other.execute_batch(&sql).unwrap();
+        db.sync().unwrap();
+        assert_eq!(names.rows(), turn.to_string());
+    }
+}
+
 #[test]
 fn own_and_outside_writes_take_turns_across_own_checkpoints() {
     let file = File::with(CHAT);

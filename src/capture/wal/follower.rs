@@ -199,13 +199,14 @@ impl Follower {
         let (mut base, head) = (self.base.take().ok_or(Unknown::Gap)?, reader.head);
         let (start, published) =
             (base.head.frame_in(head), self.published.ok_or(Unknown::Gap)?.frame_in(head));
+        reader.check_no_gap(base.head)?;
         if base.head.salts != head.salts {
             base.frames.clear();
         }
         // What was read of the database is as of the base only if no checkpoint has gone past that, until the end.
         let is_intact =
             || log::backfill_attempted(reader.files) <= start && log::is_same_log(reader.files, head);
-        let (mut written, mut commits) = (Frames::default(), 0);
+        let mut written = Frames::default();
         let outcome = (start + 1..=head.last_frame).take_while(|_| is_intact()).try_for_each(|number| {
             let frame = reader.frame(number)?;
             written.insert(frame.page, number);
@@ -216,7 +217,6 @@ impl Follower {
                     if number > published { take(self, commit) } else { Ok(()) }
                 })?;
                 base.frames.extend(written.drain());
-                commits += 1;
             }
             Ok(())
         });
@@ -224,9 +224,6 @@ impl Follower {
             return Err(Unknown::Checkpoint);
         }
         outcome?;
-        if commits != head.commits.wrapping_sub(base.head.commits) || start > head.last_frame {
-            return Err(Unknown::Gap);
-        }
         self.base = Some(Base { head, ..base });
         Ok(())
     }
@@ -274,10 +271,10 @@ impl Follower {
     fn written_tables(&self, reader: &Reader<'_>, catalog: &Catalog) -> Told<HashSet<Arc<str>>> {
         let (base, published, head) =
             (self.base.as_ref().ok_or(Unknown::Gap)?, self.published.ok_or(Unknown::Gap)?, reader.head);
-        let (mut roots, mut others, mut commits) = (HashSet::default(), HashSet::default(), 0);
+        reader.check_no_gap(published)?;
+        let (mut roots, mut others) = (HashSet::default(), HashSet::default());
         for number in published.frame_in(head) + 1..=head.last_frame {
             let frame = reader.frame(number)?;
-            commits += u32::from(frame.size_after != 0);
             _ = base
                 .trees
                 .ancestry(frame.page)
@@ -286,9 +283,7 @@ impl Follower {
                 .unwrap_or_else(|| others.insert(frame.page));
         }
         Version { reader, frames: &[&base.frames], size: base.size }.cross_off_unused(&mut others)?;
-        let is_whole =
-            published.salts == head.salts || commits == head.commits.wrapping_sub(published.commits);
-        if !others.is_empty() || !is_whole || !log::is_same_log(reader.files, head) {
+        if !others.is_empty() || !log::is_same_log(reader.files, head) {
             return Err(Unknown::Gap);
         }
         let tables = roots.into_iter().filter_map(|root: PageNumber| catalog.table_rooted_at(root.into()));

@@ -122,6 +122,35 @@ impl Reader<'_> {
             Err(Unknown::Checkpoint)
         }
     }
+
+    /// Checks that the log has every commit since `earlier`. If it has started anew, it must have as many as the index has counted.
+    pub(super) fn check_no_gap(&self, earlier: Head) -> Told<()> {
+        let is_whole = if earlier.salts == self.head.salts {
+            earlier.last_frame <= self.head.last_frame
+        } else {
+            self.count_commits()? == self.head.commits.wrapping_sub(earlier.commits)
+        };
+        if is_whole { Ok(()) } else { Err(Unknown::Gap) }
+    }
+
+    /// SQLite may repeat a commit's last frame as padding. A real commit that looks the same is not counted either,
+    /// which errs on the safe side.
+    fn count_commits(&self) -> Told<u32> {
+        let image = |frame: u32| {
+            let mut bytes = vec![0; self.geometry.page_size];
+            self.files
+                .read_log(self.geometry.frame_offset(frame) + FRAME_HEADER as u64, &mut bytes)
+                .map(|()| bytes)
+        };
+        let (mut commits, mut last_page) = (0, None);
+        for number in 1..=self.head.last_frame {
+            let frame = self.frame(number)?;
+            let is_padding = last_page == Some(frame.page) && image(number - 1)? == image(number)?;
+            commits += u32::from(frame.size_after != 0 && !is_padding);
+            last_page = (frame.size_after != 0).then_some(frame.page);
+        }
+        Ok(commits)
+    }
 }
 
 /// The database after some commit.
