@@ -154,10 +154,12 @@ impl All {
                 .map(|(id, row)| (row, new.get(id)))
                 .chain(new.iter().map(|(id, row)| (row, old.get(id))))
             {
-                // A column that was added is a change of the schema, and no change of rows.
-                let differing = (0..row.len()).filter(|&at| {
-                    other.is_none_or(|other| other.get(at).is_some_and(|value| *value != row[at]))
-                });
+                // A column that was added is no change of rows. A rowid that is no column moves along to stay last.
+                let shared = match other {
+                    Some(other) if other.len() != row.len() => other.len().min(row.len()) - 1,
+                    _ => row.len(),
+                };
+                let differing = (0..shared).filter(|&at| other.is_none_or(|other| other[at] != row[at]));
                 let differing = ColumnSet::of(differing.map(|at| columns[at]));
                 let is_told = match followed {
                     _ if differing == ColumnSet::default() => continue,
