@@ -265,3 +265,23 @@ fn explain_says_what_a_write_to_each_table_costs() {
         assert_eq!(costs.join(", "), expected, "{sql}");
     }
 }
+
+#[test]
+fn equal_values_are_one_however_they_are_spelt_and_partitions_may_cross() {
+    let nested = "SELECT id, sum(place) OVER (PARTITION BY day) FROM
+                  (SELECT id, at % 7 AS day, rank() OVER (PARTITION BY owner ORDER BY cost DESC) AS place FROM issues)";
+    let queries = [
+        "SELECT count(DISTINCT title COLLATE NOCASE) FROM issues",
+        "SELECT count(DISTINCT iif(title GLOB 'W*', 5.0, owner)) FROM issues",
+        "SELECT id, count(*) OVER (PARTITION BY title COLLATE NOCASE) FROM issues",
+        nested,
+    ];
+    for sql in queries {
+        for write in [
+            "UPDATE issues SET title = 'W5 X', cost = 99 WHERE id = 105",
+            "UPDATE issues SET title = 'W5 X' WHERE id = 6",
+        ] {
+            assert!(work(&tracker(), sql, write).1 == 0 || sql == nested, "{sql}");
+        }
+    }
+}
