@@ -268,8 +268,8 @@ fn explain_says_what_a_write_to_each_table_costs() {
 
 #[test]
 fn equal_values_are_one_however_they_are_spelt_and_partitions_may_cross() {
-    let nested = "SELECT id, sum(place) OVER (PARTITION BY day) FROM
-                  (SELECT id, at % 7 AS day, rank() OVER (PARTITION BY owner ORDER BY cost DESC) AS place FROM issues)";
+    let nested = "SELECT DISTINCT id, place FROM
+                  (SELECT id, rank() OVER (PARTITION BY owner ORDER BY cost DESC) AS place FROM issues)";
     let queries = [
         "SELECT count(DISTINCT title COLLATE NOCASE) FROM issues",
         "SELECT count(DISTINCT iif(title GLOB 'W*', 5.0, owner)) FROM issues",
@@ -281,7 +281,7 @@ fn equal_values_are_one_however_they_are_spelt_and_partitions_may_cross() {
             "UPDATE issues SET title = 'W5 X', cost = 99 WHERE id = 105",
             "UPDATE issues SET title = 'W5 X' WHERE id = 6",
         ] {
-            assert!(work(&tracker(), sql, write).1 == 0 || sql == nested, "{sql}");
+            assert_eq!(work(&tracker(), sql, write).1, 0, "{sql}");
         }
     }
 }
