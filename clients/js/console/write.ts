@@ -14,7 +14,7 @@ export function offerWrites(): void {
   const say = (textContent: string, className = "faint"): void =>
     void Object.assign(find("output", form), { textContent, className });
   drafts.attach(form, draft);
-  form.append(Object.assign(grid.element, { hidden: true, ariaLabel: "Returned rows" }));
+  grid.element.ariaLabel = "Returned rows";
 
   onOpen(async () => {
     const features = (await link.ask({ type: "hello" })).features as string[];
@@ -29,7 +29,7 @@ export function offerWrites(): void {
   button.addEventListener("click", (event) => event.detail > 1 && event.preventDefault());
   onSubmit(form, async () => {
     if (button.ariaDisabled) return;
-    grid.element.hidden = true;
+    grid.element.remove();
     if (link.state !== "open") return say("Not sent: there is no connection to the server.", "problem");
     try {
       const request = { type: "execute", sql: draft.sql, params: encodeParams(readParams(draft.params)) };
@@ -37,7 +37,7 @@ export function offerWrites(): void {
       say("Running…");
       const { changes, columns = [], rows = [] } = await link.ask(request);
       say(`${count(changes as number, "row")} changed at ${new Date().toLocaleTimeString()}`);
-      grid.element.hidden = columns.length === 0;
+      if (columns.length > 0) form.append(grid.element);
       grid.show({ columns, key: null, rows: rows as [] });
     } catch (error) {
       say((error as Error).message, "problem");
