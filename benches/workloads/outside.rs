@@ -52,12 +52,15 @@ fn at_rate(rate: u32, commits: u32) {
         }
         longest = longest.max(fixture.path("live.db-wal").metadata().unwrap().len());
     }
-    writeln!(input, "{}\n{}", json!({ "type": "sync", "id": "s" }), json!({ "type": "stats", "id": "s" }))
-        .unwrap();
+    writeln!(input, "{}", json!({ "type": "sync", "id": "s" })).unwrap();
     let (mut lags, mut stats) = (Vec::new(), Value::Null);
     while stats["type"] != "stats" {
         let (arrived, text) = heard.recv().unwrap();
         stats = serde_json::from_str(&text).unwrap();
+        // Asked earlier, its answer could overtake the updates that `synced` waits for.
+        if stats["type"] == "synced" {
+            writeln!(input, "{}", json!({ "type": "stats", "id": "s" })).unwrap();
+        }
         let times = stats["ops"]
             .as_array()
             .into_iter()
