@@ -86,10 +86,7 @@ impl Writer {
             self.parts()?.session.query_row("PRAGMA wal_autocheckpoint", (), |row| row.get(0))?;
         // This replaces automatic checkpoints. They would run inside COMMIT, with the engine locked and the update not yet sent.
         if let Some(session) = self.session.as_mut().filter(|_| self.checkpoint_after > 0) {
-            _ = session.wal_hook(Some(|_: &mut _, pages| {
-                WAL_PAGES.set(pages);
-                Ok(())
-            }));
+            rusqlite::Connection::wal_hook.note_pages(session);
         }
         Ok(())
     }
@@ -161,5 +158,33 @@ impl Open<'_> {
             self.session.run(COMMIT)?;
         }
         Ok(has_moved)
+    }
+}
+
+/// `Connection::wal_hook` takes shared references in rusqlite 0.40, and exclusive ones later. `Version` tells the two apart.
+trait WalHook<Version> {
+    /// Has each commit leave the log's length in `WAL_PAGES`.
+    fn note_pages(self, connection: &mut rusqlite::Connection);
+}
+
+type SharedHook = fn(&rusqlite::hooks::Wal, i32) -> rusqlite::Result<()>;
+type ExclusiveHook = fn(&mut rusqlite::hooks::Wal, i32) -> rusqlite::Result<()>;
+
+fn set_wal_pages(pages: i32) -> rusqlite::Result<()> {
+    WAL_PAGES.set(pages);
+    Ok(())
+}
+
+impl<F: FnOnce(&rusqlite::Connection, Option<SharedHook>)> WalHook<SharedHook> for F {
+    fn note_pages(self, connection: &mut rusqlite::Connection) {
+        self(connection, Some(|_, pages| set_wal_pages(pages)));
+    }
+}
+
+impl<F: FnOnce(&mut rusqlite::Connection, Option<ExclusiveHook>) -> rusqlite::Result<()>>
+    WalHook<ExclusiveHook> for F
+{
+    fn note_pages(self, connection: &mut rusqlite::Connection) {
+        _ = self(connection, Some(|_, pages| set_wal_pages(pages)));
     }
 }
