@@ -13,6 +13,7 @@ mod state;
 mod sweep;
 mod tracking;
 mod triggers;
+mod varint;
 mod wal;
 mod watched;
 

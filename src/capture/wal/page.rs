@@ -17,15 +17,7 @@ pub(super) fn half_word(bytes: &[u8], at: usize) -> Told<usize> {
 }
 
 fn varint(bytes: &mut &[u8]) -> Told<u64> {
-    let mut number = 0;
-    for _ in 0..8 {
-        let byte = *bytes.split_off_first().ok_or(Garbled)?;
-        number = number << 7 | u64::from(byte & 0x7f);
-        if byte < 0x80 {
-            return Ok(number);
-        }
-    }
-    Ok(number << 8 | u64::from(*bytes.split_off_first().ok_or(Garbled)?))
+    crate::capture::varint::varint(bytes).ok_or(Garbled)
 }
 
 /// A page of a b-tree, without its reserved bytes.
