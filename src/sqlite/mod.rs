@@ -3,6 +3,7 @@
 mod catalog;
 mod changed;
 mod conflicts;
+mod full_text;
 mod guard;
 mod meter;
 mod owners;
@@ -12,6 +13,7 @@ mod table;
 
 pub(crate) use catalog::{Catalog, Trigger};
 pub(crate) use changed::{Redefined, fewest_statements};
+pub(crate) use full_text::SoughtTerms;
 pub(crate) use guard::{Accesses, Policy, Seen};
 pub(crate) use meter::Allowance;
 pub(crate) use program::Program;

@@ -3,6 +3,7 @@
 use std::ops::BitOrAssign;
 use std::sync::Arc;
 
+use super::full_text::FullText;
 use super::{Session, quote};
 use crate::error::Result;
 use crate::syntax::tokens::{self, Token};
@@ -109,6 +110,8 @@ pub(crate) struct Table {
     pub(crate) can_stop_midway: bool,
     /// Whether it is an FTS5 index that keeps a row in `_docsize` for each of its own, so that its changes can be told by row.
     pub(crate) is_full_text: bool,
+    /// Its options, if it is.
+    pub(crate) full_text: FullText,
     /// Why nothing may be stored on it, if it belongs to another program.
     pub(crate) foreign: Option<&'static str>,
 }
@@ -126,6 +129,7 @@ impl Table {
     pub(super) fn load(session: &Session, definition: Definition) -> Result<Self> {
         let mut table = Self {
             name: definition.name.into(),
+            full_text: definition.is_full_text.then(|| FullText::of(&definition.sql)).unwrap_or_default(),
             kind: definition.kind,
             sql: definition.sql,
             columns: Vec::new(),
