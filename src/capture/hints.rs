@@ -17,6 +17,10 @@ pub(crate) struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
+    /// The column in which a row of an FTS5 index has a blob with at least the terms that it has gained, or NULL if they are not known.
+    pub(crate) const TERMS: usize = usize::MAX;
+    pub(crate) const END_OF_TERM: u8 = 0;
+
     pub(crate) fn get(self, column: usize) -> Option<&'a Value> {
         self.columns.iter().position(|&own| own == column).map(|at| &self.values[at])
     }

@@ -4,20 +4,25 @@
 //! That is silent for `WITHOUT ROWID` tables and for `DELETE` without `WHERE`. Such writes still
 //! count in `total_changes`, and when the two counts differ, all these tables count as changed.
 //!
-//! An FTS5 index writes a row of its `_docsize` for each of its own, under the same rowid. Those are hints by row.
+//! An FTS5 index writes a row of its `_docsize` for each of its own, under the same rowid. Those are hints by row,
+//! and the leaves that it writes have their terms.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use rusqlite::OptionalExtension;
 use rusqlite::config::DbConfig;
 use rusqlite::hooks::Action;
 
-use super::hints::Hints;
+use super::hints::{Hints, MAX_IMAGES};
+use super::postings::{IndexChange, Leaves, MAX_LEAF_BYTES, is_leaf};
 use crate::error::Result;
-use crate::sqlite::{ColumnSet, Session, Table, TableKind};
-use crate::value::Value;
+use crate::sqlite::{Session, Table, TableKind, quote};
+
+/// A leaf is about as large as a page.
+const MAX_LEAVES: usize = MAX_LEAF_BYTES / 4096;
 
 #[derive(Debug, Default)]
 pub(super) struct Shadows {
@@ -30,13 +35,19 @@ pub(super) struct Shadows {
 struct State {
     /// Whether each watched table has been written to.
     tables: BTreeMap<Arc<str>, bool>,
-    /// The watched indexes, by the names of their `_docsize` and `_content`, each with the column of its rowid.
-    indexes: BTreeMap<String, (Arc<str>, Arc<[usize]>)>,
-    rows: Hints,
+    indexes: Vec<WatchedIndex>,
     /// Whether [`Self::steady_plans`] has changed the connection's setting.
     has_steadied: bool,
     /// What `total_changes` is if the hook has heard of every write.
     expected: u64,
+}
+
+/// An FTS5 index, and what has been written to its storage.
+#[derive(Debug)]
+struct WatchedIndex {
+    table: Arc<Table>,
+    rowids: Vec<i64>,
+    leaves: BTreeSet<i64>,
 }
 
 impl Shadows {
@@ -49,9 +60,7 @@ impl Shadows {
         let hear = move |_: Action, _: &str, table: &str, rowid: i64| {
             let state = &mut *this.state.lock();
             state.expected += 1;
-            if let Some((index, columns)) = state.indexes.get(table) {
-                state.rows.table(index, columns).push(ColumnSet::ALL, [Value::Integer(rowid)].into_iter());
-            }
+            state.indexes.iter_mut().for_each(|index| index.hear(table, rowid));
             state.tables.get_mut(table).into_iter().for_each(|written| *written = true);
         };
         self.is_hooked.store(self.is_watching(), Relaxed);
@@ -62,23 +71,42 @@ impl Shadows {
         self.is_watching.load(Relaxed)
     }
 
-    /// Whether some storage is watched as a whole, and so has to be written out before the hints are taken.
-    pub(super) fn needs_flush(&self) -> bool {
-        self.is_watching() && !self.state.lock().tables.is_empty()
+    /// Has the virtual tables write out what they hold in memory, and adds the changed rows of indexes with their terms.
+    pub(super) fn flush(&self, session: &Session) -> Result<Hints> {
+        let mut hints = Hints::default();
+        let is_needed = |state: &State| {
+            !state.tables.is_empty() || state.indexes.iter().any(|index| !index.rowids.is_empty())
+        };
+        if self.is_watching() && is_needed(&self.state.lock()) {
+            session.run("SAVEPOINT _livelite")?;
+            session.run("RELEASE _livelite")?;
+            for index in &mut self.state.lock().indexes {
+                let leaves = index.read_leaves(session);
+                index.hint(leaves, &mut hints);
+            }
+        }
+        Ok(hints)
     }
 
     /// Watches these tables: besides the others, or `only` these.
-    pub(super) fn watch<'a>(&self, session: &Session, tables: impl Iterator<Item = &'a Table>, only: bool) {
+    pub(super) fn watch<'a>(
+        &self,
+        session: &Session,
+        tables: impl Iterator<Item = &'a Arc<Table>>,
+        only: bool,
+    ) {
         let mut state = self.state.lock();
         if only {
             (state.tables, state.indexes) = Default::default();
         }
         for table in tables {
             if table.is_full_text {
-                let index = (table.name.clone(), table.id.as_slice().into());
-                state.indexes.extend(
-                    [table.row_store(), format!("{}_content", table.name)].map(|name| (name, index.clone())),
-                );
+                state.indexes.retain(|known| known.table.name != table.name);
+                state.indexes.push(WatchedIndex {
+                    table: table.clone(),
+                    rowids: Vec::new(),
+                    leaves: BTreeSet::new(),
+                });
             } else if table.kind == TableKind::Shadow {
                 state.tables.insert(table.name.clone(), false);
             }
@@ -98,13 +126,51 @@ impl Shadows {
             .iter_mut()
             .filter_map(|(table, written)| (std::mem::take(written) || missed).then_some(table))
             .for_each(|table| hints.touch(table));
-        hints.absorb(&std::mem::take(&mut state.rows));
-        // The hook can be set only between transactions.
-        state
-            .indexes
-            .values()
-            .filter(|_| !self.is_hooked.load(Relaxed))
-            .for_each(|(index, _)| hints.touch(index));
+        for index in &mut state.indexes {
+            // Their terms may not have been written out yet.
+            index.hint(None, hints);
+            // The hook can be set only between transactions.
+            if !self.is_hooked.load(Relaxed) {
+                hints.touch(&index.table.name);
+            }
+        }
+    }
+}
+
+impl WatchedIndex {
+    fn hear(&mut self, table: &str, rowid: i64) {
+        match table.strip_prefix(&*self.table.name) {
+            // One more than hints can hold makes them give up.
+            Some("_docsize" | "_content")
+                if self.rowids.len() <= MAX_IMAGES && self.rowids.last() != Some(&rowid) =>
+            {
+                self.rowids.push(rowid)
+            }
+            Some("_data") if is_leaf(rowid) && self.leaves.len() <= MAX_LEAVES => {
+                _ = self.leaves.insert(rowid)
+            }
+            _ => {}
+        }
+    }
+
+    /// Those of the written leaves that are still there, unless they are too many.
+    fn read_leaves(&self, session: &Session) -> Option<Leaves> {
+        (!self.rowids.is_empty() && self.leaves.len() <= MAX_LEAVES).then_some(())?;
+        let sql =
+            format!("SELECT block FROM main.{} WHERE id = ?", quote(&format!("{}_data", self.table.name)));
+        let (mut read, mut leaves) = (session.prepare_cached(&sql).ok()?, Leaves::new());
+        for &id in &self.leaves {
+            let leaf = read.query_row([id], |row| row.get(0)).optional().ok()?;
+            leaves.extend(leaf.map(|leaf| (id, leaf)));
+        }
+        Some(leaves)
+    }
+
+    fn hint(&mut self, written: Option<Leaves>, hints: &mut Hints) {
+        let (rowids, leaves) =
+            (std::mem::take(&mut self.rowids), written.map(|written| [Leaves::new(), written]));
+        self.leaves.clear();
+        IndexChange { rowids, has_all_rowids: true, leaves }.hint(&self.table, hints);
     }
 }
 

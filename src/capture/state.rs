@@ -103,12 +103,7 @@ impl Capture {
     /// Has every hint of the open write be in.
     pub(crate) fn prepare_to_commit(&mut self, session: &Session) -> Result<()> {
         self.note(&session.take_seen());
-        if self.triggers.watches_storage() {
-            // A savepoint makes full-text indexes write out what they hold in memory.
-            session.run("SAVEPOINT _livelite")?;
-            session.run("RELEASE _livelite")?;
-        }
-        Ok(())
+        self.triggers.flush(session)
     }
 
     /// Whether there is anything to take through the stages.
@@ -202,7 +197,7 @@ impl Capture {
 
     /// Why another process's commit reruns the queries on a table that is not tracked, if it does.
     pub(crate) fn why_unfollowed(&self, table: &Table) -> Option<&'static str> {
-        let is_told = table.kind != TableKind::Virtual || self.catalog.stores_text(table);
+        let is_told = table.kind != TableKind::Virtual || table.is_full_text;
         self.wal
             .why_off()
             .or((!is_told).then_some("the WAL tells only that it has changed, and not in which rows"))

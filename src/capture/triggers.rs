@@ -131,8 +131,13 @@ impl Triggers {
         self.created
     }
 
-    pub(crate) fn watches_storage(&self) -> bool {
-        self.shadows.needs_flush()
+    /// Takes in what virtual tables would write only at the commit.
+    pub(crate) fn flush(&self, session: &Session) -> Result<()> {
+        let hints = self.shadows.flush(session)?;
+        if !hints.is_empty() {
+            self.inbox.lock().changes.absorb(&hints);
+        }
+        Ok(())
     }
 
     /// Sees to `needs`: besides those seen to already, or `only` to them.
@@ -145,7 +150,7 @@ impl Triggers {
         let mut wanted = BTreeMap::new();
         let needs: Vec<_> = needs.filter(|_| self.enabled).collect();
         self.collect_shadows(session);
-        self.shadows.watch(session, needs.iter().map(|need| &**need.table), only);
+        self.shadows.watch(session, needs.iter().map(|need| need.table), only);
         for need in needs.into_iter().filter(|need| need.table.kind == TableKind::Ordinary) {
             let known = || self.watch_of(&need.table.name).filter(|_| !only).cloned().unwrap_or_default();
             wanted.entry(&*need.table.name).or_insert_with(|| (need.table, known())).1.widen(&need);

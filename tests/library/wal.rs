@@ -138,7 +138,7 @@ fn a_full_text_index_wakes_its_queries_only_when_it_changes() {
         // The row keeps its size, so only the index's own pages differ.
         (
             "BEGIN; INSERT INTO bare (bare, rowid, body) VALUES ('delete', 1, 'a b'); INSERT INTO bare (rowid, body) VALUES (1, 'a c'); COMMIT",
-            (0, 1),
+            (1, 0),
         ),
     ] {
         assert_eq!(work_of(&db, || other.execute_batch(sql).unwrap()), work, "{sql}");

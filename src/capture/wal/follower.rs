@@ -9,6 +9,7 @@ use ahash::{HashMap, HashSet};
 
 use super::commit::Commit;
 use super::files::{Files, has_plain_vfs};
+use super::indexes;
 use super::log::{self, Frames, Geometry, Head, Reader, Version};
 use super::page::{PageNumber, word};
 use super::rows::Storage;
@@ -16,8 +17,7 @@ use super::trees::Trees;
 use super::unknown::{Told, Unknown};
 use crate::capture::hints::Hints;
 use crate::capture::watched::Watched;
-use crate::sqlite::{Catalog, ColumnSet, Session, Table, TableKind};
-use crate::value::Value;
+use crate::sqlite::{Catalog, Session, TableKind};
 
 /// What one look may read and hold. More than that is cheaper to rerun.
 const LOOK_BYTES: usize = 32 << 20;
@@ -237,17 +237,25 @@ impl Follower {
         hints: &mut Hints,
     ) -> Told<()> {
         commit.account_for_pages()?;
-        for changed in &commit.trees {
-            let Some(table) = catalog.table_rooted_at(changed.root.into()) else { continue };
-            let index = catalog.index_stored_in(table).filter(|index| watched.columns(&index.name).is_some());
-            let columns = watched.columns(&table.name);
-            let cells = if index.is_some() || columns.is_some() { commit.cells(changed)? } else { continue };
-            if let Some(index) = index.filter(|_| cells.iter().any(|cells| !cells.is_empty())) {
-                hint_index(index, table, cells.iter().flatten().map(|cell| cell.rowid), catalog, hints);
-            }
-            let Some(columns) = columns.filter(|_| cells.iter().any(|cells| !cells.is_empty())) else {
+        let tables = || {
+            commit
+                .trees
+                .iter()
+                .filter_map(|changed| Some((catalog.table_rooted_at(changed.root.into())?, changed)))
+        };
+        let indexes: HashMap<_, _> = tables()
+            .filter_map(|(table, _)| catalog.index_stored_in(table))
+            .map(|index| (&index.name, index))
+            .collect();
+        for index in indexes.into_values().filter(|index| watched.columns(&index.name).is_some()) {
+            indexes::hint(index, commit, catalog, hints)?;
+        }
+        for (table, changed) in tables() {
+            let Some(columns) = watched.columns(&table.name) else { continue };
+            let cells = commit.cells(changed)?;
+            if cells.iter().all(Vec::is_empty) {
                 continue;
-            };
+            }
             if !self.storage.contains_key(&table.name)
                 && table.kind == TableKind::Ordinary
                 && catalog.is_utf8
@@ -292,23 +300,6 @@ impl Follower {
             .flatten()
             .map(|table| table.name.clone())
             .collect())
-    }
-}
-
-/// A full-text index that stores its text has a row of `_content` for each of its own. Any other may change a row
-/// and leave every table but its `_data` as it was.
-fn hint_index(
-    index: &Table,
-    storage: &Table,
-    rowids: impl Iterator<Item = i64>,
-    catalog: &Catalog,
-    hints: &mut Hints,
-) {
-    if !catalog.stores_text(index) {
-        hints.touch(&index.name);
-    } else if *storage.name == format!("{}_content", index.name) || *storage.name == index.row_store() {
-        let hints = hints.table(&index.name, &index.id.as_slice().into());
-        rowids.for_each(|rowid| hints.push(ColumnSet::ALL, [Value::Integer(rowid)].into_iter()));
     }
 }
 

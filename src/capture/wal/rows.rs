@@ -149,7 +149,7 @@ fn is_same(a: Option<&ValueRef<'_>>, b: Option<&ValueRef<'_>>) -> bool {
     }
 }
 
-fn record<'a>(version: Version<'_>, cell: &Cell<'a>) -> Told<Cow<'a, [u8]>> {
+pub(super) fn record<'a>(version: Version<'_>, cell: &Cell<'a>) -> Told<Cow<'a, [u8]>> {
     let mut record = Cow::Borrowed(cell.local);
     version.overflow(cell, |_, part| record.to_mut().extend_from_slice(part)).map(|()| record)
 }
