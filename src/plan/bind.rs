@@ -15,6 +15,7 @@ use std::sync::Arc;
 use super::functions::{as_aggregate, has_window, is_aggregate, is_rowwise};
 use super::merging::{self, Merging, Term};
 use super::reason::Reason;
+use super::search;
 use super::sources::Sources;
 use crate::sqlite::{Affinity, Catalog, Table};
 use crate::syntax::{Block, Column, Comparison, Expr, Join, Operator, Select, Source, SourceId};
@@ -30,6 +31,8 @@ pub(super) struct Occurrence {
     /// Those that govern it.
     pub(super) conditions: Vec<Expr>,
     pub(super) equalities: Vec<Equality>,
+    /// An FTS5 index has these in place of `conditions`.
+    pub(super) searches: Vec<Expr>,
 }
 
 impl Occurrence {
@@ -68,7 +71,13 @@ impl<'a> Bound<'a> {
         let sources = Sources::of(select, catalog);
         let occurrence = |source: &Source| {
             let table = sources.table(source.id())?.clone();
-            Some(Occurrence { source: source.id(), table, conditions: Vec::new(), equalities: Vec::new() })
+            Some(Occurrence {
+                source: source.id(),
+                table,
+                conditions: Vec::new(),
+                equalities: Vec::new(),
+                searches: Vec::new(),
+            })
         };
         let occurrences = select.all_sources().into_iter().filter_map(occurrence).collect();
         let mut bound = Self { sources, occurrences };
@@ -216,8 +225,11 @@ impl<'a> Bound<'a> {
                 });
             }
         }
-        if !self.occurrences[this].table.is_full_text {
-            self.occurrences[this].conditions.push(condition.clone());
+        let occurrence = &mut self.occurrences[this];
+        if !occurrence.table.is_full_text {
+            occurrence.conditions.push(condition.clone());
+        } else if !is_enclosed && search::sought(condition, occurrence.source, &occurrence.table).is_some() {
+            occurrence.searches.push(condition.clone());
         }
     }
 

@@ -7,12 +7,12 @@ use super::compiled::{Branch, Crossing, SortKey};
 use super::dependencies::Dependencies;
 use super::links::Tree;
 use super::merging::{self, Merging};
-use super::parts::{Anchor, Detour, Effect, Read, Route, SliceKey};
+use super::parts::{Anchor, Detour, Effect, List, Read, Route, SliceKey};
 use super::reason::{Reason, UNUSUAL};
 use super::route::{RouteBuilder, selectivity};
 use super::selection::Selection;
 use super::sources::Sources;
-use super::{crossings, indexes, keys, projection, slices, split};
+use super::{crossings, indexes, keys, projection, search, slices, split};
 use crate::sqlite::{Catalog, Session};
 use crate::syntax::{Block, Expr, Item, Select, SourceId, Writer};
 
@@ -26,6 +26,7 @@ pub(super) struct Planner<'a> {
     /// The numbers of the guards' parameters. They follow the lifted literals, and a statement's own follow them.
     pub(super) guard_slots: Range<usize>,
     pub(super) reads: Vec<Read>,
+    pub(super) looked_up: Vec<List>,
     /// The guards whose changes no crossing covers.
     pub(super) reloading: Vec<usize>,
     pub(super) indexes: Vec<String>,
@@ -207,18 +208,29 @@ impl Planner<'_> {
         edge: Option<(Expr, SortKey)>,
     ) {
         let first = self.reads.len();
-        let mut reads: Vec<Read> = bound
-            .occurrences
-            .iter()
-            .map(|occurrence| {
-                self.dependencies.read(&occurrence.table, self.route(occurrence, &bound.sources, None))
-            })
-            .collect();
+        let read = |occurrence: &Occurrence| {
+            let route = if occurrence.table.is_full_text {
+                search::route(
+                    occurrence,
+                    &bound.sources,
+                    self.session,
+                    self.guard_slots.start - 1,
+                    &mut self.looked_up,
+                )
+            } else {
+                self.route(occurrence, &bound.sources, None)
+            };
+            self.dependencies.read(&occurrence.table, route)
+        };
+        let mut reads: Vec<Read> = bound.occurrences.iter().map(read).collect();
         let Some(tree) = tree else { return self.reads.append(&mut reads) };
         for &at in &tree.anchors {
             let occurrence = &bound.occurrences[at];
             let detour = self.detour(tree, &bound.required(block), &reads, first);
-            if detour.is_none() && edge.is_some() {
+            // A search with many matches hears of every row, and then the edge is all that spares it.
+            let needs_edge =
+                detour.as_ref().is_none_or(|detour| reads[detour.target - first].table.is_full_text);
+            if needs_edge && edge.is_some() && !occurrence.table.is_full_text {
                 reads[at] = self
                     .dependencies
                     .read(&occurrence.table, self.route(occurrence, &bound.sources, edge.clone()));

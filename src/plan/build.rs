@@ -9,12 +9,12 @@ use super::dependencies::Dependencies;
 use super::functions::{has_window, is_aggregate, reads_clock};
 use super::guards::{Lifter, cover_clock};
 use super::normalize::Normalized;
-use super::parts::{Effect, Read};
+use super::parts::{Effect, List, Read};
 use super::reason::{Reason, TOO_COMPLEX, UNUSUAL};
 use super::route::RouteBuilder;
 use super::sources::Sources;
 use super::template::{Template, with_filter};
-use super::{explain, groups, keys, rewrite, rows};
+use super::{explain, groups, keys, rewrite, rows, search};
 use crate::error::{Error, Result};
 use crate::sqlite::{Catalog, Policy, Program, Session, TableKind};
 use crate::syntax::{Expr, Select};
@@ -79,6 +79,7 @@ impl Plan {
             own_params: plan.slots.len(),
             guard_slots: params + 1..params + 1,
             reads: Vec::new(),
+            looked_up: Vec::new(),
             reloading: Vec::new(),
             indexes: Vec::new(),
         };
@@ -147,6 +148,7 @@ impl Plan {
         self.reason = explain::describe(&method, &planner.reads, &guards, &planner.indexes);
         (self.method, self.reads, self.guards, self.indexes) =
             (method, planner.reads, guards, planner.indexes);
+        self.looked_up = planner.looked_up;
         self.clock = self.clock.min(ClockUse::IfAskedTo);
         Ok(())
     }
@@ -175,13 +177,17 @@ fn routed_reads(
     select: &Select,
     dependencies: &Dependencies,
     params: usize,
-    looked_up: &mut Vec<String>,
+    looked_up: &mut Vec<List>,
     session: &Session,
     catalog: &Catalog,
 ) -> Vec<Read> {
     let bound = Bound::of(select, catalog);
     let routes = bound.occurrences.iter().map(|occurrence| {
-        RouteBuilder::new(occurrence, &bound.sources, session, params).looking_up(looked_up).build(None)
+        if occurrence.table.is_full_text {
+            search::route(occurrence, &bound.sources, session, params, looked_up)
+        } else {
+            RouteBuilder::new(occurrence, &bound.sources, session, params).looking_up(looked_up).build(None)
+        }
     });
     bound
         .occurrences

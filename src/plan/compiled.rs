@@ -5,7 +5,7 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use super::parts::{Operand, Read, Slice, SliceKey};
+use super::parts::{List, Operand, Read, Slice, SliceKey};
 use crate::sqlite::{Affinity, join};
 use crate::value::{Collation, Header, Slots, Value};
 
@@ -22,8 +22,8 @@ pub(crate) struct Plan {
     pub(crate) method: Method,
     pub(crate) reads: Vec<Read>,
     pub(crate) guards: Vec<Guard>,
-    /// Statements for the values that a recursive CTE has looked up.
-    pub(crate) looked_up: Vec<String>,
+    /// The values that a recursive CTE has looked up, and the rows that a search matches.
+    pub(crate) looked_up: Vec<List>,
     pub(crate) every_commit: bool,
     pub(super) clock: ClockUse,
     /// The tables to show to people: virtual ones, and not their storage.

@@ -10,11 +10,12 @@ use super::compiled::{ClockUse, means_now};
 use super::functions::{DATE_FUNCTIONS, NOW_FUNCTIONS};
 use super::parts::{Effect, Read, Route};
 use super::resolve::is_json_table;
+use super::search;
 use super::sources::Sources;
 use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::{Catalog, ColumnSet, Program, Table, TableKind};
 use crate::syntax::tokens::{self, Kind, Token};
-use crate::syntax::{Expr, Operator, Relation, Select, Source};
+use crate::syntax::{Expr, Relation, Select, Source};
 
 /// They work only on a row of a full-text index, and depend on nothing else. SQLite does not flag them.
 const FULL_TEXT_FUNCTIONS: [&str; 4] = ["match", "highlight", "snippet", "bm25"];
@@ -100,7 +101,11 @@ impl Dependencies {
         let is_ranked = nodes.iter().any(|node| {
             is_bm25(node) || index_column(node).is_some_and(|column| column.hidden && column.name == "rank")
         });
-        let is_match = |node: &&&Expr| matches!(node, Expr::Apply(Operator::Like("MATCH"), operands) if index_column(&operands[0]).is_some());
+        let is_match = |node: &&&Expr| {
+            let Some(Expr::Column(column)) = node.operands().first() else { return false };
+            let index = sources.table(column.source).filter(|table| table.is_full_text);
+            index.is_some_and(|index| search::sought(node, column.source, index).is_some())
+        };
         let reads_text = nodes
             .iter()
             .filter(|node| index_column(node).is_some_and(|column| column.name != "rank"))

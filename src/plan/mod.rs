@@ -28,6 +28,7 @@ mod resolve;
 mod rewrite;
 mod route;
 mod rows;
+mod search;
 mod selection;
 mod slices;
 mod sources;
@@ -41,6 +42,6 @@ pub(crate) use compiled::{
 };
 pub use explain::{Explanation, Strategy, Wakes, WriteCost, WriteEffect};
 pub(crate) use parts::{
-    Anchor, Detour, Effect, Lookup, Operand, Projection, Read, Residual, Route, Slice, Test, Tested,
+    Anchor, Detour, Effect, List, Lookup, Operand, Projection, Read, Residual, Route, Slice, Test, Tested,
 };
 pub(crate) use template::{Template, TemplateKey};

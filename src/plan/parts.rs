@@ -107,6 +107,8 @@ pub(crate) struct Route {
     pub(crate) residual: Option<Residual>,
     /// Whether `test` is the same for all of a template's queries.
     pub(crate) is_shared: bool,
+    /// In an FTS5 index, what is searched for. A row that gains one of its terms passes, though it is not in the list.
+    pub(crate) sought: Option<Operand>,
 }
 
 impl Route {
@@ -133,7 +135,7 @@ impl Test {
         }
     }
 
-    pub(super) fn has_list(&self) -> bool {
+    pub(crate) fn has_list(&self) -> bool {
         match self {
             Self::All(tests) | Self::Any(tests) => tests.iter().any(Self::has_list),
             _ => matches!(self, Self::Among(..) | Self::LookedUp(..)),
@@ -177,6 +179,23 @@ pub(crate) enum Test {
     AtMost(usize, Operand),
     /// A condition on the parameters alone. It fails where this is NULL.
     Holds(Operand),
+}
+
+/// Values that each full run of a query looks up, and that routing tests rows against.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct List {
+    pub(crate) sql: String,
+    /// With more values than this, any row passes.
+    pub(crate) most: usize,
+}
+
+impl List {
+    /// Its index among `lists`, to which it is added if it is new.
+    pub(super) fn place_in(self, lists: &mut Vec<Self>) -> usize {
+        let place = lists.iter().position(|known| *known == self).unwrap_or(lists.len());
+        lists.extend((place == lists.len()).then_some(self));
+        place
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -4,7 +4,7 @@
 use super::bind::{Occurrence, free_columns};
 use super::compiled::SortKey;
 use super::functions::is_deterministic;
-use super::parts::{Operand, Residual, Route, Test, Tested};
+use super::parts::{List, Operand, Residual, Route, Test, Tested};
 use super::projection::{self, is_portable, is_pure};
 use super::sources::Sources;
 use crate::sqlite::{Affinity, Session};
@@ -13,6 +13,8 @@ use crate::value::Collation;
 
 /// A longer `IN` list is not worth indexing.
 const MAX_ALTERNATIVES: usize = 1000;
+/// A recursive CTE that looks up more values hears of every row.
+const MAX_LOOKED_UP: usize = 10_000;
 /// A residual is written out for each query of a batch.
 const MAX_RESIDUAL_NODES: usize = 200;
 
@@ -28,6 +30,14 @@ pub(super) fn operand(expr: &Expr, session: &Session) -> Option<Operand> {
     }
 }
 
+/// Whether it has one value for each query. Parameters after `params` are guards.
+pub(super) fn is_fixed(expr: &Expr, sources: &Sources<'_>, params: usize) -> bool {
+    free_columns(expr).is_empty()
+        && is_pure(expr, sources)
+        && expr.params().iter().all(|&number| number <= params)
+        && !matches!(expr, Expr::Apply(Operator::Row, _))
+}
+
 pub(super) struct RouteBuilder<'a> {
     occurrence: &'a Occurrence,
     sources: &'a Sources<'a>,
@@ -36,7 +46,7 @@ pub(super) struct RouteBuilder<'a> {
     params: usize,
     terms: Vec<(Expr, Tested)>,
     /// The plan's statements for the values that recursive CTEs have looked up, where it is to have any.
-    looked_up: Option<&'a mut Vec<String>>,
+    looked_up: Option<&'a mut Vec<List>>,
 }
 
 impl<'a> RouteBuilder<'a> {
@@ -49,7 +59,7 @@ impl<'a> RouteBuilder<'a> {
         Self { occurrence, sources, session, params, terms: Vec::new(), looked_up: None }
     }
 
-    pub(super) fn looking_up(self, looked_up: &'a mut Vec<String>) -> Self {
+    pub(super) fn looking_up(self, looked_up: &'a mut Vec<List>) -> Self {
         Self { looked_up: Some(looked_up), ..self }
     }
 
@@ -83,6 +93,7 @@ impl<'a> RouteBuilder<'a> {
             test,
             edge,
             residual,
+            sought: None,
         };
         (!exprs.is_empty() || !route.is_shared || route.residual.is_some()).then_some(route)
     }
@@ -173,11 +184,8 @@ impl<'a> RouteBuilder<'a> {
         }
         let is_recursive = values.arms[0].sources[0].select().is_some_and(|select| !select.with.is_empty());
         (is_recursive && self.looked_up.is_some() && self.is_closed(&values)).then_some(())?;
-        let (term, sql, all) =
-            (self.term(row)?, Writer::default().statement(&values), self.looked_up.as_mut()?);
-        let known = all.iter().position(|known| *known == sql).unwrap_or(all.len());
-        all.extend((known == all.len()).then_some(sql));
-        Some(Test::LookedUp(term, known))
+        let list = List { sql: Writer::default().statement(&values), most: MAX_LOOKED_UP };
+        Some(Test::LookedUp(self.term(row)?, list.place_in(self.looked_up.as_mut()?)))
     }
 
     /// Whether it names nothing outside itself, and gives the same rows on the same data.
@@ -210,12 +218,8 @@ impl<'a> RouteBuilder<'a> {
         expr.params().iter().all(|&number| number <= self.params)
     }
 
-    /// Whether it has one value for each query.
     fn is_fixed(&self, expr: &Expr) -> bool {
-        free_columns(expr).is_empty()
-            && is_pure(expr, self.sources)
-            && self.has_own_params(expr)
-            && !matches!(expr, Expr::Apply(Operator::Row, _))
+        is_fixed(expr, self.sources, self.params)
     }
 
     /// The value that `row` is compared with.

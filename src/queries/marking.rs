@@ -18,8 +18,9 @@ impl Queries {
         let mut mark =
             |id: QueryId, slice: Option<&Slice>| self.entries[id as usize].mark(id, slice, &mut self.marked);
         self.unguarded.iter().for_each(|&id| mark(id, None));
-        for template in slots.into_iter().map(|slot| &self.templates[slot]) {
-            let Ok(router) = &template.router else { continue };
+        for slot in slots {
+            let template = &mut self.templates[slot];
+            let Ok(router) = &mut template.router else { continue };
             if router.plan.every_commit {
                 template.by_params.values().for_each(|&id| mark(id, None));
                 continue;
@@ -84,9 +85,10 @@ impl Queries {
     pub(crate) fn undo(&mut self, id: QueryId) {
         let is_by_arrival =
             self.plan(id).is_ok_and(|plan| plan.sorting().is_some_and(|sorting| sorting.by_arrival));
+        let has_lists = self.plan(id).is_ok_and(|plan| !plan.looked_up.is_empty());
         let query = &mut self.entries[id as usize];
-        // A row that comes back would go to the end.
-        if is_by_arrival && query.rows().is_some_and(|rows| rows.len() > 1) {
+        // A row that comes back would go to the end, or be missing from a list.
+        if has_lists || is_by_arrival && query.rows().is_some_and(|rows| rows.len() > 1) {
             query.evaluator.invalidate();
         }
         query.touch(id, &mut self.marked);

@@ -9,7 +9,7 @@ use crate::defer::drop_when_free;
 use crate::delta::Rows;
 use crate::error::{ErrorCode, Result};
 use crate::refresh::{Dirty, Pace, Refreshed, Request};
-use crate::route::QueryId;
+use crate::route::{Learned, QueryId};
 use crate::sqlite::Session;
 
 impl Queries {
@@ -50,20 +50,23 @@ impl Queries {
             pace,
         );
         query.last_time.take_if(|_| refreshed.is_none() && !was_slow);
-        if edge.is_none_or(|edge| edge.as_ref() != query.evaluator.edge(plan) || !plan.looked_up.is_empty()) {
-            self.refocus(id, session);
+        let is_patched = refreshed.as_ref().is_some_and(|refreshed| refreshed.patched);
+        if !is_patched && !plan.looked_up.is_empty() {
+            self.refocus(id, Learned::EdgeAndLists, session);
+        } else if edge.is_none_or(|edge| edge.as_ref() != query.evaluator.edge(plan)) {
+            self.refocus(id, Learned::Edge, session);
         }
         refreshed
     }
 
     /// Has the router pass over the rows that a query's evaluator knows not to matter, and no others.
-    fn refocus(&mut self, id: QueryId, session: &Session) {
+    fn refocus(&mut self, id: QueryId, learned: Learned, session: &Session) {
         let query = &mut self.entries[id as usize];
         let Ok(router) = &mut self.templates[query.template].router else { return };
         let is_narrow = !router.plan.looked_up.is_empty()
             || query.evaluator.edge(&router.plan).is_some() && router.uses_edge(id);
         if std::mem::replace(&mut query.is_focused, is_narrow) || is_narrow {
-            router.refocus(id, &query.evaluator.focus(&router.plan), session);
+            router.refocus(id, query.evaluator.focus(&router.plan), learned, session);
         }
     }
 
@@ -83,7 +86,7 @@ impl Queries {
             cancel: query.job.insert(Arc::default()).clone(),
             outcome: None,
         };
-        self.refocus(id, session);
+        self.refocus(id, Learned::EdgeAndLists, session);
         Some(job)
     }
 
@@ -111,7 +114,7 @@ impl Queries {
             .and_then(|outcome| outcome.result.as_ref().ok())
             .filter(|_| matches!(query.dirty, Dirty::No));
         query.family.iter_mut().for_each(|family| family.told = rows.cloned());
-        self.refocus(job.query, session);
+        self.refocus(job.query, Learned::EdgeAndLists, session);
         job.outcome
     }
 

@@ -8,7 +8,7 @@ use super::dirty::{Dirty, Slices, is_worth_patching, remove_repeats};
 use super::{groups, guards, rerun, rows, unique};
 use crate::delta::Rows;
 use crate::error::{Error, ErrorCode, Result};
-use crate::plan::{Method, OnChange, Plan};
+use crate::plan::{List, Method, OnChange, Plan};
 use crate::route::Focus;
 use crate::sqlite::Allowance;
 use crate::value::Value;
@@ -17,6 +17,8 @@ use crate::value::Value;
 pub(crate) const FEW_STEPS: u64 = 20_000;
 /// State of so many bytes is freed outside the locks.
 pub(crate) const LARGE_STATE: usize = 256 << 10;
+/// Here and in the router.
+const BYTES_FOR_LISTED_VALUE: usize = 96;
 /// State that was too large to hold is tried for again after so many reruns.
 const RERUNS_BETWEEN_LOADS: u16 = 1000;
 
@@ -88,11 +90,13 @@ impl Evaluator {
 
     /// The bytes that it holds besides the result, roughly.
     pub(crate) fn memory(&self) -> usize {
-        match &self.state {
-            State::None => 0,
-            State::Rows(state) => state.memory(),
-            State::Groups(state) => state.memory(),
-        }
+        let listed: usize = self.looked_up.iter().flatten().map(Vec::len).sum();
+        listed * BYTES_FOR_LISTED_VALUE
+            + match &self.state {
+                State::None => 0,
+                State::Rows(state) => state.memory(),
+                State::Groups(state) => state.memory(),
+            }
     }
 
     /// The first sort value of the last row of a full window.
@@ -104,8 +108,8 @@ impl Evaluator {
         }
     }
 
-    pub(crate) fn focus(&self, plan: &Plan) -> Focus {
-        Focus { edge: self.edge(plan).cloned(), looked_up: self.looked_up.to_vec() }
+    pub(crate) fn focus(&self, plan: &Plan) -> Focus<'_> {
+        Focus { edge: self.edge(plan), looked_up: &self.looked_up }
     }
 
     pub(crate) fn can_patch(&self) -> bool {
@@ -180,8 +184,11 @@ impl Evaluator {
         self.drop_state();
         self.looked_up = Box::default();
         let (before, run_started) = (meter.steps(), meter.clock.now());
-        let rows = meter.within(&allowed, || {
-            request.session.with_values_up_to(request.limits.bytes, || self.run(request))
+        let rows: Result<Rows> = meter.within(&allowed, || {
+            let rows = request.session.with_values_up_to(request.limits.bytes, || self.run(request))?;
+            let look_up = |list: &List| request.session.column_up_to(&list.sql, request.params, list.most);
+            self.looked_up = request.plan.looked_up.iter().map(look_up).collect();
+            Ok(rows)
         });
         self.cost = meter.steps() - before;
         self.slow_run = is_slow(self.slow_run, self.cost, meter.clock.now() - run_started);
@@ -230,10 +237,7 @@ impl Evaluator {
             || request.plan.reruns_by_clock(request.params)
             || self.reruns_until_load > 0
         {
-            let rows = rerun::run(request)?;
-            let look_up = |sql: &String| request.session.column_up_to(sql, request.params, Focus::MAX_VALUES);
-            self.looked_up = request.plan.looked_up.iter().map(look_up).collect();
-            return Ok(rows);
+            return rerun::run(request);
         }
         let loaded = guards::read(request).and_then(|bindings| {
             let rows = self.load(&Context { request, bindings: &bindings })?;

@@ -9,16 +9,12 @@ const MAX_ALTERNATIVES: usize = 64;
 const MAX_LIST: usize = 10_000;
 
 /// What a query's last refresh has learned about the rows that can matter to it.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Focus {
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Focus<'a> {
     /// The first sort value of the last row that a full window holds.
-    pub(crate) edge: Option<Value>,
+    pub(crate) edge: Option<&'a Value>,
     /// For each of the plan's `looked_up`, the values, unless they were too many.
-    pub(crate) looked_up: Vec<Option<Vec<Value>>>,
-}
-
-impl Focus {
-    pub(crate) const MAX_VALUES: usize = MAX_LIST;
+    pub(crate) looked_up: &'a [Option<Vec<Value>>],
 }
 
 #[derive(Clone, Debug, Default)]
@@ -30,6 +26,10 @@ pub(super) struct Alternative {
 }
 
 impl Alternative {
+    pub(super) fn one_of(term: usize, values: Vec<Value>) -> Self {
+        Self { equal: vec![(term, values)], ..Self::default() }
+    }
+
     fn and(mut self, other: &Self) -> Self {
         self.equal.extend_from_slice(&other.equal);
         self.at_least.extend_from_slice(&other.at_least);
@@ -49,13 +49,13 @@ impl Alternative {
 pub(super) struct Simplifier<'a> {
     pub(super) session: &'a Session,
     pub(super) params: &'a [Value],
-    pub(super) focus: &'a Focus,
+    pub(super) focus: Focus<'a>,
 }
 
 impl Simplifier<'_> {
     pub(super) fn route(&self, route: &Route) -> Vec<Alternative> {
         let mut all = self.test(&route.test).unwrap_or_else(|| vec![Alternative::default()]);
-        if let Some(((term, descending), edge)) = route.edge.zip(self.focus.edge.as_ref()) {
+        if let Some(((term, descending), edge)) = route.edge.zip(self.focus.edge) {
             // Where equalities tell queries apart, moving an edge costs more than it spares, unless the queries are pages of one list.
             for alternative in
                 all.iter_mut().filter(|own| own.equal.is_empty() || own.bounds().any(|other| other == term))
@@ -71,10 +71,7 @@ impl Simplifier<'_> {
     fn test(&self, test: &Test) -> Option<Vec<Alternative>> {
         let value =
             |operand: &Operand| operand.value(self.params, self.session).ok().map(|value| value.into_owned());
-        let one_of = |term: usize, values: Vec<Value>| Alternative {
-            equal: vec![(term, values)],
-            ..Alternative::default()
-        };
+        let one_of = Alternative::one_of;
         Some(vec![match test {
             Test::All(tests) => {
                 return Some(

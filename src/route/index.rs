@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::alternatives::Alternative;
 use super::intervals::{Found, Intervals, QueryId};
-use crate::plan::{Route, Tested};
+use crate::plan::Tested;
 use crate::sqlite::Affinity;
 use crate::value::Value;
 
@@ -44,11 +44,17 @@ struct Entry {
 }
 
 impl ValueIndex {
-    /// Replaces what is filed for a query.
-    pub(super) fn file(&mut self, query: QueryId, route: &Route, alternatives: &[Alternative]) {
+    /// Replaces what is filed for a query. `edge` is the term that a window's edge bounds.
+    pub(super) fn file(
+        &mut self,
+        query: QueryId,
+        tested: &[Tested],
+        edge: Option<usize>,
+        alternatives: &[Alternative],
+    ) {
         self.remove(query);
         let mut entries: SmallVec<[Entry; 1]> =
-            alternatives.iter().flat_map(|alternative| self.entries_for(route, alternative)).collect();
+            alternatives.iter().flat_map(|alternative| self.entries_for(tested, edge, alternative)).collect();
         entries.sort_unstable();
         entries.dedup();
         entries.iter().for_each(|entry| self.edit(query, entry, true));
@@ -67,15 +73,19 @@ impl ValueIndex {
         self.entries.get(&query).is_some_and(|entries| entries.iter().any(takes))
     }
 
-    fn entries_for(&mut self, route: &Route, alternative: &Alternative) -> Vec<Entry> {
+    fn entries_for(
+        &mut self,
+        tested: &[Tested],
+        edge: Option<usize>,
+        alternative: &Alternative,
+    ) -> Vec<Entry> {
         let (mut form, mut buckets) = (Form::default(), vec![0]);
         for (term, values) in &alternative.equal {
             let combined = buckets.iter().flat_map(|&bucket| values.iter().map(move |value| (bucket, value)));
             let is_small =
                 buckets.len() == 1 || values.len() == 1 || buckets.len() * values.len() <= MAX_COMBINATIONS;
-            let extended = is_small.then(|| {
-                combined.map(|(bucket, value)| self.extend(bucket, route.terms[*term], value)).collect()
-            });
+            let extended = is_small
+                .then(|| combined.map(|(bucket, value)| self.extend(bucket, tested[*term], value)).collect());
             if let Some(Some(extended)) = extended {
                 buckets = extended;
                 form.equal.push(*term);
@@ -88,15 +98,13 @@ impl ValueIndex {
                 .filter(|bounds| bounds.iter().any(|(own, _)| own == term))
                 .count()
         };
-        form.range = alternative
-            .bounds()
-            .max_by_key(|term| (sides(term), route.edge.is_some_and(|(edge, _)| edge == *term)));
+        form.range = alternative.bounds().max_by_key(|term| (sides(term), edge == Some(*term)));
         let range = form.range.map(|term| {
             let places = |bounds: &'_ [(usize, Value)]| {
                 bounds
                     .iter()
                     .filter(|(own, _)| *own == term)
-                    .filter_map(|(_, value)| place(route.terms[term], value))
+                    .filter_map(|(_, value)| place(tested[term], value))
                     .collect::<Vec<_>>()
             };
             Box::new([
@@ -132,15 +140,15 @@ impl ValueIndex {
     }
 
     /// Adds the queries whose route a row with these terms may pass, some perhaps twice. Returns `None` if that cannot be told.
-    pub(super) fn find(&self, route: &Route, terms: &[Cow<'_, Value>], found: &mut Found) -> Option<()> {
+    pub(super) fn find(&self, tested: &[Tested], terms: &[Cow<'_, Value>], found: &mut Found) -> Option<()> {
         for (number, form) in (0..).zip(&self.forms) {
             let bucket = form
                 .equal
                 .iter()
-                .try_fold(0, |bucket, &term| self.extend(bucket, route.terms[term], &terms[term]))?
+                .try_fold(0, |bucket, &term| self.extend(bucket, tested[term], &terms[term]))?
                 .wrapping_add(number);
             match form.range {
-                Some(term) => self.intervals.find(bucket, place(route.terms[term], &terms[term])?, found),
+                Some(term) => self.intervals.find(bucket, place(tested[term], &terms[term])?, found),
                 None => found.extend_from_slice(self.buckets.get(&bucket).map_or(&[], SmallVec::as_slice)),
             }
         }

@@ -2,8 +2,10 @@
 //! It may name too many queries and slices, and never too few.
 //!
 //! `alternatives` simplifies a route for one query, `index` files that by value, and `router` takes a commit's hints through it.
+//! For a full-text search, `arrivals` adds the rows that have gained one of its terms.
 
 mod alternatives;
+mod arrivals;
 mod index;
 mod intervals;
 mod project;
@@ -11,4 +13,4 @@ mod router;
 
 pub(crate) use alternatives::Focus;
 pub(crate) use intervals::QueryId;
-pub(crate) use router::Router;
+pub(crate) use router::{Learned, Router};

@@ -6,12 +6,13 @@ use ahash::HashMap;
 use smallvec::SmallVec;
 
 use super::alternatives::{Focus, Simplifier};
+use super::arrivals::{Arrivals, Arrived};
 use super::index::ValueIndex;
 use super::intervals::{Found, QueryId};
 use super::project;
 use crate::capture::{Hints, Image};
-use crate::plan::{Anchor, Detour, Effect, Lookup, Plan, Read, Residual, Route, Slice};
-use crate::sqlite::{Allowance, Session};
+use crate::plan::{Anchor, Detour, Effect, Lookup, Operand, Plan, Read, Residual, Route, Slice};
+use crate::sqlite::{Allowance, Session, Table};
 use crate::value::Value;
 
 /// So few queries are woken more cheaply than they are tested further.
@@ -27,6 +28,15 @@ pub(crate) struct Router {
     all: HashMap<QueryId, Arc<[Value]>>,
     /// One for each read. A shared route has a single entry for all queries.
     indexes: Vec<ValueIndex>,
+    /// By read, for those that are searched.
+    arrivals: Vec<(usize, Arrivals)>,
+}
+
+/// Which part of a query's focus is new.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Learned {
+    Edge,
+    EdgeAndLists,
 }
 
 /// Whom a changed row concerns.
@@ -38,7 +48,7 @@ enum Audience {
 impl Router {
     pub(crate) fn new(plan: Arc<Plan>, session: &Session) -> Self {
         let mut indexes: Vec<_> = plan.reads.iter().map(|_| ValueIndex::default()).collect();
-        let simplifier = Simplifier { session, params: &[], focus: &Focus::default() };
+        let simplifier = Simplifier { session, params: &[], focus: Focus::default() };
         for (route, index) in plan
             .reads
             .iter()
@@ -46,21 +56,31 @@ impl Router {
             .filter_map(|(read, index)| Some((read.route.as_ref()?, index)))
         {
             if route.is_shared {
-                index.file(0, route, &simplifier.route(route));
+                index.file(0, &route.terms, None, &simplifier.route(route));
             }
         }
-        Self { plan, all: HashMap::default(), indexes }
+        let arrivals = searches(&plan).map(|(read, ..)| (read, Arrivals::default())).collect();
+        Self { plan, all: HashMap::default(), indexes, arrivals }
     }
 
     pub(crate) fn add(&mut self, query: QueryId, params: &Arc<[Value]>, session: &Session) {
         self.all.insert(query, params.clone());
-        self.file(query, &Focus::default(), session, |_| true);
+        self.file(query, Focus::default(), session, |_| true);
+        for ((_, index, sought), (_, arrivals)) in searches(&self.plan).zip(&mut self.arrivals) {
+            let terms = match sought.value(params, session).as_deref() {
+                Ok(Value::Text(search)) if !self.plan.reruns_by_clock(params) => {
+                    index.full_text.sought_by(search)
+                }
+                _ => None,
+            };
+            arrivals.add(query, terms);
+        }
     }
 
     /// Has a query hear only of the rows in `focus`.
-    pub(crate) fn refocus(&mut self, query: QueryId, focus: &Focus, session: &Session) {
-        let has_lists = !self.plan.looked_up.is_empty();
-        self.file(query, focus, session, |route| has_lists || route.edge.is_some());
+    pub(crate) fn refocus(&mut self, query: QueryId, focus: Focus<'_>, learned: Learned, session: &Session) {
+        let has_lists = learned == Learned::EdgeAndLists && !self.plan.looked_up.is_empty();
+        self.file(query, focus, session, |route| route.edge.is_some() || has_lists && route.test.has_list());
     }
 
     /// Whether a query's edge, when it has one, narrows any of its routes.
@@ -70,14 +90,21 @@ impl Router {
         self.plan.reads.iter().zip(&self.indexes).any(|pair| uses(pair) == Some(true))
     }
 
-    fn file(&mut self, query: QueryId, focus: &Focus, session: &Session, is_meant: impl Fn(&Route) -> bool) {
+    fn file(
+        &mut self,
+        query: QueryId,
+        focus: Focus<'_>,
+        session: &Session,
+        is_meant: impl Fn(&Route) -> bool,
+    ) {
         let Some(params) = self.all.get(&query) else { return };
         let (simplifier, moves) = (Simplifier { session, params, focus }, self.plan.reruns_by_clock(params));
         for (read, index) in self.plan.reads.iter().zip(&mut self.indexes) {
             if let Some(route) = read.route.as_ref().filter(|route| !route.is_shared && is_meant(route)) {
                 index.file(
                     query,
-                    route,
+                    &route.terms,
+                    route.edge.map(|(term, _)| term),
                     &if moves { vec![Default::default()] } else { simplifier.route(route) },
                 );
             }
@@ -86,31 +113,45 @@ impl Router {
 
     pub(crate) fn remove(&mut self, query: QueryId) {
         self.all.remove(&query);
+        self.arrivals.iter_mut().for_each(|(_, arrivals)| arrivals.remove(query));
         for (read, index) in self.plan.reads.iter().zip(&mut self.indexes) {
             read.route.iter().filter(|route| !route.is_shared).for_each(|_| index.remove(query));
         }
     }
 
     /// `allowance` bounds the work of following links. Past it, the queries concerned are rerun.
-    pub(crate) fn route(&self, hints: &Hints, session: &Session, allowance: &Allowance, mark: &mut Mark<'_>) {
-        let mut pass = Pass {
-            router: self,
-            hints,
-            session,
-            allowance,
-            start: session.meter.steps(),
-            mark,
-            stranded: Vec::new(),
-        };
-        for (index, read) in self.plan.reads.iter().enumerate() {
-            let Some(changed) = hints.of(&read.table.name) else { continue };
-            if changed.whole
-                || changed.images(read.columns).any(|image| pass.changed_row(index, image).is_none())
-            {
-                return self.all.keys().for_each(|&query| (pass.mark)(query, None));
-            }
+    pub(crate) fn route(
+        &mut self,
+        hints: &Hints,
+        session: &Session,
+        allowance: &Allowance,
+        mark: &mut Mark<'_>,
+    ) {
+        let routed = self.note_arrivals(hints).and_then(|()| {
+            let start = session.meter.steps();
+            Pass { router: self, hints, session, allowance, start, mark, stranded: Vec::new() }.run()
+        });
+        if routed.is_none() {
+            self.all.keys().for_each(|&query| mark(query, None));
         }
     }
+
+    /// Returns nothing when all queries have to be rerun.
+    fn note_arrivals(&mut self, hints: &Hints) -> Option<()> {
+        for (read, arrivals) in &mut self.arrivals {
+            let Read { table, columns, .. } = &self.plan.reads[*read];
+            for row in hints.of(&table.name).into_iter().flat_map(|changed| changed.images(*columns)) {
+                arrivals.hear(row.get(table.rowid?)?, row)?;
+            }
+        }
+        Some(())
+    }
+}
+
+/// Each read that is searched, with its FTS5 index and what is sought.
+fn searches(plan: &Plan) -> impl Iterator<Item = (usize, &Table, &Operand)> {
+    let reads = plan.reads.iter().enumerate();
+    reads.filter_map(|(at, read)| Some((at, &*read.table, read.route.as_ref()?.sought.as_ref()?)))
 }
 
 /// The routing of one commit. Each method returns `None` when all queries have to be rerun.
@@ -126,10 +167,28 @@ struct Pass<'a, 'm> {
 }
 
 impl Pass<'_, '_> {
+    fn run(mut self) -> Option<()> {
+        for (index, read) in self.router.plan.reads.iter().enumerate() {
+            let Some(changed) = self.hints.of(&read.table.name) else { continue };
+            (!changed.whole).then_some(())?;
+            changed.images(read.columns).try_for_each(|image| self.changed_row(index, image))?;
+        }
+        Some(())
+    }
+
     /// The queries that a row passes the indexed tests of, if that can be told.
     fn find(&self, read: usize, row: Image<'_>, found: &mut Found) -> Option<()> {
-        let route = self.router.plan.reads[read].route.as_ref()?;
-        self.router.indexes[read].find(route, &project::values(&route.row, row, self.session)?, found)
+        let Router { plan, all, indexes, arrivals } = self.router;
+        let route = plan.reads[read].route.as_ref()?;
+        let terms = project::values(&route.row, row, self.session)?;
+        match arrivals.iter().find(|(own, _)| *own == read).and_then(|(_, arrivals)| arrivals.of(&terms[0])) {
+            Some(Arrived::InAny) => found.extend(all.keys().copied()),
+            Some(Arrived::In(queries)) => {
+                found.extend(queries.iter().copied().filter(|query| all.contains_key(query)))
+            }
+            None => {}
+        }
+        indexes[read].find(&route.terms, &terms, found)
     }
 
     /// None for nobody.
@@ -207,6 +266,11 @@ impl Pass<'_, '_> {
             (_, Some(detour)) => {
                 let mut queries = self.stranded(read, detour)?;
                 self.linked_queries(detour, &detour.hops[0].1, row, &mut queries)?;
+                if let Audience::Only(own) = audience {
+                    let mut own = own.clone();
+                    own.sort_unstable();
+                    queries.retain(|query| own.binary_search(query).is_ok());
+                }
                 queries.into_iter().for_each(|query| (self.mark)(query, Some(&slice)));
             }
             (Audience::Only(queries), None) => {

@@ -153,7 +153,7 @@ fn full_text_matches_follow_every_kind_of_write_and_ranks_only_their_index() {
     for write in
         ["INSERT INTO words (words) VALUES ('delete-all')", "INSERT INTO words (words) VALUES ('rebuild')"]
     {
-        assert_eq!(work(&db, matches, write), (0, 1), "{write}");
+        assert_eq!(work(&db, matches, write), (1, 0), "{write}");
     }
     let ranked = "SELECT i.id, cost, rank FROM words JOIN issues i ON i.id = words.rowid WHERE words MATCH 'w5' ORDER BY rank";
     assert_eq!(work(&db, ranked, "UPDATE issues SET at = 0"), (0, 0));
