@@ -12,6 +12,7 @@ mod options;
 mod outside;
 mod routing;
 mod schema;
+mod search;
 mod slow;
 mod soak;
 #[path = "../support/mod.rs"]
