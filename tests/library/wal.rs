@@ -50,6 +50,44 @@ fn an_outside_commit_is_patched_and_nothing_is_stored() {
 }
 
 #[test]
+fn a_checkpoint_hides_nothing_where_the_old_rows_are_still_in_the_log() {
+    let file = File::with(CHAT);
+    let (db, other) = open(&file);
+    let mut room = Recorder::new(&db, ROOM, [1]);
+    for turn in 0..20 {
+        // The second writes the indexes' pages for the first time since the log has started anew.
+        for sql in [
+            format!("UPDATE messages SET body = {turn} WHERE id = 1"),
+            "INSERT INTO messages VALUES (NULL, 1, 1, 'z'); PRAGMA wal_checkpoint".into(),
+        ] {
+            assert_eq!(work_of(&db, || other.execute_batch(&sql).unwrap()), (1, 0), "{sql}");
+        }
+    }
+    assert_eq!((room.rows(), unknown(&db)), (text(&db.query(ROOM, [1]).unwrap()), vec![]));
+}
+
+#[test]
+fn a_page_that_a_checkpoint_has_cut_off_is_not_read_as_zeros() {
+    let file = File::with(
+        "PRAGMA auto_vacuum = FULL; VACUUM; CREATE TABLE t (id INTEGER PRIMARY KEY, pad, room);
+         INSERT INTO t VALUES (1, '', 0)",
+    );
+    let (db, other) = open(&file);
+    let mut room = Recorder::new(&db, "SELECT id FROM t WHERE room = ?", [7]);
+    for turn in 0..10 {
+        // The row's own page is in the log, and its last column is in the file's last page.
+        for (sql, rows) in [
+            ("INSERT INTO t VALUES (2, zeroblob(4500), 7); PRAGMA wal_checkpoint(TRUNCATE)".into(), "2"),
+            (format!("UPDATE t SET pad = {turn} WHERE id = 1"), "2"),
+            ("DELETE FROM t WHERE id = 2; PRAGMA wal_checkpoint".into(), ""),
+        ] {
+            work_of(&db, || other.execute_batch(&sql).unwrap());
+            assert_eq!(room.rows(), rows, "{sql}");
+        }
+    }
+}
+
+#[test]
 fn what_cannot_be_told_reruns_only_the_tables_that_were_written() {
     let file = File::with(CHAT);
     let (db, other) = open(&file);

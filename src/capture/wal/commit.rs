@@ -4,6 +4,8 @@
 //! unchanged. An edge page that the new tree does not reach has left it, with all below it. So the rows that can differ
 //! are those in the marked pages and in what has left, against those in what the new tree has above the edge.
 
+use std::cell::OnceCell;
+
 use ahash::{HashMap, HashSet};
 
 use super::log::{Frames, Version};
@@ -11,11 +13,11 @@ use super::page::{Cell, Page, PageNumber};
 use super::trees::Trees;
 use super::unknown::{Told, Unknown};
 
-/// The pages of one tree that can hold rows which differ.
+/// The pages of one tree that can hold rows which differ. An old leaf is read only if its rows are wanted, since a checkpoint may have overwritten it.
 pub(super) struct Changed {
     pub(super) root: PageNumber,
-    old: Vec<Page>,
-    new: Vec<Page>,
+    old: Vec<(PageNumber, OnceCell<Page>)>,
+    new: Vec<(PageNumber, Page)>,
 }
 
 pub(super) struct Commit<'a> {
@@ -51,17 +53,17 @@ impl<'a> Commit<'a> {
         for root in roots {
             let mut changed = Changed { root, old: Vec::new(), new: Vec::new() };
             let mut edge = HashSet::default();
-            walk(before, vec![root], &mut changed.old, |_, child| {
+            walk_old(before, trees, vec![root], &mut changed.old, |child| {
                 leaving.push(child);
                 marked.contains(&child) || !edge.insert(child)
             })?;
             commit.others.remove(&root);
-            walk(after, vec![root], &mut changed.new, |parent, child| {
+            walk_new(after, root, &mut changed.new, |parent, child| {
                 links.push((parent, child));
                 commit.others.remove(&child);
                 !edge.remove(&child)
             })?;
-            walk(before, edge.into_iter().collect(), &mut changed.old, |_, child| {
+            walk_old(before, trees, edge.into_iter().collect(), &mut changed.old, |child| {
                 leaving.push(child);
                 true
             })?;
@@ -70,6 +72,9 @@ impl<'a> Commit<'a> {
         leaving.into_iter().for_each(|page| trees.remove(page));
         trees.resize(after.size);
         links.into_iter().try_for_each(|(parent, child)| trees.adopt(parent, child))?;
+        for (number, page) in commit.trees.iter().flat_map(|changed| &changed.new) {
+            trees.set_is_leaf(*number, page.is_leaf());
+        }
         Ok(commit)
     }
 
@@ -85,7 +90,7 @@ impl<'a> Commit<'a> {
                 .try_for_each(|cell| self.after.overflow(cell, |page, _| _ = others.remove(&page)))?;
         }
         self.after.cross_off_unused(&mut others)?;
-        for page in self.trees.iter().flat_map(|changed| &changed.new) {
+        for (_, page) in self.trees.iter().flat_map(|changed| &changed.new) {
             for cell in if others.is_empty() { Vec::new() } else { page.cells()? } {
                 self.after.overflow(&cell, |page, _| {
                     self.rewritten.extend(others.remove(&page).then_some(cell.overflow))
@@ -102,10 +107,17 @@ impl<'a> Commit<'a> {
 
     /// The cells that only the old tree has, and those that only the new one has.
     pub(super) fn cells<'c>(&self, changed: &'c Changed) -> Told<[Vec<Cell<'c>>; 2]> {
-        let all = |pages: &'c [Page]| {
-            pages.iter().map(Page::cells).collect::<Told<Vec<_>>>().map(|cells| cells.concat())
-        };
-        let (mut old, mut new) = (all(&changed.old)?, all(&changed.new)?);
+        let (mut old, mut new) = (Vec::new(), Vec::new());
+        for (number, page) in &changed.old {
+            let page = match page.get() {
+                Some(page) => page,
+                None => self.before.page(*number).map(|read| page.get_or_init(|| read))?,
+            };
+            old.extend(page.cells()?);
+        }
+        for (_, page) in &changed.new {
+            new.extend(page.cells()?);
+        }
         let mut is_gone: HashMap<Cell<'c>, bool> = old.iter().map(|cell| (*cell, true)).collect();
         new.retain(|cell| {
             self.rewritten.contains(&cell.overflow)
@@ -116,17 +128,42 @@ impl<'a> Commit<'a> {
     }
 }
 
-/// Reads `pending`, and each child that `enters` asks for. The reader's budget ends any circle.
-fn walk(
+/// Takes `pending`, and each child that `enters` asks for. The reader's budget ends any circle.
+fn walk_old(
     version: Version<'_>,
+    trees: &Trees,
     mut pending: Vec<PageNumber>,
-    pages: &mut Vec<Page>,
+    pages: &mut Vec<(PageNumber, OnceCell<Page>)>,
+    mut enters: impl FnMut(PageNumber) -> bool,
+) -> Told<()> {
+    while let Some(number) = pending.pop() {
+        if trees.is_leaf(number) {
+            version.reader.charge_page()?;
+            pages.push((number, OnceCell::new()));
+        } else {
+            let page = version.page(number)?;
+            pending.extend(page.children()?.into_iter().filter(|&child| enters(child)));
+            pages.push((number, page.into()));
+        }
+        if pending.len() > version.size as usize {
+            return Err(Unknown::Garbled);
+        }
+    }
+    Ok(())
+}
+
+/// Reads `root`, and each child that `enters` asks for, given its parent.
+fn walk_new(
+    version: Version<'_>,
+    root: PageNumber,
+    pages: &mut Vec<(PageNumber, Page)>,
     mut enters: impl FnMut(PageNumber, PageNumber) -> bool,
 ) -> Told<()> {
+    let mut pending = vec![root];
     while let Some(number) = pending.pop() {
         let page = version.page(number)?;
         pending.extend(page.children()?.into_iter().filter(|&child| enters(number, child)));
-        pages.push(page);
+        pages.push((number, page));
         if pending.len() > version.size as usize {
             return Err(Unknown::Garbled);
         }

@@ -185,7 +185,13 @@ impl Follower {
         let files = &Files::of(session).ok_or(Unknown::Garbled)?;
         work(
             self,
-            &Reader { files, geometry, head: snapshot.head, bytes_left: LOOK_BYTES.into() },
+            &Reader {
+                files,
+                geometry,
+                head: snapshot.head,
+                bytes_left: LOOK_BYTES.into(),
+                from_database: Default::default(),
+            },
             snapshot.backfilled,
         )
     }
@@ -203,11 +209,8 @@ impl Follower {
         if base.head.salts != head.salts {
             base.frames.clear();
         }
-        // What was read of the database is as of the base only if no checkpoint has gone past that, until the end.
-        let is_intact =
-            || log::backfill_attempted(reader.files) <= start && log::is_same_log(reader.files, head);
         let mut written = Frames::default();
-        let outcome = (start + 1..=head.last_frame).take_while(|_| is_intact()).try_for_each(|number| {
+        let outcome = (start + 1..=head.last_frame).try_for_each(|number| {
             let frame = reader.frame(number)?;
             written.insert(frame.page, number);
             if written.len() * reader.geometry.usable > LOOK_BYTES {
@@ -220,8 +223,8 @@ impl Follower {
             }
             Ok(())
         });
-        if start < head.last_frame && !is_intact() {
-            return Err(Unknown::Checkpoint);
+        if start < head.last_frame {
+            reader.check_unspoilt(start)?;
         }
         outcome?;
         self.base = Some(Base { head, ..base });

@@ -1,6 +1,6 @@
 //! Where each page's latest image is: in a frame of the log, or else in the database.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use ahash::HashMap;
 
@@ -54,7 +54,7 @@ pub(super) fn backfilled(files: &Files<'_>) -> u32 {
 }
 
 /// Up to this frame, a checkpoint may have written to the database.
-pub(super) fn backfill_attempted(files: &Files<'_>) -> u32 {
+fn backfill_attempted(files: &Files<'_>) -> u32 {
     files.index_word(32)
 }
 
@@ -108,9 +108,17 @@ pub(super) struct Reader<'a> {
     pub(super) geometry: Geometry,
     pub(super) head: Head,
     pub(super) bytes_left: Cell<usize>,
+    /// The pages that have been read from the database, and not from the log.
+    pub(super) from_database: RefCell<Vec<PageNumber>>,
 }
 
 impl Reader<'_> {
+    pub(super) fn charge_page(&self) -> Told<()> {
+        let left = self.bytes_left.get().checked_sub(self.geometry.page_size).ok_or(Unknown::TooLarge)?;
+        self.bytes_left.set(left);
+        Ok(())
+    }
+
     /// It must not be past the head's last: those may have been rolled back.
     pub(super) fn frame(&self, frame: u32) -> Told<Frame> {
         let mut header = [0; FRAME_HEADER];
@@ -131,6 +139,24 @@ impl Reader<'_> {
             self.count_commits()? == self.head.commits.wrapping_sub(earlier.commits)
         };
         if is_whole { Ok(()) } else { Err(Unknown::Gap) }
+    }
+
+    /// Whether all that has been read is as it was at the frame `start`, or is from the log after that.
+    ///
+    /// A checkpoint copies frames into the database, and may cut that to the size of a commit. Our transaction keeps it from
+    /// going past the head. So beyond `start`, it can have spoilt only the pages of the frames up to there, and those past such a size.
+    pub(super) fn check_unspoilt(&self, start: u32) -> Told<()> {
+        if backfill_attempted(self.files) > start {
+            let read: ahash::HashSet<PageNumber> = self.from_database.take().into_iter().collect();
+            let last_read = read.iter().copied().max().unwrap_or(0);
+            for number in start + 1..=self.head.last_frame {
+                let Frame { page, size_after } = self.frame(number)?;
+                if read.contains(&page) || (1..last_read).contains(&size_after) {
+                    return Err(Unknown::Checkpoint);
+                }
+            }
+        }
+        if is_same_log(self.files, self.head) { Ok(()) } else { Err(Unknown::Checkpoint) }
     }
 
     /// SQLite may repeat a commit's last frame as padding. A real commit that looks the same is not counted either,
@@ -164,13 +190,16 @@ pub(super) struct Version<'a> {
 
 impl Version<'_> {
     pub(super) fn bytes(&self, page: PageNumber) -> Told<Vec<u8>> {
-        let Reader { files, geometry, bytes_left, .. } = self.reader;
-        bytes_left.set(bytes_left.get().checked_sub(geometry.page_size).ok_or(Unknown::TooLarge)?);
+        let Reader { files, geometry, from_database, .. } = self.reader;
+        self.reader.charge_page()?;
         let mut bytes = vec![0; geometry.usable];
         match self.frames.iter().find_map(|frames| frames.get(&page)) {
             _ if page == 0 || page > self.size => return Err(Unknown::Garbled),
             Some(&frame) => files.read_log(geometry.frame_offset(frame) + FRAME_HEADER as u64, &mut bytes)?,
-            None => files.read_database(u64::from(page - 1) * geometry.page_size as u64, &mut bytes)?,
+            None => {
+                from_database.borrow_mut().push(page);
+                files.read_database(u64::from(page - 1) * geometry.page_size as u64, &mut bytes)?;
+            }
         }
         Ok(bytes)
     }

@@ -1,5 +1,7 @@
 //! The shape of every b-tree, indexes too: each page's parent. It takes four bytes a page.
 
+use ahash::HashSet;
+
 use super::log::Version;
 use super::page::PageNumber;
 use super::unknown::{Told, Unknown};
@@ -7,9 +9,13 @@ use super::unknown::{Told, Unknown};
 /// SQLite's own limit on the depth of a tree.
 const MAX_DEPTH: usize = 20;
 
-/// By page. A root is its own parent, and a page in no tree has 0.
 #[derive(Debug, Default)]
-pub(super) struct Trees(Vec<PageNumber>);
+pub(super) struct Trees {
+    /// By page. A root is its own parent, and a page in no tree has 0.
+    parents: Vec<PageNumber>,
+    /// Those that have children. A page that has left its tree may stay here.
+    interior: HashSet<PageNumber>,
+}
 
 impl Trees {
     /// Reads the interior pages, and one leaf of each tree.
@@ -25,6 +31,7 @@ impl Trees {
                 for parent in level {
                     let children = version.page(parent)?.children()?;
                     children.iter().try_for_each(|&child| trees.adopt(parent, child))?;
+                    trees.set_is_leaf(parent, false);
                     below.extend(children);
                 }
                 level = below;
@@ -34,12 +41,12 @@ impl Trees {
     }
 
     pub(super) fn resize(&mut self, pages: u32) {
-        self.0.resize(pages as usize + 1, 0);
+        self.parents.resize(pages as usize + 1, 0);
     }
 
     /// It fails for a page that is in a tree already, so no walk can go round in a circle.
     pub(super) fn adopt(&mut self, parent: PageNumber, child: PageNumber) -> Told<()> {
-        self.0
+        self.parents
             .get_mut(child as usize)
             .filter(|known| **known == 0 && child != 0)
             .map(|known| *known = parent)
@@ -47,11 +54,19 @@ impl Trees {
     }
 
     pub(super) fn remove(&mut self, page: PageNumber) {
-        self.0.get_mut(page as usize).into_iter().for_each(|parent| *parent = 0);
+        self.parents.get_mut(page as usize).into_iter().for_each(|parent| *parent = 0);
+    }
+
+    pub(super) fn is_leaf(&self, page: PageNumber) -> bool {
+        !self.interior.contains(&page)
+    }
+
+    pub(super) fn set_is_leaf(&mut self, page: PageNumber, is_leaf: bool) {
+        _ = if is_leaf { self.interior.remove(&page) } else { self.interior.insert(page) };
     }
 
     fn parent(&self, page: PageNumber) -> Option<PageNumber> {
-        self.0.get(page as usize).copied().filter(|&parent| parent != 0)
+        self.parents.get(page as usize).copied().filter(|&parent| parent != 0)
     }
 
     /// From a page up to its root, both included. It is empty for a page in no tree.
