@@ -126,19 +126,20 @@ fn a_search_with_many_matches_or_many_arrivals_stays_right() {
 #[test]
 fn a_write_that_fails_to_commit_leaves_its_rows_among_the_matches() {
     let notes = Notes::filled(INDEXES[3], false);
-    let mut live = Recorder::new(
-        &notes.db,
-        "SELECT id, at FROM notes JOIN words ('word03') w ON w.rowid = id ORDER BY id LIMIT 1",
-        (),
-    );
-    // So many rows cause a rerun, and the merge leaves no trace of their terms.
-    let failing = format!(
-        "BEGIN; {}; DELETE FROM notes WHERE id = 3; INSERT INTO words (words) VALUES ('optimize'); UPDATE notes SET parent = -1 WHERE id = 0; COMMIT",
-        insert(100, 1000, "'word03'")
-    );
-    notes.db.execute_batch(&failing).unwrap_err();
+    let sql = "SELECT id, at FROM notes JOIN words (?) w ON w.rowid = id ORDER BY id LIMIT 1";
+    let (_other, mut live) = (Recorder::new(&notes.db, &sql.replace("id, at", "at, id"), ["a"]), None);
+    // A statement that is new during a write is run again at its end, and the merge leaves no trace of the deleted row's terms.
+    let failed = notes.db.write(|tx| {
+        tx.execute("DELETE FROM notes WHERE id = 3", ())?;
+        tx.execute("INSERT INTO words (words) VALUES ('optimize')", ())?;
+        std::thread::scope(|scope| {
+            _ = scope.spawn(|| live = Some(Recorder::new(&notes.db, sql, ["word03"])))
+        });
+        Ok::<_, livelite::Error>(tx.execute("UPDATE notes SET parent = -1 WHERE id = 0", ())?)
+    });
+    assert!(failed.unwrap_err().message().contains("FOREIGN KEY"));
     notes.write("UPDATE notes SET at = 7 WHERE id = 3");
-    assert_eq!(live.rows(), "3,7");
+    assert_eq!(live.unwrap().rows(), "3,7");
 }
 
 #[test]
@@ -146,10 +147,11 @@ fn a_write_that_fails_to_commit_leaves_its_rows_among_the_matches() {
 fn a_term_that_changes_in_one_leaf_changes_for_the_rows_in_the_next() {
     let notes = Notes::new(INDEXES[3], true);
     let rebuild = "INSERT INTO words (words) VALUES ('rebuild')";
-    notes.write(&format!("DROP TRIGGER changed; {}; {rebuild}", insert(0, 1500, "'aaa'")));
+    notes.write("DROP TRIGGER changed; INSERT INTO words (words, rank) VALUES ('pgsz', 32)");
+    notes.write(&format!("{}; {rebuild}", insert(0, 50, "'aaa'")));
     let mut live = Recorder::new(&notes.db, "SELECT count(*) FROM words ('aab')", ());
     notes.write(&format!("UPDATE notes SET body = 'aab'; {rebuild}"));
-    assert_eq!(live.rows(), "1500");
+    assert_eq!(live.rows(), "50");
 }
 
 const VOCABULARY: [&str; 12] =

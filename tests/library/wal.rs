@@ -78,7 +78,7 @@ fn a_page_that_a_checkpoint_has_cut_off_is_not_read_as_zeros() {
         // The row's own page is in the log, and its last column is in the file's last page.
         for (sql, rows) in [
             ("INSERT INTO t VALUES (2, zeroblob(4500), 7); PRAGMA wal_checkpoint(TRUNCATE)".into(), "2"),
-            (format!("UPDATE t SET pad = {turn} WHERE id = 1"), "2"),
+            (format!("UPDATE t SET pad = {turn} WHERE id = 1; PRAGMA user_version = {turn}"), "2"),
             ("DELETE FROM t WHERE id = 2; PRAGMA wal_checkpoint".into(), ""),
         ] {
             work_of(&db, || other.execute_batch(&sql).unwrap());
