@@ -126,7 +126,7 @@ fn a_search_with_many_matches_or_many_arrivals_stays_right() {
 #[test]
 fn a_write_that_fails_to_commit_leaves_its_rows_among_the_matches() {
     let notes = Notes::filled(INDEXES[3], false);
-    let sql = "SELECT id, at FROM notes JOIN words (?) w ON w.rowid = id ORDER BY id LIMIT 1";
+    let sql = "SELECT id, at FROM notes JOIN words (?) w ON w.rowid = id WHERE at % 100 < 20";
     let (_other, mut live) = (Recorder::new(&notes.db, &sql.replace("id, at", "at, id"), ["a"]), None);
     // A statement that is new during a write is run again at its end, and the merge leaves no trace of the deleted row's terms.
     let failed = notes.db.write(|tx| {
