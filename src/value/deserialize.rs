@@ -4,7 +4,7 @@ use serde::de::value::{Error as Failure, MapDeserializer, SeqDeserializer};
 use serde::de::{Deserialize, Deserializer, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;
 
-use super::nested::{Nested, containers_as_seq};
+use super::nested::{Nested, maps_as_seq, tuples_as_seq};
 use super::{Row, Value};
 use crate::error::{Error, ErrorCode, Result};
 
@@ -44,18 +44,7 @@ impl<'a> Deserializer<'a> for Fields<'a> {
         SeqDeserializer::new(self.0.values().iter().map(Cell)).deserialize_any(visitor)
     }
 
-    fn deserialize_tuple<V: Visitor<'a>>(self, _: usize, visitor: V) -> Result<V::Value, Failure> {
-        self.deserialize_seq(visitor)
-    }
-
-    fn deserialize_tuple_struct<V: Visitor<'a>>(
-        self,
-        _: &str,
-        _: usize,
-        visitor: V,
-    ) -> Result<V::Value, Failure> {
-        self.deserialize_seq(visitor)
-    }
+    tuples_as_seq!();
 
     forward_to_deserialize_any! {
         <V: Visitor<'a>>
@@ -106,7 +95,8 @@ impl<'a> Deserializer<'a> for Cell<'a> {
         }
     }
 
-    containers_as_seq!();
+    tuples_as_seq!();
+    maps_as_seq!();
 
     fn deserialize_newtype_struct<V: Visitor<'a>>(self, _: &str, visitor: V) -> Result<V::Value, Failure> {
         visitor.visit_newtype_struct(self)

@@ -71,7 +71,8 @@ impl<'a> Deserializer<'a> for Nested {
         }
     }
 
-    containers_as_seq!();
+    tuples_as_seq!();
+    maps_as_seq!();
 
     forward_to_deserialize_any! {
         <V: Visitor<'a>>
@@ -79,8 +80,8 @@ impl<'a> Deserializer<'a> for Nested {
     }
 }
 
-/// Reads every other kind of container as `deserialize_seq` does.
-macro_rules! containers_as_seq {
+/// Reads tuples as `deserialize_seq` does.
+macro_rules! tuples_as_seq {
     () => {
         fn deserialize_tuple<V: Visitor<'a>>(self, _: usize, visitor: V) -> Result<V::Value, Failure> {
             self.deserialize_seq(visitor)
@@ -94,7 +95,12 @@ macro_rules! containers_as_seq {
         ) -> Result<V::Value, Failure> {
             self.deserialize_seq(visitor)
         }
+    };
+}
 
+/// The same for maps and structs.
+macro_rules! maps_as_seq {
+    () => {
         fn deserialize_map<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value, Failure> {
             self.deserialize_seq(visitor)
         }
@@ -109,4 +115,4 @@ macro_rules! containers_as_seq {
         }
     };
 }
-pub(super) use containers_as_seq;
+pub(super) use {maps_as_seq, tuples_as_seq};
