@@ -12,7 +12,7 @@ use subtle::ConstantTimeEq;
 
 use super::Principal;
 use super::jwt::Jwt;
-use crate::protocol::Grants;
+use crate::protocol::{Grants, Offer};
 use crate::{Error, Result};
 
 type Hook = Box<dyn Fn(Parts) -> Pin<Box<dyn Future<Output = Result<Principal>> + Send>> + Send + Sync>;
@@ -23,8 +23,13 @@ pub(super) struct Access {
     pub(super) token: Option<String>,
     pub(super) jwt: RwLock<Option<Arc<Jwt>>>,
     pub(super) hook: Option<Hook>,
-    /// Whether the config has `[jwt]` or `[grants]`.
+    /// See [`asks_for_proof`]. It is stored, since a reload replaces the two one after the other, and in between may have neither.
     is_guarded: AtomicBool,
+}
+
+/// Whether a config has `[jwt]` or `[grants]`.
+pub(super) fn asks_for_proof(jwt: Option<&Jwt>, offer: &Offer) -> bool {
+    jwt.is_some() || offer.grants.is_some()
 }
 
 impl Access {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use axum::http::request::Parts;
 
-use super::auth::Access;
+use super::auth::{Access, asks_for_proof};
 use super::config::Config;
 use super::context::Context;
 use super::handle::Server;
@@ -112,7 +112,7 @@ impl ServerBuilder {
     pub fn config_file(mut self, path: impl AsRef<Path>) -> Result<Self> {
         let (offer, jwt) = (self.service.offer.get_mut(), self.access.jwt.get_mut());
         Config::read(path.as_ref())?.apply(&self.service.db, offer, jwt, None)?;
-        let is_guarded = jwt.is_some() || offer.grants.is_some();
+        let is_guarded = asks_for_proof(jwt.as_deref(), offer);
         self.access.set_guarded(is_guarded);
         self.sources.files.push(path.as_ref().into());
         Ok(self)

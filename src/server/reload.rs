@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::auth::asks_for_proof;
 use super::config::Config;
 use super::context::Context;
 use crate::protocol::Offer;
@@ -22,15 +23,15 @@ pub(super) fn reload(server: &Context) -> Result<()> {
     for path in &sources.files {
         Config::read(path)?.apply(&service.db, &mut offer, &mut jwt, earlier.as_deref())?;
     }
-    let (was_open, asks_for_proof) = (access.admits_anyone(), jwt.is_some() || offer.grants.is_some());
-    if !was_open && !asks_for_proof && access.is_open_without_config() {
+    let (was_open, is_guarded) = (access.admits_anyone(), asks_for_proof(jwt.as_deref(), &offer));
+    if !was_open && !is_guarded && access.is_open_without_config() {
         return Err(Error::bad_request(
             "without [jwt] or [grants], anyone would have full access: restart to allow that",
         ));
     }
     let old = std::mem::replace(&mut *service.offer.write(), offer.clone());
     *access.jwt.write() = jwt;
-    access.set_guarded(asks_for_proof);
+    access.set_guarded(is_guarded);
     if was_open && !access.admits_anyone() {
         server.tickets.revoke_all();
     }
