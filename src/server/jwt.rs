@@ -59,8 +59,8 @@ impl Jwt {
         let header = jsonwebtoken::decode_header(token).map_err(|_| wrong())?;
         let keys = match &self.keys {
             _ if self.algorithm.is_some_and(|algorithm| algorithm != header.alg) => return Err(wrong()),
-            Keys::Fixed(keys) => keys.clone(),
-            Keys::Set(set) => set.keys_for(&header).await?,
+            Keys::Fixed(keys) => keys,
+            Keys::Set(set) => &set.keys_for(&header).await?,
         };
         let validation = self.validation(header.alg);
         let mut outcomes = keys.iter().map(|key| jsonwebtoken::decode(token, key, &validation));
