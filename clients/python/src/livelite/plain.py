@@ -17,6 +17,7 @@ from .statements import Query, Secret, statement_of
 from .values import Params
 
 T = TypeVar("T")
+_Self = TypeVar("_Self")
 
 
 def open(path: str | os.PathLike[str], *, args: Sequence[str] = ()) -> "Client":
@@ -181,18 +182,34 @@ class _Stream(Generic[T]):
         return item
 
 
+class _ClosableStream(_Stream[T]):
+    def __init__(self, loop: _Loop, items: AsyncIterator[T], close: Callable[[], None]) -> None:
+        super().__init__(loop, items)
+        self._close = close
+
+    def close(self) -> None:
+        with suppress(Error):
+            self._loop.call(self._close)
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
 class Deltas(_Stream[Snapshot | Delta]):
     """A subscription's changes, by position."""
 
 
-class Subscription(_Stream[list[Row]]):
+class Subscription(_ClosableStream[list[Row]]):
     """Iterating gives all the rows, at once and then after each change. A slow loop gets the latest rows, not a backlog.
 
     It ends with `close`, a `with` block, or the last reference to it.
     """
 
     def __init__(self, loop: _Loop, inner: aio.Subscription) -> None:
-        super().__init__(loop, inner)
+        super().__init__(loop, inner, inner.close)
         self._inner = inner
 
     @property
@@ -211,30 +228,9 @@ class Subscription(_Stream[list[Row]]):
         """
         self._loop.run(self._inner._rebind(*self._inner._rebound(params)))
 
-    def close(self) -> None:
-        with suppress(Error):
-            self._loop.call(self._inner.close)
 
-    def __enter__(self) -> "Subscription":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class Changes(_Stream[Change]):
+class Changes(_ClosableStream[Change]):
     """The change feed. Across a reconnection it resumes if all its tables are tracked, and otherwise raises `history_lost`."""
 
     def __init__(self, loop: _Loop, inner: aio.Changes) -> None:
-        super().__init__(loop, inner)
-        self._inner = inner
-
-    def close(self) -> None:
-        with suppress(Error):
-            self._loop.call(self._inner.close)
-
-    def __enter__(self) -> "Changes":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        super().__init__(loop, inner, inner.close)
