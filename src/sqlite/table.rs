@@ -129,7 +129,11 @@ impl Table {
     pub(super) fn load(session: &Session, definition: Definition) -> Result<Self> {
         let mut table = Self {
             name: definition.name.into(),
-            full_text: definition.is_full_text.then(|| FullText::of(&definition.sql)).unwrap_or_default(),
+            full_text: if definition.is_full_text {
+                FullText::of(&definition.sql)
+            } else {
+                FullText::default()
+            },
             kind: definition.kind,
             sql: definition.sql,
             columns: Vec::new(),
