@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use rusqlite::Connection;
 
+use super::unknown::Unknown;
 use super::{Followed, Follower};
 use crate::capture::watched::Watched;
 use crate::clock::Clock;
@@ -246,6 +247,38 @@ fn follow_file(rng: &mut Rng, follower: &mut Follower) -> usize {
         }
         std::thread::sleep(Duration::from_micros([0, 0, 0, 500, 8000][rng.usize(..5)]));
     }
+}
+
+/// A transaction that begins after a complete checkpoint does not keep the log from starting anew.
+#[test]
+fn a_log_that_starts_anew_during_a_look_is_not_believed() {
+    let folder = tempfile::tempdir().unwrap();
+    let open = || Connection::open(folder.path().join("db")).unwrap();
+    let (session, other) = (Session::new(open(), Clock::new(Instant::now)).unwrap(), open());
+    let write = |sql: &str| other.execute_batch(sql).unwrap();
+    write(&format!(
+        "PRAGMA journal_mode = WAL; {SCHEMA} INSERT INTO bare (n) VALUES (0); PRAGMA wal_checkpoint"
+    ));
+    write("UPDATE bare SET n = 1");
+    let (catalog, mut follower) = (Catalog::load(&session).unwrap(), Follower::default());
+    follower.start(&session);
+    let begin = |follower: &mut Follower, is_ours| {
+        let header = follower.before_read(&session);
+        session.execute_batch("BEGIN").unwrap();
+        let all = All::read(&session, &catalog);
+        assert!(follower.after_read(&session, header, is_ours));
+        all
+    };
+    let before = begin(&mut follower, true);
+    follower.prepare(&session, &catalog);
+    session.execute_batch("COMMIT").unwrap();
+
+    write("UPDATE bare SET n = 2; PRAGMA wal_checkpoint");
+    let after = begin(&mut follower, false);
+    // This takes the place of the frame that had the row as it was.
+    write("INSERT INTO bare (n) VALUES (3)");
+    after.check(&before, &follower.follow(&session, &catalog, &after));
+    assert_eq!(follower.totals.unknown[Unknown::Checkpoint as usize], 1);
 }
 
 #[test]
