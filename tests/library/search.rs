@@ -145,12 +145,17 @@ fn a_write_that_fails_to_commit_leaves_its_rows_among_the_matches() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_term_that_changes_in_one_leaf_changes_for_the_rows_in_the_next() {
-    let notes = Notes::new(INDEXES[3], true);
-    let rebuild = "INSERT INTO words (words) VALUES ('rebuild')";
-    notes.write("DROP TRIGGER changed; INSERT INTO words (words, rank) VALUES ('pgsz', 32)");
-    notes.write(&format!("{}; {rebuild}", insert(0, 50, "'aaa'")));
+    let notes = Notes::new(INDEXES[7], true);
+    notes.write("INSERT INTO words (words, rank) VALUES ('pgsz', 32)");
+    notes.write(&insert(0, 50, "'aaa'"));
+    let refill = |term: &str| {
+        notes.write(&format!(
+            "INSERT INTO words (words) VALUES ('delete-all'); INSERT INTO words (rowid, body) SELECT id, '{term}' FROM notes"
+        ))
+    };
+    refill("aaa");
     let mut live = Recorder::new(&notes.db, "SELECT count(*) FROM words ('aab')", ());
-    notes.write(&format!("UPDATE notes SET body = 'aab'; {rebuild}"));
+    refill("aab");
     assert_eq!(live.rows(), "50");
 }
 
