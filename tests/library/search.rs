@@ -186,6 +186,12 @@ fn search(rng: &mut Rng) -> String {
     }
 }
 
+/// With `detail = none`, SQLite 3.53 corrupts the index all by itself.
+fn can_delete_securely(options: &str) -> bool {
+    let is_mended = livelite::rusqlite::version_number() >= 3_055_000;
+    !options.contains("contentless") && (is_mended || !options.contains("none"))
+}
+
 fn statement(rng: &mut Rng, options: &str) -> String {
     let words = if rng.u8(..20) == 0 { 60 } else { rng.usize(..3) };
     let body = (0..words).map(|_| word(rng)).collect::<Vec<_>>().join(" ");
@@ -201,7 +207,7 @@ fn statement(rng: &mut Rng, options: &str) -> String {
         19 => "INSERT INTO words (words) VALUES ('optimize')".into(),
         20 => command("merge", rng.u8(1..4)),
         21 if !options.contains("''") => "INSERT INTO words (words) VALUES ('rebuild')".into(),
-        22 if !options.contains("contentless") => command("secure-delete", rng.u8(..4) / 3),
+        22 if can_delete_securely(options) => command("secure-delete", rng.u8(..4) / 3),
         _ => command(["pgsz", "crisismerge"][rng.usize(..2)], [32, 40, 200][rng.usize(..3)]),
     }
 }
