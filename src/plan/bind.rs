@@ -148,7 +148,8 @@ impl<'a> Bound<'a> {
         if let Some(occurrence) = self.occurrence(source.id()) {
             self.record(occurrence, condition, is_enclosed);
         } else if let Some(select) = source.select() {
-            self.govern_inside(select, source.id(), condition, is_enclosed);
+            // SQLite does not merge every subquery after LEFT JOIN into its block: not a join, nor any under DISTINCT.
+            self.govern_inside(select, source.id(), condition, is_enclosed || source.join == Join::Left);
         }
     }
 

@@ -15,6 +15,7 @@ mod schema;
 mod search;
 mod slow;
 mod soak;
+mod spellings;
 #[path = "../support/mod.rs"]
 mod support;
 mod tracking;

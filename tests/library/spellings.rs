@@ -1,0 +1,45 @@
+//! Other spellings of everyday SQL, on tables so large that reading one whole is never a patch.
+
+use livelite::{Database, Value};
+
+use crate::support::*;
+
+const TRACKER: &str = "
+    CREATE TABLE users (id INTEGER PRIMARY KEY, name TEXT, email TEXT);
+    CREATE TABLE members (user INTEGER, project INTEGER, PRIMARY KEY (user, project));
+    CREATE TABLE issues (id INTEGER PRIMARY KEY, project INTEGER, owner INTEGER, title TEXT);
+    CREATE TABLE notes (id INTEGER PRIMARY KEY, issue INTEGER, author INTEGER, at INTEGER);
+    CREATE INDEX members_by_project ON members (project);
+    CREATE INDEX issues_by_project ON issues (project);
+    CREATE INDEX issues_by_owner ON issues (owner);
+    CREATE INDEX notes_by_issue ON notes (issue);
+    CREATE INDEX notes_by_author ON notes (author);
+    WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 29999) INSERT INTO notes SELECT i, i % 100, i % 1000, i FROM n;
+    UPDATE notes SET issue = id WHERE id >= 300;
+    INSERT INTO users SELECT id, 'User' || id, 'mail' || id FROM notes WHERE id < 1000;
+    INSERT INTO issues SELECT id, id % 10, (id + 1) % 10, 'title' FROM notes WHERE id < 100;
+    INSERT INTO members SELECT id, id FROM users WHERE id < 10;";
+const NOTE: &str = "INSERT INTO notes (issue, author, at) VALUES (5, 7, 99999)";
+
+/// Checks the patches and reruns of each write under a subscription for each of ten values of `?1`, and the rows against a rerun.
+fn check(sql: &str, writes: &[(&str, (u64, u64))]) {
+    let db = Database::open_in_memory().unwrap();
+    db.execute_batch(TRACKER).unwrap();
+    let mut live: Vec<_> = (0..10).map(|n| Recorder::new(&db, sql, [Value::from(n)])).collect();
+    for (write, work) in writes {
+        assert_eq!(work_of(&db, || _ = db.execute(write, ()).unwrap()), *work, "{write} under {sql}");
+        for (n, live) in (0..).zip(&mut live) {
+            assert_eq!(live.rows(), text(&db.query(sql, [Value::from(n)]).unwrap()), "{write} under {sql}");
+        }
+    }
+}
+
+#[test]
+fn a_left_join_to_a_subquery_reads_only_its_linked_rows() {
+    for sql in [
+        "SELECT i.id, name FROM issues i LEFT JOIN (SELECT issue, name FROM notes JOIN users u ON u.id = author) ON issue = i.id",
+        "SELECT DISTINCT i.id, author FROM issues i LEFT JOIN (SELECT issue, author FROM notes WHERE at >= 0) ON issue = i.id",
+    ] {
+        check(&format!("{sql} WHERE project = ?1 ORDER BY 1, 2"), &[(NOTE, (1, 0))]);
+    }
+}
