@@ -43,3 +43,16 @@ fn a_left_join_to_a_subquery_reads_only_its_linked_rows() {
         check(&format!("{sql} WHERE project = ?1 ORDER BY 1, 2"), &[(NOTE, (1, 0))]);
     }
 }
+
+#[test]
+fn a_join_in_parentheses_is_patched() {
+    for join in ["JOIN", "LEFT JOIN"] {
+        check(
+            &format!(
+                "SELECT i.*, n.id, name FROM issues i {join} (notes n JOIN users u ON u.id = author) ON issue = i.id
+                 WHERE project = ?1 ORDER BY i.id, n.id"
+            ),
+            &[(NOTE, (1, 0)), ("UPDATE users SET name = '' WHERE id = 7", (2, 0))],
+        );
+    }
+}

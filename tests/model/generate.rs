@@ -387,6 +387,19 @@ impl<'a> Dice<'a> {
                     "FULL JOIN",
                 ]),
             );
+            if self.chance(6) {
+                let (inner, names) =
+                    (self.pick(&["JOIN", "JOIN", "LEFT JOIN", "FULL JOIN"]), [format!("{name}p"), name]);
+                let [(left, far), (right, near)] = names.each_ref().map(|name| (source(self), name));
+                from += &format!(
+                    " {join} ({left} {far} {inner} {right} {near} ON {})",
+                    self.link(near, &names[..1])
+                );
+                let linked = &names[self.below(2)];
+                from += &format!(" ON {}", self.link(linked, &sources));
+                sources.extend(names);
+                continue;
+            }
             from += &format!(" {join} {} {name}", source(self));
             from += &if index == 1 && self.chance(4) {
                 format!(" USING ({})", self.pick(&COLUMNS))

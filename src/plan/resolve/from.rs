@@ -28,18 +28,27 @@ impl Resolver<'_> {
         let mut resolved = Vec::new();
         for source in sources {
             let id = self.next_source();
-            let (relation, mut offer) = self.relation(&source.relation, id, scope.place)?;
-            if let Alias::Name(alias) = &source.alias {
-                offer.alias = Some(alias.clone());
+            let (relation, offers) = match &source.relation {
+                Relation::Joined(joined) => self.parenthesized(source, joined, id, scope.place)?,
+                relation => {
+                    let (relation, mut offer) = self.relation(relation, id, scope.place)?;
+                    if let Alias::Name(alias) = &source.alias {
+                        offer.alias = Some(alias.clone());
+                    }
+                    (relation, vec![offer])
+                }
+            };
+            let mut equalities = Vec::new();
+            for offer in offers {
+                equalities.extend(merge_columns(source, &offer, scope)?);
+                scope.offers.push(offer);
             }
-            let on = Expr::all(merge_columns(source, &offer, scope)?);
             resolved.push(Source {
                 index: source.index.clone(),
                 join: source.join,
-                on,
+                on: Expr::all(equalities),
                 ..Source::of(relation, Alias::Id(id))
             });
-            scope.offers.push(offer);
         }
         Ok(resolved)
     }
@@ -69,7 +78,7 @@ impl Resolver<'_> {
     ) -> Result<(Relation, Offer), Reason> {
         let (schema, name, arguments) = match relation {
             Relation::Select(select) => return Ok(subquery(self.select(select, place)?, id, None)),
-            Relation::Joined(_) => return Err("it has a join in parentheses; write it without them".into()),
+            Relation::Joined(_) => return Err(UNUSUAL.into()),
             Relation::Named { schema, name, arguments } => (schema, name, arguments),
         };
         for with in std::iter::successors(place.with, |with| with.outer).filter(|_| schema.is_none()) {
@@ -92,7 +101,7 @@ impl Resolver<'_> {
                 let columns = JSON_COLUMNS.into_iter().enumerate().map(named).collect();
                 let function =
                     Relation::Named { schema: None, name: name.clone(), arguments: arguments.clone() };
-                Ok((function, Offer { alias: Some(name.clone()), columns, rowid: None }))
+                Ok((function, Offer { alias: Some(name.clone()), columns, ..Offer::default() }))
             }
             _ if arguments.is_some() => Err("it reads a table-valued function".into()),
             _ => Err(format!("{name} is not an ordinary table").into()),
@@ -185,6 +194,7 @@ fn stored(table: &Table, id: SourceId) -> (Relation, Offer) {
             alias: Some(table.name.to_string()),
             columns: columns.collect(),
             rowid: table.rowid.map(expr),
+            is_parenthesized: false,
         },
     )
 }
@@ -200,7 +210,11 @@ fn subquery(
 
 fn offer(names: Vec<String>, id: SourceId, alias: Option<String>) -> Offer {
     let named = |(index, name)| Named { name, expr: Expr::derived(id, index), hidden: false };
-    Offer { alias, columns: scope::distinct(names).into_iter().enumerate().map(named).collect(), rowid: None }
+    Offer {
+        alias,
+        columns: scope::distinct(names).into_iter().enumerate().map(named).collect(),
+        ..Offer::default()
+    }
 }
 
 /// Adds a source's columns to those that a name alone can mean. Returns the equalities of `USING` or `NATURAL`.

@@ -6,6 +6,7 @@
 
 mod exprs;
 mod from;
+mod parenthesized;
 mod scope;
 mod select;
 

@@ -31,11 +31,13 @@ pub(super) struct Named {
 }
 
 /// What one source offers.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Offer {
     pub(super) alias: Option<String>,
     pub(super) columns: Vec<Named>,
     pub(super) rowid: Option<Expr>,
+    /// Whether it is part of a join in parentheses.
+    pub(super) is_parenthesized: bool,
 }
 
 #[derive(Clone)]
@@ -104,14 +106,14 @@ impl<'a> Scope<'a> {
 
     /// The items that `*` or `table.*` stands for.
     pub(super) fn star(&self, table: Option<&str>) -> Result<Vec<Item>, Reason> {
+        let offers = || self.offers.iter().filter(|offer| table.is_none_or(|table| offer.is_called(table)));
+        // SQLite renames the columns there that share a name, in the end at random.
+        if offers().any(|offer| offer.is_parenthesized) {
+            return Err("it selects * from a join in parentheses; name the columns".into());
+        }
         let columns: Vec<&Named> = match table {
             Some(_) if self.has_merged_columns => return Err(UNUSUAL.into()),
-            Some(table) => self
-                .offers
-                .iter()
-                .filter(|offer| offer.is_called(table))
-                .flat_map(|offer| &offer.columns)
-                .collect(),
+            Some(_) => offers().flat_map(|offer| &offer.columns).collect(),
             None => self.columns.iter().collect(),
         };
         let shown = columns.into_iter().filter(|column| !column.hidden);
