@@ -44,7 +44,7 @@ impl Occurrence {
     }
 }
 
-/// A column of one occurrence equals a column of another.
+/// A column of one occurrence equals a column of another, or a value that is picked from that, such as its `max`.
 #[derive(Debug)]
 pub(super) struct Equality {
     pub(super) column: usize,
@@ -205,26 +205,9 @@ impl<'a> Bound<'a> {
     }
 
     fn record(&mut self, this: usize, condition: &Expr, is_enclosed: bool) {
-        // Of a full-text index, only the rowid is known to routing and to lookups.
-        let is_known = |at: ColumnRef| {
-            let table = &self.occurrences[at.occurrence].table;
-            !table.is_full_text || table.rowid == Some(at.column)
-        };
-        if let Expr::Apply(Operator::Compare(Comparison::Equal), sides) = condition
-            && let (Some(left), Some(right)) = (self.origin(&sides[0]), self.origin(&sides[1]))
-            && is_known(left)
-            && is_known(right)
-        {
-            let collation = self.occurrences[left.occurrence].table.columns[left.column].collation.clone();
-            let (own, other) = if left.occurrence == this { (left, right) } else { (right, left) };
-            if own.occurrence == this && other.occurrence != this {
-                self.occurrences[this].equalities.push(Equality {
-                    column: own.column,
-                    other,
-                    collation,
-                    is_enclosed,
-                });
-            }
+        if let Expr::Apply(Operator::Compare(Comparison::Equal), sides) = condition {
+            let equality = self.equality(this, &sides[0], &sides[1], is_enclosed);
+            self.occurrences[this].equalities.extend(equality);
         }
         let occurrence = &mut self.occurrences[this];
         if !occurrence.table.is_full_text {
@@ -234,13 +217,38 @@ impl<'a> Bound<'a> {
         }
     }
 
+    /// What `left = right` says of a column of `this`, and a column of another occurrence.
+    fn equality(&self, this: usize, left: &Expr, right: &Expr, is_enclosed: bool) -> Option<Equality> {
+        let table = |at: ColumnRef| &self.occurrences[at.occurrence].table;
+        let info = |at: ColumnRef| &table(at).columns[at.column];
+        // The comparison has the column's collation, or BINARY, which is stricter. With one affinity, it converts nothing.
+        let picked = |own: ColumnRef, side: &Expr| {
+            let other = self.place(self.sources.picked_from(side)?)?;
+            (info(own).affinity == info(other).affinity).then_some((own, other, own))
+        };
+        let (own, other, collated) = match (self.origin(left), self.origin(right)) {
+            (Some(left), Some(right)) if left.occurrence == this => (left, right, left),
+            (Some(left), Some(right)) => (right, left, left),
+            (Some(own), None) => picked(own, right)?,
+            (None, own) => picked(own?, left)?,
+        };
+        // Of a full-text index, only the rowid is known to routing and to lookups.
+        let is_known = |at: ColumnRef| !table(at).is_full_text || table(at).rowid == Some(at.column);
+        (own.occurrence == this && other.occurrence != this && is_known(own) && is_known(other)).then(|| {
+            Equality { column: own.column, other, collation: info(collated).collation.clone(), is_enclosed }
+        })
+    }
+
     pub(super) fn occurrence(&self, source: SourceId) -> Option<usize> {
         self.occurrences.iter().position(|occurrence| occurrence.source == source)
     }
 
     /// The column of an occurrence that `expr` is, unchanged.
     pub(super) fn origin(&self, expr: &Expr) -> Option<ColumnRef> {
-        let column = self.sources.origin(expr)?;
+        self.place(self.sources.origin(expr)?)
+    }
+
+    fn place(&self, column: &Column) -> Option<ColumnRef> {
         Some(ColumnRef { occurrence: self.occurrence(column.source)?, column: column.index })
     }
 

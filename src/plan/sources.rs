@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ahash::HashMap;
 
-use super::functions::is_built_in;
+use super::functions::{as_aggregate, is_built_in};
 use super::reason::Reason;
 use crate::sqlite::{Affinity, Catalog, Table};
 use crate::syntax::{Alias, Block, Column, Expr, Join, Operator, Relation, Select, Source, SourceId};
@@ -96,6 +96,24 @@ impl<'a> Sources<'a> {
         match self.definitions(column).as_slice() {
             [only] => self.origin(only),
             _ => self.table(column.source).map(|_| column),
+        }
+    }
+
+    /// The column of a table from which `expr` picks one of the values, or else NULL, by `min`, `max` or a scalar subquery.
+    pub(super) fn picked_from<'e>(&self, expr: &'e Expr) -> Option<&'e Column>
+    where
+        'a: 'e,
+    {
+        match expr {
+            Expr::Column(column) => match self.definitions(column).as_slice() {
+                [only] => self.picked_from(only),
+                _ => self.origin(expr),
+            },
+            Expr::Scalar(select) if select.arms.len() == 1 => self.picked_from(&select.arms[0].items[0].expr),
+            _ => {
+                let call = as_aggregate(expr, self.catalog).filter(|call| is_built_in(call, self.catalog))?;
+                ["min", "max"].contains(&call.name.as_str()).then(|| self.picked_from(&call.arguments[0]))?
+            }
         }
     }
 

@@ -56,3 +56,21 @@ fn a_join_in_parentheses_is_patched() {
         );
     }
 }
+
+#[test]
+fn a_join_to_the_latest_child_is_linked_through_what_picks_it() {
+    for join in [
+        "LEFT JOIN notes n ON n.id = (SELECT id FROM notes WHERE issue = i.id ORDER BY at DESC LIMIT 1)",
+        "LEFT JOIN notes n ON (SELECT max(id) FROM notes WHERE issue = i.id) = n.id",
+        "JOIN (SELECT issue, max(id) AS last FROM notes GROUP BY issue) l ON l.issue = i.id JOIN notes n ON n.id = last",
+    ] {
+        check(
+            &format!("SELECT i.id, n.author FROM issues i {join} WHERE project = ?1 ORDER BY i.id"),
+            &[
+                (NOTE, (1, 0)),
+                ("UPDATE notes SET author = 0 WHERE id = 206", (1, 0)),
+                ("DELETE FROM notes WHERE id = 206", (1, 0)),
+            ],
+        );
+    }
+}

@@ -184,11 +184,23 @@ impl<'a> Dice<'a> {
     fn link(&mut self, new: &str, sources: &[String]) -> String {
         let (near, far) =
             (format!("{new}.{}", self.pick(&["id", "id", "n", "n", "t", "c", "x"])), self.column(sources));
-        match self.below(9) {
+        match self.below(if new.len() > 2 { 9 } else { 11 }) {
+            9 => format!("{near} = {}", self.picked(sources)),
+            10 => format!("{} = {near}", self.picked(sources)),
             0 => format!("{near} < {far}"),
             1 => format!("{far} = {near} AND {}", self.test(&[new.into()])),
             2..=4 => format!("{far} = {near}"),
             _ => format!("{near} = {far}"),
+        }
+    }
+
+    /// A subquery that picks one of a column's values. No other that is equal to it would compare differently.
+    fn picked(&mut self, outer: &[String]) -> String {
+        let (column, table) = (self.pick(&["id", "id", "n", "t"]), self.pick(&["a", "b"]));
+        let rows = format!("FROM {table} latest WHERE {}", self.link("latest", outer));
+        match self.below(3) {
+            0 => format!("(SELECT {}(latest.{column}) {rows})", self.pick(&["min", "max"])),
+            _ => format!("(SELECT latest.{column} {rows} ORDER BY latest.r, latest.id LIMIT 1)"),
         }
     }
 
@@ -267,6 +279,7 @@ impl<'a> Dice<'a> {
     fn derived(&mut self) -> String {
         let forms = [
             "SELECT n AS id, count(*) AS n, max(t) AS t, 'a' AS c, count(DISTINCT x) AS x, total(r > 1) AS r FROM # GROUP BY @.n",
+            "SELECT max(id) AS id, n, min(t) AS t, 'a' AS c, min(n) AS x, 1.0 AS r FROM b GROUP BY n",
             "SELECT count(*) AS id, n, t, 'a' AS c, count(c) AS x, 1.0 AS r FROM # GROUP BY n, t HAVING count(*) < 3",
             "SELECT a.id, count(@.id) AS n, a.t, a.c, a.x, a.r FROM a LEFT JOIN # ON @.n = a.id GROUP BY a.id",
             "SELECT DISTINCT n AS id, n, t, 'A' AS c, NULL AS x, r FROM #",
