@@ -3,7 +3,7 @@
 use super::bind::inner_sources;
 use super::merging::{self, Merging};
 use super::sources::Sources;
-use crate::syntax::{Block, Compound, Expr, Join, Relation, Select};
+use crate::syntax::{Block, Comparison, Compound, Expr, Join, Operator, Relation, Select};
 
 const MAX_BRANCHES: usize = 32;
 
@@ -25,6 +25,8 @@ fn split_once(block: &Block, sources: &Sources<'_>) -> Option<Vec<Block>> {
     if let Some(at) = block.sources.iter().rposition(|source| matches!(source.join, Join::Right | Join::Full))
     {
         return Some(vec![matched(block, at), unmatched(block, at)]);
+    } else if let Some(parts) = by_alternative(block) {
+        return Some(parts);
     }
     inner_sources(block).into_iter().find_map(|source| {
         let select = source.select().filter(|select| select.limit.is_none() && select.with.is_empty())?;
@@ -51,6 +53,30 @@ fn split_once(block: &Block, sources: &Sources<'_>) -> Option<Vec<Block>> {
         };
         Some(arms.into_iter().map(with_arm).collect())
     })
+}
+
+/// Under `owner = ? OR team IN (SELECT … ?)`, the rows that pass the subquery, and the others. No test routes both.
+fn by_alternative(block: &Block) -> Option<Vec<Block>> {
+    let has_subquery = |alternative: &Expr| {
+        alternative.conjuncts().into_iter().any(|condition| match condition {
+            Expr::In(_, select) | Expr::Exists(select) => {
+                select.names_table() && !condition.params().is_empty()
+            }
+            _ => false,
+        })
+    };
+    let mut conditions: Vec<Expr> = block.filter.as_ref()?.conjuncts().into_iter().cloned().collect();
+    let (at, first, mut others) = conditions.iter().enumerate().find_map(|(at, condition)| {
+        let Expr::Apply(Operator::Or, alternatives) = condition else { return None };
+        Some((at, alternatives.iter().position(has_subquery)?, alternatives.clone()))
+    })?;
+    conditions.remove(at);
+    let first = others.remove(first);
+    let others = if others.len() == 1 { others.remove(0) } else { Expr::Apply(Operator::Or, others) };
+    let fails_first = Expr::integer(1).only_if(first.clone()).compare(Comparison::Is, Expr::null());
+    let part =
+        |own: Vec<Expr>| Block { filter: Expr::all([conditions.clone(), own].concat()), ..block.clone() };
+    Some(vec![part(vec![first]), part(vec![others, fails_first])])
 }
 
 /// A column that has become NULL in a part still has its collation outside.

@@ -74,3 +74,23 @@ fn a_join_to_the_latest_child_is_linked_through_what_picks_it() {
         );
     }
 }
+
+#[test]
+fn each_side_of_an_or_with_a_subquery_wakes_its_own() {
+    for member in [
+        "project IN (SELECT project FROM members WHERE user = ?1)",
+        "EXISTS (SELECT 1 FROM members m WHERE m.project = i.project AND user = ?1)",
+    ] {
+        for sql in ["SELECT id, title FROM # ORDER BY id LIMIT 5", "SELECT count(*), max(title) FROM #"] {
+            check(
+                &sql.replace('#', &format!("issues i WHERE owner = ?1 OR {member}")),
+                &[
+                    ("UPDATE issues SET title = 'x' WHERE id = 5", (2, 0)),
+                    ("INSERT INTO members VALUES (6, 5)", (1, 0)),
+                    ("UPDATE issues SET project = 1 WHERE id = 5", (3, 0)),
+                    ("DELETE FROM members WHERE user = 6", (1, 0)),
+                ],
+            );
+        }
+    }
+}

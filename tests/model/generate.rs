@@ -316,7 +316,8 @@ impl<'a> Dice<'a> {
     }
 
     fn condition(&mut self, sources: &[String]) -> String {
-        match self.below(if sources[0].len() > 3 { 1 } else { 10 }) {
+        match self.below(if sources[0].len() > 3 { 1 } else { 11 }) {
+            10 => format!("({} OR {})", self.condition(sources), self.condition(sources)),
             7 => format!(
                 "{} {}",
                 self.pick(&["EXISTS", "EXISTS", "NOT EXISTS"]),
