@@ -25,6 +25,8 @@ pub(super) struct Planner<'a> {
     pub(super) own_params: usize,
     /// The numbers of the guards' parameters. They follow the lifted literals, and a statement's own follow them.
     pub(super) guard_slots: Range<usize>,
+    /// Those among them whose guards take one of the caller's parameters.
+    pub(super) telling_guards: Vec<usize>,
     pub(super) reads: Vec<Read>,
     pub(super) looked_up: Vec<List>,
     /// The guards whose changes no crossing covers.
@@ -106,7 +108,9 @@ impl Planner<'_> {
         sources: &Sources<'_>,
         edge: Option<(Expr, SortKey)>,
     ) -> Option<Route> {
-        RouteBuilder::new(occurrence, sources, self.session, self.guard_slots.start - 1).build(edge)
+        RouteBuilder::new(occurrence, sources, self.session, self.guard_slots.start - 1)
+            .told_apart_by(&self.telling_guards)
+            .build(edge)
     }
 
     fn selectivity(&self, route: &Option<Route>) -> u8 {

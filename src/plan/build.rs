@@ -78,6 +78,7 @@ impl Plan {
             dependencies: &dependencies,
             own_params: plan.slots.len(),
             guard_slots: params + 1..params + 1,
+            telling_guards: Vec::new(),
             reads: Vec::new(),
             looked_up: Vec::new(),
             reloading: Vec::new(),
@@ -115,6 +116,11 @@ impl Plan {
         }
         let (select, mut guards) = without_guards(whole, planner.guard_slots.start - 1, planner.catalog)?;
         planner.guard_slots.end += guards.len();
+        for (slot, guard) in planner.guard_slots.clone().zip(&guards) {
+            planner
+                .telling_guards
+                .extend(guard.params.iter().any(|&param| param < planner.own_params).then_some(slot));
+        }
         let (block, key) = (&select.arms[0], self.header.key.as_deref());
         let is_grouped = (block.distinct || is_aggregate(block, planner.catalog)) && !has_window(&select);
         let method = match is_grouped && groups::has_inputs_to_tally(&select, &planner) {

@@ -54,6 +54,17 @@ pub(super) fn means_now(text: &str) -> bool {
 }
 
 impl Plan {
+    /// Whether a route tests rows against a guard's value.
+    pub(crate) fn is_routed_by_guard(&self) -> bool {
+        !self.guards.is_empty()
+            && self.reads.iter().flat_map(|read| &read.route).any(|route| route.test.has_guard())
+    }
+
+    /// Whether a route tests rows against anything that a refresh finds, apart from a window's edge.
+    pub(crate) fn is_routed_by_findings(&self) -> bool {
+        !self.looked_up.is_empty() || self.is_routed_by_guard()
+    }
+
     /// Whether it reads the clock in a way that only a rerun can follow.
     pub(crate) fn reruns_by_clock(&self, params: &[Value]) -> bool {
         let says_now = |param: &Value| matches!(param, Value::Text(text) if means_now(text));

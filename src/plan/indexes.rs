@@ -40,7 +40,7 @@ pub(super) fn missing(
 fn pinned(route: &Route) -> Vec<usize> {
     let Test::All(tests) = &route.test else { return Vec::new() };
     let column = |test: &Test| match test {
-        Test::OneOf(term, _) | Test::Among(term, _) if route.row.sql.is_none() => {
+        Test::OneOf(term, _) | Test::Among(term, _) | Test::Guarded(term, _) if route.row.sql.is_none() => {
             Some(route.row.inputs[*term].0)
         }
         _ => None,

@@ -131,14 +131,22 @@ impl Test {
             Self::All(tests) | Self::Any(tests) => tests.iter().any(|test| test.has_operand(is_it)),
             Self::OneOf(_, operands) => operands.iter().any(is_it),
             Self::AtLeast(_, operand) | Self::AtMost(_, operand) | Self::Holds(operand) => is_it(operand),
-            Self::Among(..) | Self::LookedUp(..) => false,
+            Self::Among(..) | Self::LookedUp(..) | Self::Guarded(..) => false,
         }
     }
 
+    pub(super) fn has_guard(&self) -> bool {
+        match self {
+            Self::All(tests) | Self::Any(tests) => tests.iter().any(Self::has_guard),
+            _ => matches!(self, Self::Guarded(..)),
+        }
+    }
+
+    /// Whether it tests against values that a statement has to find.
     pub(crate) fn has_list(&self) -> bool {
         match self {
             Self::All(tests) | Self::Any(tests) => tests.iter().any(Self::has_list),
-            _ => matches!(self, Self::Among(..) | Self::LookedUp(..)),
+            _ => matches!(self, Self::Among(..) | Self::LookedUp(..) | Self::Guarded(..)),
         }
     }
 }
@@ -175,6 +183,8 @@ pub(crate) enum Test {
     Among(usize, String),
     /// The term is among the values that the query's last run found for the one of [`Plan::looked_up`](super::Plan) at this index.
     LookedUp(usize, usize),
+    /// The term equals a value that follows from the parameters, and from the guards' values that the query's rows were made with.
+    Guarded(usize, Operand),
     AtLeast(usize, Operand),
     AtMost(usize, Operand),
     /// A condition on the parameters alone. It fails where this is NULL.

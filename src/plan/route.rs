@@ -44,6 +44,8 @@ pub(super) struct RouteBuilder<'a> {
     session: &'a Session,
     /// Later parameters are guards, whose values change.
     params: usize,
+    /// The parameters of the guards by whose values it may tell queries apart.
+    telling_guards: &'a [usize],
     terms: Vec<(Expr, Tested)>,
     /// The plan's statements for the values that recursive CTEs have looked up, where it is to have any.
     looked_up: Option<&'a mut Vec<List>>,
@@ -56,7 +58,11 @@ impl<'a> RouteBuilder<'a> {
         session: &'a Session,
         params: usize,
     ) -> Self {
-        Self { occurrence, sources, session, params, terms: Vec::new(), looked_up: None }
+        Self { occurrence, sources, session, params, telling_guards: &[], terms: Vec::new(), looked_up: None }
+    }
+
+    pub(super) fn told_apart_by(self, telling_guards: &'a [usize]) -> Self {
+        Self { telling_guards, ..self }
     }
 
     pub(super) fn looking_up(self, looked_up: &'a mut Vec<List>) -> Self {
@@ -73,7 +79,8 @@ impl<'a> RouteBuilder<'a> {
             rest.extend((!is_answered).then_some(condition));
             tests.extend(test);
         }
-        let is_pinned = tests.iter().any(|test| matches!(test, Test::OneOf(..) | Test::Among(..)));
+        let is_pinned =
+            tests.iter().any(|test| matches!(test, Test::OneOf(..) | Test::Among(..) | Test::Guarded(..)));
         let (test, residual) = (Test::All(tests), self.residual(&rest));
         // NULL has to sort as the least value. Beside an equality, an edge is used only to tell pages apart.
         let edge = edge.filter(|(column, key)| {
@@ -149,6 +156,10 @@ impl<'a> RouteBuilder<'a> {
         if let (Comparison::Equal, Expr::Column(_)) = (comparison, other) {
             return self.joined_list(row, other);
         }
+        if is_equality && self.is_guarded(other) {
+            let value = self.value_up_to(usize::MAX, other, row)?;
+            return Some(Test::Guarded(self.term(row)?, value));
+        }
         let value = self.value(other, row)?;
         match comparison {
             Comparison::Equal | Comparison::Is => Some(Test::OneOf(self.term(row)?, vec![value])),
@@ -222,10 +233,22 @@ impl<'a> RouteBuilder<'a> {
         is_fixed(expr, self.sources, self.params)
     }
 
+    /// Whether it takes guards, and only those that tell queries apart.
+    fn is_guarded(&self, expr: &Expr) -> bool {
+        let is_usable = |number: &usize| *number <= self.params || self.telling_guards.contains(number);
+        !self.has_own_params(expr) && expr.params().iter().all(is_usable)
+    }
+
     /// The value that `row` is compared with.
     fn value(&self, expr: &Expr, row: &Expr) -> Option<Operand> {
+        self.value_up_to(self.params, expr, row)
+    }
+
+    /// The same, where it may take so many parameters.
+    fn value_up_to(&self, params: usize, expr: &Expr, row: &Expr) -> Option<Operand> {
         let names_collation = expr.nodes().any(|node| matches!(node, Expr::Apply(Operator::Collate(_), _)));
-        let is_usable = self.is_fixed(expr) && !names_collation && self.compares_as(row, expr);
+        let is_usable =
+            is_fixed(expr, self.sources, params) && !names_collation && self.compares_as(row, expr);
         is_usable.then(|| operand(expr, self.session))?
     }
 
@@ -272,7 +295,7 @@ pub(super) fn selectivity(test: &Test, lifted: usize) -> u8 {
         Test::All(tests) | Test::Any(tests) => {
             tests.iter().map(|test| selectivity(test, lifted)).max().unwrap_or(0)
         }
-        Test::Among(..) | Test::LookedUp(..) => 2,
+        Test::Among(..) | Test::LookedUp(..) | Test::Guarded(..) => 2,
         Test::OneOf(_, operands) if operands.iter().any(|operand| operand.uses_first(lifted)) => 2,
         Test::Holds(_) => 0,
         _ => test.has_operand(&|operand| operand.uses_first(usize::MAX)).into(),

@@ -42,6 +42,7 @@ impl Queries {
             query.evaluator.is_slow(&query.dirty),
             query.is_focused.then(|| query.evaluator.edge(plan).cloned()),
         );
+        let guarded = plan.is_routed_by_guard().then(|| query.evaluator.guard_values().map(<[_]>::to_vec));
         let refreshed = query.evaluator.refresh(
             &request,
             &mut query.dirty,
@@ -51,7 +52,9 @@ impl Queries {
         );
         query.last_time.take_if(|_| refreshed.is_none() && !was_slow);
         let is_patched = refreshed.as_ref().is_some_and(|refreshed| refreshed.patched);
-        if !is_patched && !plan.looked_up.is_empty() {
+        let has_new_guards =
+            guarded.is_some_and(|old| !is_patched || old.as_deref() != query.evaluator.guard_values());
+        if has_new_guards || !is_patched && !plan.looked_up.is_empty() {
             self.refocus(id, Learned::EdgeAndLists, session);
         } else if edge.is_none_or(|edge| edge.as_ref() != query.evaluator.edge(plan)) {
             self.refocus(id, Learned::Edge, session);
@@ -63,7 +66,7 @@ impl Queries {
     fn refocus(&mut self, id: QueryId, learned: Learned, session: &Session) {
         let query = &mut self.entries[id as usize];
         let Ok(router) = &mut self.templates[query.template].router else { return };
-        let is_narrow = !router.plan.looked_up.is_empty()
+        let is_narrow = router.plan.is_routed_by_findings()
             || query.evaluator.edge(&router.plan).is_some() && router.uses_edge(id);
         if std::mem::replace(&mut query.is_focused, is_narrow) || is_narrow {
             router.refocus(id, query.evaluator.focus(&router.plan), learned, session);

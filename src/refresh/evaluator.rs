@@ -109,7 +109,12 @@ impl Evaluator {
     }
 
     pub(crate) fn focus(&self, plan: &Plan) -> Focus<'_> {
-        Focus { edge: self.edge(plan), looked_up: &self.looked_up }
+        Focus { edge: self.edge(plan), looked_up: &self.looked_up, guards: self.guard_values() }
+    }
+
+    /// See [`Focus::guards`].
+    pub(crate) fn guard_values(&self) -> Option<&[Value]> {
+        self.bindings.as_ref().filter(|_| self.can_patch()).map(|bindings| &bindings.scalars[..])
     }
 
     pub(crate) fn can_patch(&self) -> bool {

@@ -15,6 +15,8 @@ pub(crate) struct Focus<'a> {
     pub(crate) edge: Option<&'a Value>,
     /// For each of the plan's `looked_up`, the values, unless they were too many.
     pub(crate) looked_up: &'a [Option<Vec<Value>>],
+    /// The guards' values that the rows were made with. When those change, the rows between old and new are asked for.
+    pub(crate) guards: Option<&'a [Value]>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -86,6 +88,10 @@ impl Simplifier<'_> {
             Test::OneOf(term, operands) => one_of(*term, operands.iter().map(value).collect::<Option<_>>()?),
             Test::Among(term, sql) => one_of(*term, self.session.column_up_to(sql, self.params, MAX_LIST)?),
             Test::LookedUp(term, list) => one_of(*term, self.focus.looked_up.get(*list)?.clone()?),
+            Test::Guarded(term, operand) => {
+                let bound = [self.params, self.focus.guards?].concat();
+                one_of(*term, vec![operand.value(&bound, self.session).ok()?.into_owned()])
+            }
             Test::AtLeast(term, bound) => {
                 Alternative { at_least: vec![(*term, value(bound)?)], ..Alternative::default() }
             }

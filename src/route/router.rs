@@ -79,7 +79,7 @@ impl Router {
 
     /// Has a query hear only of the rows in `focus`.
     pub(crate) fn refocus(&mut self, query: QueryId, focus: Focus<'_>, learned: Learned, session: &Session) {
-        let has_lists = learned == Learned::EdgeAndLists && !self.plan.looked_up.is_empty();
+        let has_lists = learned == Learned::EdgeAndLists && self.plan.is_routed_by_findings();
         self.file(query, focus, session, |route| route.edge.is_some() || has_lists && route.test.has_list());
     }
 

@@ -9,6 +9,7 @@ const TRACKER: &str = "
     CREATE TABLE members (user INTEGER, project INTEGER, PRIMARY KEY (user, project));
     CREATE TABLE issues (id INTEGER PRIMARY KEY, project INTEGER, owner INTEGER, title TEXT);
     CREATE TABLE notes (id INTEGER PRIMARY KEY, issue INTEGER, author INTEGER, at INTEGER);
+    CREATE INDEX users_by_email ON users (email);
     CREATE INDEX members_by_project ON members (project);
     CREATE INDEX issues_by_project ON issues (project);
     CREATE INDEX issues_by_owner ON issues (owner);
@@ -93,4 +94,19 @@ fn each_side_of_an_or_with_a_subquery_wakes_its_own() {
             );
         }
     }
+}
+
+#[test]
+fn an_equality_with_a_guard_wakes_those_whose_guard_has_that_value() {
+    let touch = "UPDATE issues SET title = title || 'x' WHERE id = 5";
+    check(
+        "SELECT id, title FROM issues WHERE owner = (SELECT id FROM users WHERE email = 'mail' || ?1) ORDER BY id",
+        &[
+            (touch, (1, 0)),
+            // Two guards are run again, and their queries patched.
+            ("UPDATE users SET email = 'mail' || (13 - id) WHERE id IN (6, 7)", (2, 2)),
+            (touch, (1, 0)),
+            ("UPDATE issues SET owner = 7, title = 'moved' WHERE id = 5", (2, 0)),
+        ],
+    );
 }

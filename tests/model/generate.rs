@@ -206,7 +206,13 @@ impl<'a> Dice<'a> {
 
     fn test(&mut self, sources: &[String]) -> String {
         let (column, operand) = (self.column(sources), self.operand());
-        match self.below(22) {
+        match self.below(24) {
+            22 | 23 => format!(
+                "{column} {} (SELECT {} FROM {} u WHERE u.id = {operand})",
+                self.pick(&["=", "=", "IS"]),
+                self.pick(&["u.n", "u.n", "u.t", "u.c", "u.r", "u.n + 1"]),
+                self.pick(&["a", "b"])
+            ),
             12 => format!("({operand} IS NULL OR {column} = {operand})"),
             13 => format!("({column} = {operand} OR {})", self.test(sources)),
             14 => format!("{operand} IN ({column}, {})", self.column(sources)),
