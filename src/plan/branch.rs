@@ -25,8 +25,8 @@ pub(super) struct Planner<'a> {
     pub(super) own_params: usize,
     /// The numbers of the guards' parameters. They follow the lifted literals, and a statement's own follow them.
     pub(super) guard_slots: Range<usize>,
-    /// Those among them whose guards take one of the caller's parameters.
-    pub(super) telling_guards: Vec<usize>,
+    /// The guards that take one of the caller's parameters, each by its index and with its number of columns.
+    pub(super) telling_guards: Vec<(usize, usize)>,
     pub(super) reads: Vec<Read>,
     pub(super) looked_up: Vec<List>,
     /// The guards whose changes no crossing covers.

@@ -116,10 +116,9 @@ impl Plan {
         }
         let (select, mut guards) = without_guards(whole, planner.guard_slots.start - 1, planner.catalog)?;
         planner.guard_slots.end += guards.len();
-        for (slot, guard) in planner.guard_slots.clone().zip(&guards) {
-            planner
-                .telling_guards
-                .extend(guard.params.iter().any(|&param| param < planner.own_params).then_some(slot));
+        for (index, guard) in guards.iter().enumerate() {
+            let is_telling = guard.params.iter().any(|&param| param < planner.own_params);
+            planner.telling_guards.extend(is_telling.then_some((index, guard.affinities.len())));
         }
         let (block, key) = (&select.arms[0], self.header.key.as_deref());
         let is_grouped = (block.distinct || is_aggregate(block, planner.catalog)) && !has_window(&select);

@@ -131,14 +131,14 @@ impl Test {
             Self::All(tests) | Self::Any(tests) => tests.iter().any(|test| test.has_operand(is_it)),
             Self::OneOf(_, operands) => operands.iter().any(is_it),
             Self::AtLeast(_, operand) | Self::AtMost(_, operand) | Self::Holds(operand) => is_it(operand),
-            Self::Among(..) | Self::LookedUp(..) | Self::Guarded(..) => false,
+            Self::Among(..) | Self::LookedUp(..) | Self::Guarded(..) | Self::InGuard(..) => false,
         }
     }
 
     pub(super) fn has_guard(&self) -> bool {
         match self {
             Self::All(tests) | Self::Any(tests) => tests.iter().any(Self::has_guard),
-            _ => matches!(self, Self::Guarded(..)),
+            _ => matches!(self, Self::Guarded(..) | Self::InGuard(..)),
         }
     }
 
@@ -146,7 +146,7 @@ impl Test {
     pub(crate) fn has_list(&self) -> bool {
         match self {
             Self::All(tests) | Self::Any(tests) => tests.iter().any(Self::has_list),
-            _ => matches!(self, Self::Among(..) | Self::LookedUp(..) | Self::Guarded(..)),
+            _ => matches!(self, Self::Among(..) | Self::LookedUp(..)) || self.has_guard(),
         }
     }
 }
@@ -185,10 +185,20 @@ pub(crate) enum Test {
     LookedUp(usize, usize),
     /// The term equals a value that follows from the parameters, and from the guards' values that the query's rows were made with.
     Guarded(usize, Operand),
+    /// The term is among the values that they were made with in a column of a guard's table.
+    InGuard(usize, GuardColumn),
     AtLeast(usize, Operand),
     AtMost(usize, Operand),
     /// A condition on the parameters alone. It fails where this is NULL.
     Holds(Operand),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct GuardColumn {
+    pub(crate) guard: usize,
+    pub(crate) column: usize,
+    /// How many columns the table has.
+    pub(crate) width: usize,
 }
 
 /// Values that each full run of a query looks up, and that routing tests rows against.

@@ -2,13 +2,13 @@
 //! it cannot make is taken to hold.
 
 use super::bind::{Occurrence, free_columns};
-use super::compiled::SortKey;
+use super::compiled::{Guard, SortKey};
 use super::functions::is_deterministic;
-use super::parts::{List, Operand, Residual, Route, Test, Tested};
+use super::parts::{GuardColumn, List, Operand, Residual, Route, Test, Tested};
 use super::projection::{self, is_portable, is_pure};
 use super::sources::Sources;
 use crate::sqlite::{Affinity, Session};
-use crate::syntax::{Block, Comparison, Expr, Operator, Select, Writer};
+use crate::syntax::{Block, Column, Comparison, Expr, Operator, Relation, Select, Source, Writer};
 use crate::value::Collation;
 
 /// A longer `IN` list is not worth indexing.
@@ -44,8 +44,8 @@ pub(super) struct RouteBuilder<'a> {
     session: &'a Session,
     /// Later parameters are guards, whose values change.
     params: usize,
-    /// The parameters of the guards by whose values it may tell queries apart.
-    telling_guards: &'a [usize],
+    /// The guards by whose values it may tell queries apart, each by its index and with its number of columns.
+    telling_guards: &'a [(usize, usize)],
     terms: Vec<(Expr, Tested)>,
     /// The plan's statements for the values that recursive CTEs have looked up, where it is to have any.
     looked_up: Option<&'a mut Vec<List>>,
@@ -61,7 +61,7 @@ impl<'a> RouteBuilder<'a> {
         Self { occurrence, sources, session, params, telling_guards: &[], terms: Vec::new(), looked_up: None }
     }
 
-    pub(super) fn told_apart_by(self, telling_guards: &'a [usize]) -> Self {
+    pub(super) fn told_apart_by(self, telling_guards: &'a [(usize, usize)]) -> Self {
         Self { telling_guards, ..self }
     }
 
@@ -190,6 +190,8 @@ impl<'a> RouteBuilder<'a> {
         });
         if !self.compares_as(row, other) {
             return None;
+        } else if let Some(column) = self.guard_column(column) {
+            return Some(Test::InGuard(self.term(row)?, column));
         } else if self.is_list(&values) {
             return Some(Test::Among(self.term(row)?, Writer::by_key().statement(&values)));
         }
@@ -197,6 +199,18 @@ impl<'a> RouteBuilder<'a> {
         (is_recursive && self.looked_up.is_some() && self.is_closed(&values)).then_some(())?;
         let list = List { sql: Writer::default().statement(&values), most: MAX_LOOKED_UP };
         Some(Test::LookedUp(self.term(row)?, list.place_in(self.looked_up.as_mut()?)))
+    }
+
+    /// What `column` is, if its subquery has given way to the table of a guard that tells queries apart.
+    fn guard_column(&self, column: &Column) -> Option<GuardColumn> {
+        let [arm] = self.sources.select(column.source)?.arms.as_slice() else { return None };
+        let [Source { relation: Relation::Named { schema: None, name, .. }, .. }] = arm.sources.as_slice()
+        else {
+            return None;
+        };
+        let &(guard, width) =
+            self.telling_guards.iter().find(|(guard, _)| Guard::table_name(*guard) == *name)?;
+        (column.index < width).then_some(GuardColumn { guard, column: column.index, width })
     }
 
     /// Whether it names nothing outside itself, and gives the same rows on the same data.
@@ -235,7 +249,10 @@ impl<'a> RouteBuilder<'a> {
 
     /// Whether it takes guards, and only those that tell queries apart.
     fn is_guarded(&self, expr: &Expr) -> bool {
-        let is_usable = |number: &usize| *number <= self.params || self.telling_guards.contains(number);
+        let is_usable = |number: &usize| {
+            *number <= self.params
+                || self.telling_guards.iter().any(|(guard, _)| self.params + 1 + guard == *number)
+        };
         !self.has_own_params(expr) && expr.params().iter().all(is_usable)
     }
 
@@ -295,7 +312,7 @@ pub(super) fn selectivity(test: &Test, lifted: usize) -> u8 {
         Test::All(tests) | Test::Any(tests) => {
             tests.iter().map(|test| selectivity(test, lifted)).max().unwrap_or(0)
         }
-        Test::Among(..) | Test::LookedUp(..) | Test::Guarded(..) => 2,
+        Test::Among(..) | Test::LookedUp(..) | Test::Guarded(..) | Test::InGuard(..) => 2,
         Test::OneOf(_, operands) if operands.iter().any(|operand| operand.uses_first(lifted)) => 2,
         Test::Holds(_) => 0,
         _ => test.has_operand(&|operand| operand.uses_first(usize::MAX)).into(),

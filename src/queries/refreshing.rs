@@ -42,7 +42,8 @@ impl Queries {
             query.evaluator.is_slow(&query.dirty),
             query.is_focused.then(|| query.evaluator.edge(plan).cloned()),
         );
-        let guarded = plan.is_routed_by_guard().then(|| query.evaluator.guard_values().map(<[_]>::to_vec));
+        let guarded =
+            plan.is_routed_by_guard().then(|| query.evaluator.focus(plan).guards.map(<[_]>::to_vec));
         let refreshed = query.evaluator.refresh(
             &request,
             &mut query.dirty,
@@ -53,7 +54,7 @@ impl Queries {
         query.last_time.take_if(|_| refreshed.is_none() && !was_slow);
         let is_patched = refreshed.as_ref().is_some_and(|refreshed| refreshed.patched);
         let has_new_guards =
-            guarded.is_some_and(|old| !is_patched || old.as_deref() != query.evaluator.guard_values());
+            guarded.is_some_and(|old| !is_patched || old.as_deref() != query.evaluator.focus(plan).guards);
         if has_new_guards || !is_patched && !plan.looked_up.is_empty() {
             self.refocus(id, Learned::EdgeAndLists, session);
         } else if edge.is_none_or(|edge| edge.as_ref() != query.evaluator.edge(plan)) {

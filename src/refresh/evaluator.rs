@@ -109,12 +109,13 @@ impl Evaluator {
     }
 
     pub(crate) fn focus(&self, plan: &Plan) -> Focus<'_> {
-        Focus { edge: self.edge(plan), looked_up: &self.looked_up, guards: self.guard_values() }
-    }
-
-    /// See [`Focus::guards`].
-    pub(crate) fn guard_values(&self) -> Option<&[Value]> {
-        self.bindings.as_ref().filter(|_| self.can_patch()).map(|bindings| &bindings.scalars[..])
+        let bindings = self.bindings.as_ref().filter(|_| self.can_patch());
+        Focus {
+            edge: self.edge(plan),
+            looked_up: &self.looked_up,
+            guards: bindings.map(|bindings| &bindings.scalars[..]),
+            guard_tables: bindings.map_or(&[], |bindings| &bindings.tables),
+        }
     }
 
     pub(crate) fn can_patch(&self) -> bool {

@@ -17,6 +17,8 @@ pub(crate) struct Focus<'a> {
     pub(crate) looked_up: &'a [Option<Vec<Value>>],
     /// The guards' values that the rows were made with. When those change, the rows between old and new are asked for.
     pub(crate) guards: Option<&'a [Value]>,
+    /// The same for the cells of their tables. When those change, the query is run anew.
+    pub(crate) guard_tables: &'a [Vec<Value>],
 }
 
 #[derive(Clone, Debug, Default)]
@@ -91,6 +93,10 @@ impl Simplifier<'_> {
             Test::Guarded(term, operand) => {
                 let bound = [self.params, self.focus.guards?].concat();
                 one_of(*term, vec![operand.value(&bound, self.session).ok()?.into_owned()])
+            }
+            Test::InGuard(term, at) => {
+                let rows = self.focus.guard_tables.get(at.guard)?.chunks(at.width);
+                one_of(*term, rows.map(|row| row[at.column].clone()).collect())
             }
             Test::AtLeast(term, bound) => {
                 Alternative { at_least: vec![(*term, value(bound)?)], ..Alternative::default() }

@@ -110,3 +110,21 @@ fn an_equality_with_a_guard_wakes_those_whose_guard_has_that_value() {
         ],
     );
 }
+
+#[test]
+fn a_join_to_a_page_wakes_only_the_query_whose_page_it_reaches() {
+    for (join, work) in [("JOIN", (1, 0)), ("LEFT JOIN", (0, 1))] {
+        let page = "SELECT id FROM issues WHERE project = ?1 ORDER BY id LIMIT 2";
+        let beyond = "INSERT INTO notes (issue) VALUES (25)";
+        check(
+            &format!("SELECT i.id, n.id FROM ({page}) i {join} notes n ON issue = i.id ORDER BY 1, 2"),
+            &[
+                (NOTE, work),
+                (beyond, (0, 0)),
+                ("DELETE FROM issues WHERE id = 5", (1, 1)),
+                (beyond, work),
+                (NOTE, (0, 0)),
+            ],
+        );
+    }
+}

@@ -294,12 +294,14 @@ impl<'a> Dice<'a> {
             "SELECT id, n, t, c, x, r FROM a UNION ALL SELECT id, n, t, c, x, r FROM b WHERE n > 1",
             "SELECT n AS id, n, t, 'a' AS c, 1 AS x, r FROM a ! SELECT n, n, t, 'a', 1, r FROM b",
             "SELECT id, n, t, c, r AS x, r FROM b ORDER BY t DESC, id LIMIT 3",
+            "SELECT id, n, t, c, r AS x, r FROM a WHERE n IS NOT $ ORDER BY r, id LIMIT 2",
             "SELECT count(*) AS id, count(n) AS n, count(t) AS t, count(c) AS c, count(x) AS x, total(r > 1) AS r FROM #",
             "SELECT @.id, j.value AS n, t, c, j.key AS x, r FROM #, json_each(json_array(length(t), 2, hex(@.n))) j",
             "SELECT a.id, b.n, a.t, b.c, b.x, a.r FROM a FULL JOIN b ON a.n = b.id",
             "WITH RECURSIVE q AS (SELECT id, n, t, c, x, r FROM b WHERE n = 1 UNION SELECT b.id, b.n, b.t, b.c, b.x, b.r FROM b JOIN q ON b.n = q.id) SELECT * FROM q",
         ];
         let form = self.pick(&forms).replace('!', &self.pick(&["UNION", "INTERSECT", "EXCEPT"]));
+        let form = if form.contains('$') { form.replace('$', &self.operand()) } else { form };
         format!(
             "({})",
             form.replace('#', &format!("{} @", self.pick(&["b", "b", "c", "d"]))).replace('@', "z")
