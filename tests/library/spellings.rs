@@ -1,5 +1,10 @@
-//! Other spellings of everyday SQL, on tables so large that reading one whole is never a patch.
+//! Everyday SQL as ORMs and people also spell it: what a write wakes, and how much that reads.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+
+use livelite::rusqlite::functions::FunctionFlags;
 use livelite::{Database, Value};
 
 use crate::support::*;
@@ -15,7 +20,7 @@ const TRACKER: &str = "
     CREATE INDEX issues_by_owner ON issues (owner);
     CREATE INDEX notes_by_issue ON notes (issue);
     CREATE INDEX notes_by_author ON notes (author);
-    WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 29999) INSERT INTO notes SELECT i, i % 100, i % 1000, i FROM n;
+    WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 1999) INSERT INTO notes SELECT i, i % 100, i % 1000, i FROM n;
     UPDATE notes SET issue = id WHERE id >= 300;
     INSERT INTO users SELECT id, 'User' || id, 'mail' || id FROM notes WHERE id < 1000;
     INSERT INTO issues SELECT id, id % 10, (id + 1) % 10, 'title' FROM notes WHERE id < 100;
@@ -37,11 +42,26 @@ fn check(sql: &str, writes: &[(&str, (u64, u64))]) {
 
 #[test]
 fn a_left_join_to_a_subquery_reads_only_its_linked_rows() {
-    for sql in [
-        "SELECT i.id, name FROM issues i LEFT JOIN (SELECT issue, name FROM notes JOIN users u ON u.id = author) ON issue = i.id",
-        "SELECT DISTINCT i.id, author FROM issues i LEFT JOIN (SELECT issue, author FROM notes WHERE at >= 0) ON issue = i.id",
-    ] {
-        check(&format!("{sql} WHERE project = ?1 ORDER BY 1, 2"), &[(NOTE, (1, 0))]);
+    let calls = Arc::new(AtomicUsize::new(0));
+    let shared = calls.clone();
+    let builder = Database::builder().on_connect(move |connection| {
+        let calls = shared.clone();
+        connection.create_scalar_function("counted", 1, FunctionFlags::SQLITE_DETERMINISTIC, move |call| {
+            calls.fetch_add(1, SeqCst);
+            call.get::<i64>(0)
+        })
+    });
+    let db = builder.open_in_memory().unwrap();
+    db.execute_batch(TRACKER).unwrap();
+    for (distinct, notes) in [("", "notes JOIN users u ON u.id = author"), ("DISTINCT", "notes")] {
+        let sql = format!(
+            "SELECT {distinct} i.id, at FROM issues i LEFT JOIN (SELECT issue, at FROM {notes} WHERE counted(at)) ON issue = i.id ORDER BY 1, 2"
+        );
+        let mut live = Recorder::new(&db, &sql, ());
+        calls.store(0, SeqCst);
+        db.execute(NOTE, ()).unwrap();
+        assert!((1..20).contains(&calls.load(SeqCst)), "{calls:?} rows were read for {sql}");
+        assert_eq!(live.rows(), text(&db.query(&sql, ()).unwrap()));
     }
 }
 
