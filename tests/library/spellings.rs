@@ -96,6 +96,25 @@ fn a_join_to_the_latest_child_is_linked_through_what_picks_it() {
     }
 }
 
+/// The text '7' equals `max(code)` where that is 7, though it does not equal the untyped column `code` itself.
+#[test]
+fn a_picked_value_of_another_affinity_is_no_link() {
+    let db = Database::open_in_memory().unwrap();
+    db.execute_batch(
+        "CREATE TABLE parcels (id INTEGER PRIMARY KEY);
+         CREATE TABLE scans (parcel INTEGER, code);
+         CREATE TABLE meanings (code TEXT, label TEXT);
+         INSERT INTO parcels VALUES (1); INSERT INTO scans VALUES (1, 7); INSERT INTO meanings VALUES ('7', 'sent')",
+    )
+    .unwrap();
+    let sql = "SELECT p.id, m.label FROM parcels p
+        LEFT JOIN meanings m ON m.code = (SELECT max(code) FROM scans WHERE parcel = p.id)";
+    let mut live = Recorder::new(&db, sql, ());
+    assert_eq!(live.rows(), "1,sent");
+    db.execute("UPDATE meanings SET label = 'lost'", ()).unwrap();
+    assert_eq!(live.rows(), "1,lost");
+}
+
 #[test]
 fn each_side_of_an_or_with_a_subquery_wakes_its_own() {
     for member in [
