@@ -78,23 +78,12 @@ fn permissions_route_both_ways_and_retract_rows() {
 
 #[test]
 fn counts_and_sums_read_no_other_row() {
-    use std::sync::Arc;
-    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-    let (calls, flags) =
-        (Arc::new(AtomicU32::new(0)), livelite::rusqlite::functions::FunctionFlags::SQLITE_DETERMINISTIC);
-    let counter = calls.clone();
-    let register = move |connection: &livelite::rusqlite::Connection| {
-        let counter = counter.clone();
-        connection.create_scalar_function("seen", 1, flags, move |call| {
-            call.get::<i64>(0).inspect(|_| _ = counter.fetch_add(1, Relaxed))
-        })
-    };
-    let db = Database::builder().on_connect(register).open_in_memory().unwrap();
-    db.execute_batch(CHAT).unwrap();
+    use std::sync::atomic::Ordering::Relaxed;
+    let (db, calls) = counting(CHAT);
     fill(&db, 1000);
     let mut totals = Recorder::new(
         &db,
-        "SELECT room, count(*), sum(seen(author)), max(id) FROM messages GROUP BY room",
+        "SELECT room, count(*), sum(counted(author)), max(id) FROM messages GROUP BY room",
         (),
     );
     let rows_read = |sql| (calls.store(0, Relaxed), run(&db, sql), calls.load(Relaxed)).2;

@@ -1,10 +1,7 @@
 //! Everyday SQL as ORMs and people also spell it: what a write wakes, and how much that reads.
 
-use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 
-use livelite::rusqlite::functions::FunctionFlags;
 use livelite::{Database, Value};
 
 use crate::support::*;
@@ -42,17 +39,7 @@ fn check(sql: &str, writes: &[(&str, (u64, u64))]) {
 
 #[test]
 fn a_left_join_to_a_subquery_reads_only_its_linked_rows() {
-    let calls = Arc::new(AtomicUsize::new(0));
-    let shared = calls.clone();
-    let builder = Database::builder().on_connect(move |connection| {
-        let calls = shared.clone();
-        connection.create_scalar_function("counted", 1, FunctionFlags::SQLITE_DETERMINISTIC, move |call| {
-            calls.fetch_add(1, SeqCst);
-            call.get::<i64>(0)
-        })
-    });
-    let db = builder.open_in_memory().unwrap();
-    db.execute_batch(TRACKER).unwrap();
+    let (db, calls) = counting(TRACKER);
     for (distinct, notes) in [("", "notes JOIN users u ON u.id = author"), ("DISTINCT", "notes")] {
         let sql = format!(
             "SELECT {distinct} i.id, at FROM issues i LEFT JOIN (SELECT issue, at FROM {notes} WHERE counted(at)) ON issue = i.id ORDER BY 1, 2"

@@ -2,9 +2,13 @@
 #![allow(dead_code, reason = "each test program uses a part of it")]
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use livelite::rusqlite::Connection;
+use livelite::rusqlite::functions::FunctionFlags;
 use livelite::{Database, IntoParams, Operation, Query, Replica, Row, Rows, Subscription, Update};
 
 /// Only a hung test waits this long.
@@ -25,6 +29,22 @@ pub fn chat() -> Database {
     let db = Database::open_in_memory().unwrap();
     db.execute_batch(CHAT).unwrap();
     db
+}
+
+/// A database with the function `counted(n)`, which returns `n`, and the number of its calls.
+pub fn counting(schema: &str) -> (Database, Arc<AtomicU32>) {
+    let calls = Arc::new(AtomicU32::new(0));
+    let shared = calls.clone();
+    let builder = Database::builder().on_connect(move |connection| {
+        let calls = shared.clone();
+        connection.create_scalar_function("counted", 1, FunctionFlags::SQLITE_DETERMINISTIC, move |call| {
+            calls.fetch_add(1, SeqCst);
+            call.get::<i64>(0)
+        })
+    });
+    let db = builder.open_in_memory().unwrap();
+    db.execute_batch(schema).unwrap();
+    (db, calls)
 }
 
 /// A database file in WAL mode, in a folder that goes when this does.
