@@ -5,7 +5,7 @@ use serde_json::json;
 use tokio::sync::{mpsc, watch};
 
 use crate::fixture::{Fixture, INSERT, ROOM, messages};
-use crate::processes::{Process, listening, livelite};
+use crate::processes::{Process, listening, serve};
 use crate::report::{at_most, interleave, processor_micros};
 use crate::server::{join, next_text};
 
@@ -17,7 +17,7 @@ pub fn run() {
     let fixture = Fixture::new();
     drop(fixture.bare("live.db"));
     let flags = ["--allow-writes", "--listen", "127.0.0.1:0", "--heartbeat", "1h"];
-    let (Process(server), address) = &listening(livelite("serve", &fixture.path("live.db")).args(flags));
+    let (Process(server), address) = &listening(serve(&fixture.path("live.db")).args(flags));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     // Pipelined writes share commits, and so updates. A socket has caught up when it has been sent the `ts` of the last write.
     let (awaited, last_ts) = watch::channel(String::new());

@@ -3,8 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use livelite::Database;
-
 use crate::fixture::*;
 use crate::report::{at_most, cheaper, interleave, line, memory, micros, processor_micros};
 
@@ -129,7 +127,7 @@ pub fn fan_out() {
 
 pub fn idle() {
     let fixture = Fixture::new();
-    let db = Database::open(fixture.path("live.db")).unwrap();
+    let db = crate::fixture::builder().open(fixture.path("live.db")).unwrap();
     db.execute_batch(&schema(1000)).unwrap();
     let resident = || memory(std::process::id(), "VmRSS");
     let before = resident();

@@ -31,7 +31,7 @@ fn measure(shapes: &str) {
         let [watched, unwatched] = ["a", "b"].map(|side| {
             let path = fixture.path(&format!("{name}-{side}.db"));
             std::fs::copy(fixture.path("data.db"), &path).unwrap();
-            Database::open(path).unwrap()
+            crate::fixture::builder().open(path).unwrap()
         });
         let all =
             (0..options["n"].as_i64().unwrap_or(1)).map(|k| params(&watched, options["params"].as_str(), k));

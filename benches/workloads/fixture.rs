@@ -49,11 +49,16 @@ impl Fixture {
 
     pub fn live(&self, name: &str) -> Database {
         drop(self.bare(name));
-        Database::open(self.path(name)).unwrap()
+        builder().open(self.path(name)).unwrap()
     }
 }
 
-/// With the pragmas that livelite sets.
+/// Both sides of a ratio leave syncing to checkpoints. Otherwise the disk would hide the difference.
+pub fn builder() -> livelite::Builder {
+    Database::builder().pragma("synchronous", "NORMAL")
+}
+
+/// With the pragmas that [`builder`] sets.
 pub fn connect(path: &std::path::Path) -> Connection {
     let connection = Connection::open(path).unwrap();
     let pragmas =

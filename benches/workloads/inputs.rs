@@ -1,7 +1,5 @@
 //! What a grouped query holds for each of a million input rows, and what its first run costs.
 
-use livelite::Database;
-
 use crate::fixture::{Fixture, GROUP, Watcher, connect, rerun, schema};
 use crate::report::{at_most, interleave, line, memory, micros};
 
@@ -11,8 +9,9 @@ pub fn run() {
     let fixture = Fixture::new();
     let bare = connect(&fixture.path("live.db"));
     bare.execute_batch(&schema(ROWS)).unwrap();
-    let (db, resident) =
-        (Database::open(fixture.path("live.db")).unwrap(), || memory(std::process::id(), "VmRSS"));
+    let (db, resident) = (crate::fixture::builder().open(fixture.path("live.db")).unwrap(), || {
+        memory(std::process::id(), "VmRSS")
+    });
     // The first also fills the caches, and takes up what the heap has free.
     let (_first, before) = (Watcher::new(&db, &format!("{GROUP} -- first"), ()), resident());
     let _second = Watcher::new(&db, &format!("{GROUP} -- second"), ());

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use livelite::{Database, Limits};
+use livelite::Limits;
 
 use crate::fixture::*;
 use crate::report::{at_most, interleave, line, memory, micros, quantile};
@@ -40,7 +40,7 @@ pub fn scale() {
         let (fixture, rows) = (Fixture::new(), 100_000 * factor);
         let mut limits = Limits::default();
         limits.subscriptions += 1;
-        let db = Database::builder().limits(limits).open(fixture.path("live.db")).unwrap();
+        let db = crate::fixture::builder().limits(limits).open(fixture.path("live.db")).unwrap();
         db.execute_batch(&schema(rows)).unwrap();
         let (resident, wide) =
             (|| memory(std::process::id(), "VmRSS"), WIDE.replace("50000", &(rows / 2).to_string()));

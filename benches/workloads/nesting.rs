@@ -1,7 +1,5 @@
 //! Subscribing to deeply nested SQL, against one plain run of it.
 
-use livelite::Database;
-
 use crate::fixture::{Fixture, Watcher, connect};
 use crate::report::{at_most, interleave, micros};
 
@@ -12,7 +10,7 @@ pub fn run() {
         "CREATE TABLE t (id INTEGER PRIMARY KEY, v); INSERT INTO t VALUES (1, 1), (2, 2), (3, 3)",
     )
     .unwrap();
-    let db = Database::open(fixture.path("live.db")).unwrap();
+    let db = crate::fixture::builder().open(fixture.path("live.db")).unwrap();
     let step = |level: usize| {
         format!(", c{level} AS (SELECT id FROM c{0} WHERE id IN (SELECT id FROM c{0}))", level - 1)
     };

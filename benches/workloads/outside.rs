@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, INSERT, ROOM, bare_write, connect, messages};
-use crate::processes::{Process, livelite};
+use crate::processes::{Process, serve};
 use crate::report::{at_most, line, quantile};
 
 pub fn run() {
@@ -18,7 +18,7 @@ fn at_rate(rate: u32, commits: u32) {
     let fixture = Fixture::new();
     drop((fixture.bare("bare.db"), fixture.bare("live.db")));
     let [watched, bare] = ["live.db", "bare.db"].map(|name| connect(&fixture.path(name)));
-    let mut follower = Process(livelite("serve", &fixture.path("live.db")).arg("--stdio").spawn().unwrap());
+    let mut follower = Process(serve(&fixture.path("live.db")).arg("--stdio").spawn().unwrap());
     let (mut input, output, (sender, heard)) =
         (follower.0.stdin.take().unwrap(), follower.0.stdout.take().unwrap(), mpsc::channel());
     std::thread::spawn(move || {

@@ -25,6 +25,17 @@ pub fn livelite(command: &str, db: &Path) -> Command {
     livelite
 }
 
+/// Like the bare side of each ratio, the server leaves syncing to checkpoints.
+pub fn serve(db: &Path) -> Command {
+    serve_with(db, "normal")
+}
+
+pub fn serve_with(db: &Path, synchronous: &str) -> Command {
+    let mut serve = livelite("serve", db);
+    serve.args(["--synchronous", synchronous]);
+    serve
+}
+
 /// Starts a server, and returns the address that it says it listens on.
 pub fn listening(command: &mut Command) -> (Process, String) {
     let mut process = Process(command.stderr(Stdio::piped()).spawn().unwrap());
@@ -39,7 +50,7 @@ pub fn tracked() {
     let (bare, _) = (fixture.bare("bare.db"), fixture.bare("live.db"));
     let path = fixture.path("live.db");
     assert!(livelite("track", &path).output().unwrap().status.success());
-    let mut follower = Process(livelite("serve", &path).arg("--stdio").spawn().unwrap());
+    let mut follower = Process(serve(&path).arg("--stdio").spawn().unwrap());
     let (mut input, output) =
         (follower.0.stdin.take().unwrap(), BufReader::new(follower.0.stdout.take().unwrap()));
     let mut answers = output.lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::fixture::{Fixture, INSERT, ROOM, bare_write, messages};
-use crate::processes::{Process, listening, livelite};
+use crate::processes::{Process, listening, livelite, serve};
 use crate::report::{at_most, quantile};
 use crate::server::{join, next_text};
 
@@ -34,8 +34,7 @@ pub fn run() {
             .arg(source),
     );
     std::thread::sleep(Duration::from_secs(2));
-    let (_server, address) =
-        listening(livelite("serve", &copy).args(["--replica", "--listen", "127.0.0.1:0"]));
+    let (_server, address) = listening(serve(&copy).args(["--replica", "--listen", "127.0.0.1:0"]));
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let (mut client, mut next) = (runtime.block_on(join(&address, ROOM, json!([0]))), messages(0..1));

@@ -17,7 +17,7 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
 use crate::fixture::{Fixture, INSERT, ROOM, connect, messages};
-use crate::processes::{Process, listening, livelite};
+use crate::processes::{Process, listening, serve};
 use crate::report::{at_most, interleave, line, memory};
 
 const CLIENTS: usize = 10_000;
@@ -120,7 +120,7 @@ pub fn run() {
     let fixture = Fixture::new();
     drop((fixture.bare("live.db"), fixture.bare("bare.db")));
     let flags = ["--allow-writes", "--listen", "127.0.0.1:0", "--heartbeat", "1h"];
-    let (Process(server), address) = &listening(livelite("serve", &fixture.path("live.db")).args(flags));
+    let (Process(server), address) = &listening(serve(&fixture.path("live.db")).args(flags));
     let (_bare, bare_address) = listening(
         Command::new(std::env::current_exe().unwrap()).arg("bare-server").env("DB", fixture.path("bare.db")),
     );

@@ -10,7 +10,7 @@ use crate::report::{line, micros};
 
 pub fn run() {
     let fixture = Fixture::new();
-    let db = Database::open(fixture.path("live.db")).unwrap();
+    let db = crate::fixture::builder().open(fixture.path("live.db")).unwrap();
     db.execute_batch(&(schema(1000) + "CREATE TABLE log (line)")).unwrap();
     let connect = |first: i64| {
         let subscriber = db.connect();

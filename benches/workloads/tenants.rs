@@ -7,7 +7,7 @@ use futures_util::SinkExt;
 use livelite::rusqlite::Connection;
 use serde_json::json;
 
-use crate::processes::{listening, livelite};
+use crate::processes::{listening, serve};
 use crate::report::{at_most, interleave, line, memory, micros, whole_processor_micros};
 use crate::server::{Socket, join, next_text};
 
@@ -27,9 +27,8 @@ pub fn run() {
     let at = |name: &dyn std::fmt::Display| folder.path().join(format!("{name}.db"));
     Connection::open(at(&"alone")).unwrap().execute_batch(SCHEMA).unwrap();
     (0..FILES).for_each(|tenant| _ = std::fs::copy(at(&"alone"), at(&tenant)).unwrap());
-    let serve =
-        |path: &Path| listening(livelite("serve", path).args(["--allow-writes", "--listen", "127.0.0.1:0"]));
-    let ((many, address), (_alone, lone_address)) = (serve(&at(&"{tenant}")), serve(&at(&"alone")));
+    let start = |path: &Path| listening(serve(path).args(["--allow-writes", "--listen", "127.0.0.1:0"]));
+    let ((many, address), (_alone, lone_address)) = (start(&at(&"{tenant}")), start(&at(&"alone")));
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let watch = |tenant: usize| runtime.block_on(join(&format!("{address}/t/{tenant}"), LATEST, json!([1])));
 

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tpchgen::generators::*;
 
 use crate::fixture::{Fixture, connect};
-use crate::processes::{Process, livelite};
+use crate::processes::{Process, serve};
 use crate::report::{at_most, processor_micros};
 
 const SCALE: f64 = 0.01;
@@ -107,7 +107,7 @@ struct Side(Process, Lines<BufReader<ChildStdout>>);
 impl Side {
     fn start(fixture: &Fixture, name: &str) -> Self {
         std::fs::copy(fixture.path("data.db"), fixture.path(name)).unwrap();
-        let mut server = livelite("serve", &fixture.path(name)).arg("--stdio").spawn().unwrap();
+        let mut server = serve(&fixture.path(name)).arg("--stdio").spawn().unwrap();
         let output = BufReader::new(server.stdout.take().unwrap()).lines();
         Self(Process(server), output)
     }

@@ -6,7 +6,7 @@ use futures_util::SinkExt;
 use serde_json::json;
 
 use crate::fixture::{Fixture, INSERT, ROOM, bare_write, messages};
-use crate::processes::{Process, listening, livelite};
+use crate::processes::{Process, listening, serve_with};
 use crate::report::{at_most, line, memory, processor_micros, quantile, whole_processor_micros};
 use crate::server::{Socket, join, next_text};
 
@@ -25,8 +25,9 @@ pub fn run() {
     for synchronous in ["full", "normal"] {
         let fixture = Fixture::new();
         drop(fixture.bare("live.db"));
-        let flags = ["--allow-writes", "--listen", "127.0.0.1:0", "--synchronous", synchronous];
-        let (Process(server), address) = &listening(livelite("serve", &fixture.path("live.db")).args(flags));
+        let flags = ["--allow-writes", "--listen", "127.0.0.1:0"];
+        let (Process(server), address) =
+            &listening(serve_with(&fixture.path("live.db"), synchronous).args(flags));
         runtime.block_on(watch_rooms(address));
         let loads = [1, 16, 128].map(|writers| {
             let load = runtime.block_on(write(address, server.id(), writers));

@@ -47,7 +47,7 @@ pub(super) struct Arguments {
     /// Remember each write's id for this long, such as 24h, so that a client can safely send a write again
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, conflicts_with = "replica")]
     remember_writes: Option<Duration>,
-    /// When writes are synced to disk: at each commit, or at checkpoints, which a power cut can lose the last commits to
+    /// When writes are synced to disk: `full`, the default, at each commit; `normal` at checkpoints, so that a power cut can lose the last commits
     #[arg(long, value_name = "MODE", value_parser = ["full", "normal"], ignore_case = true)]
     synchronous: Option<String>,
     /// Do not read other processes' commits out of the WAL: they then rerun every query on a table that is not tracked

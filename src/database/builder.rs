@@ -15,7 +15,7 @@ use crate::error::{Error, Result};
 use crate::value::Value;
 
 /// Opens a [`Database`] with other settings than the defaults, which are `foreign_keys = ON`, a
-/// busy timeout of 5 s, and in WAL mode `synchronous = NORMAL`.
+/// busy timeout of 5 s, WAL mode, `synchronous = FULL` and `fullfsync = ON`.
 ///
 /// ```
 /// use livelite::rusqlite::functions::FunctionFlags;

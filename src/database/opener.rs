@@ -55,7 +55,8 @@ impl Opener {
         connection.busy_timeout(
             self.busy_timeout.unwrap_or(Duration::from_secs(5)).min(Duration::from_secs(86_400)),
         )?;
-        connection.pragma_update(None, "foreign_keys", true)?;
+        // Apple's systems sync to the disk itself only under `fullfsync`, which does nothing elsewhere.
+        connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA fullfsync = ON")?;
         let is_set = |name: &str| self.pragmas.iter().any(|(own, _)| own.eq_ignore_ascii_case(name));
         for (name, value) in &self.pragmas {
             match connection.pragma_update(None, name, value.as_param()) {
@@ -69,7 +70,7 @@ impl Opener {
             connection.pragma_update(None, "journal_mode", "WAL")?;
         }
         if !read_only && is_wal(&connection)? {
-            for (name, value) in [("synchronous", 1), ("journal_size_limit", 16 << 20)] {
+            for (name, value) in [("synchronous", 2), ("journal_size_limit", 16 << 20)] {
                 if !is_set(name) {
                     connection.pragma_update(None, name, value)?;
                 }

@@ -179,10 +179,11 @@ fn full_text_indexes_stay_live_through_bulk_deletes_and_outside_content() {
 fn a_new_file_has_the_defaults_and_reading_cannot_write() {
     let folder = tempfile::tempdir().unwrap();
     let db = Database::open(folder.path().join("new.db")).unwrap();
-    let pragmas = "SELECT journal_mode || foreign_keys || synchronous FROM pragma_journal_mode, pragma_foreign_keys, pragma_synchronous";
+    let pragmas = "SELECT journal_mode || foreign_keys || synchronous || fullfsync \
+                   FROM pragma_journal_mode, pragma_foreign_keys, pragma_synchronous, pragma_fullfsync";
     assert_eq!(
         db.write(|tx| -> Result<String> { Ok(tx.query_row(pragmas, (), |row| row.get(0))?) }).unwrap().value,
-        "wal11"
+        "wal121"
     );
     for db in [db, chat()] {
         assert!(
