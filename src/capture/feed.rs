@@ -24,7 +24,7 @@ pub(crate) struct Feed {
 
 impl Feed {
     pub(crate) fn drop_triggers(&self, session: &Session) -> Result<()> {
-        drop_temporary(session, NAME_PREFIX)
+        session.with_own_writes(|| drop_temporary(session, NAME_PREFIX))
     }
 
     pub(crate) fn stop(&mut self, session: &Session) -> Result<()> {
@@ -32,9 +32,8 @@ impl Feed {
         self.drop_triggers(session)?;
         let tables =
             [LOG.entries, LOG.displaced, "_livelite_feed_known", "_livelite_feed_seq", "_livelite_counters"];
-        Ok(tables
-            .iter()
-            .try_for_each(|table| session.execute_batch(&format!("DROP TABLE IF EXISTS temp.{table}")))?)
+        let script: String = tables.map(|table| format!("DROP TABLE IF EXISTS temp.{table};")).concat();
+        session.with_own_writes(|| Ok(session.execute_batch(&script)?))
     }
 
     /// Starts recording, or brings the triggers up to a new schema and records what is new in it.
@@ -49,7 +48,7 @@ impl Feed {
         self.drop_triggers(session)?;
         let untracked =
             catalog.tables().filter(|table| table.kind == TableKind::Ordinary && !tracking.logs(&table.name));
-        let untracked: Vec<_> = untracked.filter(|_| !session.is_readonly("main").unwrap_or(true)).collect();
+        let untracked: Vec<_> = untracked.filter(|_| !session.is_read_only()).collect();
         LOG.make_room(session, untracked.iter().map(|table| table.columns.len()).max().unwrap_or(0))?;
         session.execute_batch(&format!(
             "CREATE TEMP TABLE IF NOT EXISTS _livelite_feed_known AS {DEFINITIONS};

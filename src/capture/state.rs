@@ -71,12 +71,12 @@ pub(crate) struct FeedNews {
 impl Capture {
     /// Makes ready for a new connection. `is_same_file` says that what was read of the schema still holds.
     pub(crate) fn attach(&mut self, session: &mut Session, is_same_file: bool) -> Result<()> {
-        self.read_only = session.is_readonly("main")?;
+        self.read_only = session.is_read_only();
         self.is_in_doubt |= !is_same_file;
         self.wal.stop(NOT_IN_WAL_MODE);
         self.triggers.attach(session, !self.read_only)?;
         if self.feed.active && is_same_file {
-            self.feed.install(session, &self.catalog, &self.tracking, false)?;
+            session.keeping_counters(|| self.feed.install(session, &self.catalog, &self.tracking, false))?;
         }
         Ok(())
     }

@@ -33,7 +33,7 @@ impl Extensions {
     }
 
     pub(super) fn open_read_only(&self, db: &Path) -> Outcome<Database> {
-        Ok(self.builder()?.read_only(true).open(db)?)
+        Ok(self.builder()?.read_only(true).pragma("query_only", true).open(db)?)
     }
 }
 

@@ -76,6 +76,7 @@ pub fn run() -> ExitCode {
     let log = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
     tracing_subscriber::registry().with(log).with(Targets::new().with_target("livelite", level)).init();
 
+    runtime::survive_file_size_limit();
     let outcome = match cli.command {
         Command::Demo(arguments) => demo::run(&arguments),
         Command::Watch(arguments) => watch::run(arguments),

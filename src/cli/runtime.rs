@@ -27,6 +27,34 @@ pub(super) fn on_hangup(reload: impl Fn() + Clone + Send + 'static) -> Outcome {
     Ok(())
 }
 
+/// For a command without a runtime: at SIGINT or SIGTERM, closes the database and ends the process.
+pub(super) fn close_when_interrupted(db: crate::Database) -> Outcome {
+    #[cfg(unix)]
+    {
+        use signal_hook::consts::{SIGINT, SIGTERM};
+        let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+        let shared = std::sync::Arc::downgrade(db.shared());
+        std::thread::Builder::new().spawn(move || {
+            let Some(signal) = signals.forever().next() else { return };
+            shared.upgrade().inspect(|shared| shared.shut_down());
+            _ = signal_hook::low_level::emulate_default_handler(signal);
+        })?;
+    }
+    drop(db);
+    Ok(())
+}
+
+/// Has a write past the limit on a file's size fail, as on a full disk. By default, its signal would end the process.
+pub(super) fn survive_file_size_limit() {
+    #[cfg(unix)]
+    {
+        _ = signal_hook::flag::register(
+            signal_hook::consts::SIGXFSZ,
+            std::sync::Arc::new(std::sync::atomic::AtomicBool::new(false)),
+        );
+    }
+}
+
 /// Starts to listen for SIGINT and SIGTERM, and returns what resolves at the first.
 pub(super) fn interrupted() -> Outcome<impl Future<Output = ()>> {
     #[cfg(unix)]

@@ -8,7 +8,7 @@ use tokio::net::{TcpListener, TcpSocket};
 
 use super::extensions::Extensions;
 use super::outcome::{Outcome, Usage};
-use super::runtime::{block_on, interrupted, on_hangup};
+use super::runtime::{block_on, close_when_interrupted, interrupted, on_hangup};
 use super::source::{Token, warn_of_journal};
 use super::terminal::note;
 use super::watched::WatchedFile;
@@ -50,14 +50,17 @@ pub(super) struct Arguments {
     /// When writes are synced to disk: `full`, the default, at each commit; `normal` at checkpoints, so that a power cut can lose the last commits
     #[arg(long, value_name = "MODE", value_parser = ["full", "normal"], ignore_case = true)]
     synchronous: Option<String>,
+    /// Do not put the file into WAL mode, as a server that takes writes otherwise does. livelite's reads can then fail other programs' writes
+    #[arg(long)]
+    keep_journal_mode: bool,
     /// Do not read other processes' commits out of the WAL: they then rerun every query on a table that is not tracked
     #[arg(long)]
     no_follow_wal: bool,
-    /// Follow a file that `litestream restore -f` keeps current
+    /// Wait for a file that `litestream restore -f` is going to keep current. A file that has its -txid file already needs no flag
     #[arg(long)]
     replica: bool,
     /// The address that a replica names when it refuses a write
-    #[arg(long, value_name = "URL", requires = "replica")]
+    #[arg(long, value_name = "URL", conflicts_with = "allow_writes")]
     primary: Option<String>,
     #[command(flatten, next_help_heading = "Access")]
     token: Token,
@@ -145,6 +148,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     builder = arguments.primary.iter().fold(builder, ServerBuilder::primary);
     builder = arguments.remember_writes.into_iter().try_fold(builder, ServerBuilder::remember_writes)?;
     if arguments.stdio {
+        close_when_interrupted(builder.db.clone())?;
         return Ok(stdio::serve(
             builder.into_service(),
             if arguments.no_drain { stdio::AtEnd::Abandon } else { stdio::AtEnd::Drain },
@@ -178,7 +182,9 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         };
         on_hangup(reload.clone())?;
         watched.map(|file| file.on_change(reload)).transpose()?;
-        listen(server, arguments.listen, arguments.postgres, |_| ()).await
+        let outcome = listen(server.clone(), arguments.listen, arguments.postgres, |_| ()).await;
+        tokio::task::block_in_place(|| server.close_files());
+        outcome
     })
 }
 
@@ -202,7 +208,8 @@ fn open(arguments: &Arguments) -> Outcome<ServerBuilder> {
         .limits(limits)
         .create(false)
         .follow_wal(!arguments.no_follow_wal)
-        .replica(arguments.replica);
+        .keep_journal_mode(arguments.keep_journal_mode);
+    let builder = if arguments.replica { builder.replica(true) } else { builder };
     // SQLite builds a whole row before any of it can be measured. This limit is the whole process's.
     let builder = builder.pragma("hard_heap_limit", given.max_sqlite_bytes);
     let builder = arguments
@@ -219,12 +226,16 @@ fn open(arguments: &Arguments) -> Outcome<ServerBuilder> {
         return Ok(Server::pool_builder(builder.pool(&arguments.db)?)?);
     }
     let db = builder.open(&arguments.db)?;
+    if db.is_replica() && arguments.allow_writes {
+        let cure = "to write to it, stop `litestream restore -f` and remove the -txid file";
+        return Err(format!("{} is a replica: {cure}", arguments.db.display()).into());
+    }
     match db.fault() {
         Some(fault) if fault.code() == ErrorCode::NotFound => {
             note(&format!("waiting for {}", arguments.db.display()))
         }
         Some(fault) => note(&format!("waiting for {}: {fault}", arguments.db.display())),
-        None if !arguments.replica && arguments.db.as_os_str() != ":memory:" => warn_of_journal(&db),
+        None if arguments.db.as_os_str() != ":memory:" => warn_of_journal(&db),
         None => {}
     }
     // Named queries are checked against the database before anything is served.

@@ -43,7 +43,7 @@ impl Source {
                 .is_some_and(|(scheme, _)| ["http", "https", "ws", "wss"].contains(&&*scheme.to_lowercase()))
         };
         let Some(url) = place.to_str().filter(is_url) else {
-            let db = extensions.open_read_only(place)?;
+            let db = extensions.builder()?.read_only(true).open(place)?;
             warn_of_journal(&db);
             return Ok(Self::File(db));
         };
@@ -70,9 +70,10 @@ impl Source {
 }
 
 pub(super) fn warn_of_journal(db: &Database) {
-    if !db.has_readers() {
+    if !db.has_readers() && !db.is_replica() {
         terminal::note(
-            "warning: the database is not in WAL mode, so a slow query delays writes and can give other programs SQLITE_BUSY",
+            "warning: the database is not in WAL mode, so a slow query delays writes and can give other programs SQLITE_BUSY; \
+             its owner can run PRAGMA journal_mode = WAL",
         );
     }
 }

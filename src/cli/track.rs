@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::extensions::Extensions;
 use super::outcome::{Outcome, Usage};
 use super::terminal::{note, print_table};
 use crate::{Database, Track, TrackingState};
@@ -43,7 +44,7 @@ pub(super) struct UntrackArguments {
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     if arguments.status {
-        return print_status(&Database::builder().read_only(true).open(&arguments.db)?);
+        return print_status(&Extensions::default().open_read_only(&arguments.db)?);
     }
     let mut what = arguments.log_rows.into_iter().fold(Track::tables(&arguments.tables), Track::log_rows);
     for name in &arguments.exclude {
@@ -52,7 +53,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
             .ok_or_else(|| Usage(format!("--exclude takes TABLE.COLUMN, not {name}")))?;
         what = what.exclude(table, column);
     }
-    let db = Database::builder().create(false).open(&arguments.db)?;
+    let db = Database::builder().create(false).keep_journal_mode(true).open(&arguments.db)?;
     db.track(&what)?;
     print_status(&db)?;
     note(
@@ -70,6 +71,7 @@ pub(super) fn untrack(arguments: &UntrackArguments) -> Outcome {
     let tables: Vec<&str> = arguments.tables.iter().map(String::as_str).collect();
     Ok(Database::builder()
         .create(false)
+        .keep_journal_mode(true)
         .pragma("secure_delete", true)
         .open(&arguments.db)?
         .untrack(&tables)?)

@@ -72,9 +72,9 @@ impl Database {
         let shared = Arc::new_cyclic(|this| Shared::new(this.clone(), config, opener, &commons));
         // A replica's file need not be there yet, or be whole.
         let look =
-            if shared.opener.replica { shared.writer()?.look() } else { shared.inspect(|_, _| Ok(())) };
+            if shared.opener.is_replica() { shared.writer()?.look() } else { shared.inspect(|_, _| Ok(())) };
         match look {
-            Err(error) if !shared.opener.replica => return Err(error),
+            Err(error) if !shared.opener.is_replica() => return Err(error),
             _ => {}
         }
         housekeeper::start(&shared)?;
@@ -432,7 +432,7 @@ impl Database {
 
     #[cfg(feature = "dispatch")]
     pub(crate) fn is_replica(&self) -> bool {
-        self.shared().opener.replica
+        self.shared().opener.is_replica()
     }
 
     /// Why the database could not be read when livelite last looked, if it could not.

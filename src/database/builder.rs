@@ -8,6 +8,7 @@ use rusqlite::Connection;
 
 use super::api::Database;
 use super::commons::Commons;
+use super::file::has_follower;
 use super::opener::Opener;
 use crate::config::{Config, Limits};
 use crate::delta::Selective;
@@ -40,7 +41,7 @@ pub struct Builder {
 }
 
 impl Database {
-    /// Opens a file, or creates it in WAL mode. An existing file keeps its journal mode.
+    /// Opens a file, or creates it, and puts the file into WAL mode.
     ///
     /// # Errors
     /// If the file cannot be opened, or is no database.
@@ -79,9 +80,18 @@ impl Builder {
         self
     }
 
-    /// Never changes the file, which has to exist. Writes are `forbidden`.
+    /// Never changes your tables or the journal mode. The file has to exist, and writes are `forbidden`. Where the
+    /// file's permissions allow it, livelite still looks after what [`track`](Database::track) has stored,
+    /// unless you also set the pragma `query_only`.
     pub fn read_only(mut self, read_only: bool) -> Self {
         self.opener.read_only = read_only;
+        self
+    }
+
+    /// Leaves the file in the journal mode that it has. Outside WAL mode, livelite's reads can give another program
+    /// `SQLITE_BUSY`, and a slow query delays writes.
+    pub fn keep_journal_mode(mut self, keep: bool) -> Self {
+        self.opener.keeps_journal_mode = keep;
         self
     }
 
@@ -92,9 +102,9 @@ impl Builder {
     }
 
     /// Follows a file that `litestream restore -f` keeps current. It is read-only, is held open
-    /// only for each look, and need not exist yet.
+    /// only for each look, and need not exist yet. By default, a file is a replica if it has a `-txid` file beside it.
     pub fn replica(mut self, replica: bool) -> Self {
-        self.opener.replica = replica;
+        self.opener.replica = Some(replica);
         self
     }
 
@@ -178,8 +188,9 @@ impl Builder {
     /// Its errors leave the path out.
     pub(super) fn open_unnamed(mut self, path: &Path) -> Result<Database> {
         // SQLite reads a relative "file:…" as a URI. Links stay in the path, so that a changed one is seen.
-        self.opener.path =
-            Some(std::path::absolute(path).map_err(|error| Error::bad_request(error.to_string()))?);
+        let path = std::path::absolute(path).map_err(|error| Error::bad_request(error.to_string()))?;
+        self.opener.replica = self.opener.replica.or(has_follower(&path).then_some(true));
+        self.opener.path = Some(path);
         self.finish()
     }
 
@@ -188,13 +199,13 @@ impl Builder {
     /// # Errors
     /// If a setting fails.
     pub fn open_in_memory(mut self) -> Result<Database> {
-        self.opener.replica = false;
+        self.opener.replica = Some(false);
         self.finish()
     }
 
     fn finish(mut self) -> Result<Database> {
         self.config.selective.check()?;
-        self.opener.read_only |= self.opener.replica;
+        self.opener.read_only |= self.opener.is_replica();
         Database::start(self.config, self.opener, self.commons.unwrap_or_default())
     }
 }

@@ -20,7 +20,7 @@ pub(super) type Identity = (u64, u64);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Stamp {
     pub(super) identity: Identity,
-    pub(super) len: u64,
+    len: u64,
     modified: Option<SystemTime>,
 }
 
@@ -52,6 +52,11 @@ pub(super) fn sibling(path: &Path, suffix: &str) -> PathBuf {
     let mut name = path.canonicalize().unwrap_or_else(|_| path.into()).into_os_string();
     name.push(suffix);
     name.into()
+}
+
+/// Whether `litestream restore -f` has left its position beside the file.
+pub(super) fn has_follower(path: &Path) -> bool {
+    sibling(path, "-txid").exists()
 }
 
 /// A file that Litestream follows, and the one beside it in which it notes each batch that it has finished.

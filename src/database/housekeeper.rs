@@ -1,5 +1,5 @@
 //! A database's recurring job. It looks for other processes' commits, tells the engine when time has
-//! passed, starts workers, renews stale tracking, and drops the triggers that nobody needs.
+//! passed, starts workers, sees to the file's upkeep, and drops the triggers that nobody needs.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use web_time::{Duration, Instant};
 
-use super::file::Stamp;
+use super::file::{Stamp, has_follower};
 use super::notifier::Notifier;
 use super::shared::Shared;
 use super::wal_limit::WalWatch;
@@ -21,7 +21,8 @@ const IDLE_CHECK: Duration = Duration::from_millis(250);
 const REST_POLL: Duration = Duration::from_millis(2);
 /// How often a pool's database closes its idle readers, each of which has two descriptors and a cache.
 const TRIM_INTERVAL: Duration = Duration::from_secs(30);
-const RENEWAL_PAUSE: Duration = Duration::from_millis(500);
+const UPKEEP_PAUSE: Duration = Duration::from_millis(500);
+const FOLLOWER_CHECK: Duration = Duration::from_secs(1);
 /// Whoever holds the writer for longer than this has looked, and keeps other writers out.
 const WRITER_PATIENCE: Duration = Duration::from_millis(20);
 
@@ -30,7 +31,8 @@ pub(super) fn start(shared: &Shared) -> Result<()> {
     let mut keeper = Housekeeper {
         stamp: None,
         next_check: now,
-        next_renewal: now,
+        next_upkeep: now,
+        last_follower_check: now,
         last_trim: now,
         notifier: Notifier::new(now),
         wal: WalWatch::default(),
@@ -43,7 +45,8 @@ struct Housekeeper {
     /// The file as it was at the last look, once no further write can leave it looking the same.
     stamp: Option<Stamp>,
     next_check: Instant,
-    next_renewal: Instant,
+    next_upkeep: Instant,
+    last_follower_check: Instant,
     last_trim: Instant,
     notifier: Notifier,
     wal: WalWatch,
@@ -105,7 +108,8 @@ impl Housekeeper {
         if self.notifier.hear(shared) && shared.opener.is_pooled {
             self.next_check = Instant::now();
         }
-        if (self.may_have_moved(writer, is_idle) || has_work)
+        let is_another_file = self.check_file(writer);
+        if (self.may_have_moved(writer, is_idle) || has_work || is_another_file)
             && let Err(error) = writer.begin(Access::Read).and_then(|()| {
                 writer.read_with_engine(|session, capture, engine| engine.tidy(session, capture))
             })
@@ -121,20 +125,31 @@ impl Housekeeper {
         }
         self.notifier.follow(writer, has_moved);
         self.wal_path.clone_from(&writer.watch.wal);
-        if writer.capture.tracking.is_stale() && Instant::now() >= self.next_renewal {
-            writer.renew_tracking();
-            let pause = if writer.capture.tracking.is_stale() { RENEWAL_PAUSE } else { Duration::ZERO };
-            self.next_renewal = Instant::now() + pause;
+        if writer.needs_upkeep() && Instant::now() >= self.next_upkeep {
+            writer.keep_up();
+            let pause = if writer.needs_upkeep() { UPKEEP_PAUSE } else { Duration::ZERO };
+            self.next_upkeep = Instant::now() + pause;
         }
-        let awaits_renewal = writer.capture.tracking.is_stale() && !writer.capture.read_only;
-        Ok(!was_busy && !awaits_renewal)
+        Ok(!was_busy && !writer.needs_upkeep())
+    }
+
+    /// Returns whether the open file has lost its name, or has become a replica. Until that is seen to, its `-wal` is a danger to the next file.
+    fn check_file(&mut self, writer: &mut WriterGuard<'_>) -> bool {
+        let opener = &writer.shared.opener;
+        let Some(path) = opener.path.as_deref().filter(|_| writer.session.is_some()) else { return false };
+        let had_follower = writer.watch.has_follower;
+        if opener.replica.is_none() && self.last_follower_check.elapsed() > FOLLOWER_CHECK {
+            self.last_follower_check = Instant::now();
+            writer.watch.has_follower = has_follower(path);
+        }
+        had_follower != writer.watch.has_follower || writer.watch.is_replaced(path)
     }
 
     /// Whether it is time to look for a commit by another process.
     fn may_have_moved(&mut self, writer: &WriterGuard<'_>, is_idle: bool) -> bool {
         let shared = writer.shared;
         let Some(path) = &shared.opener.path else { return false };
-        if shared.opener.replica {
+        if shared.opener.is_replica() {
             return !writer.watch.is_replica_current(path);
         } else if is_idle {
             if Instant::now() < self.next_check

@@ -12,7 +12,7 @@
 //! | `queued`, `queue`, `runner`, `sharing` | writes that wait without a thread each, and share commits |
 //! | `crew`, `agenda`, `jobs` | the threads, and one database's use of those |
 //! | `stepped` | the same without threads |
-//! | `housekeeper`, `workers` | the jobs besides writing |
+//! | `housekeeper`, `upkeep`, `workers` | the jobs besides writing |
 //! | `wal_limit` | pauses in reading, so that the WAL can be reset |
 //! | `file`, `watch`, `notifier`, `watcher` | what tells that another process has changed the file |
 
@@ -46,6 +46,7 @@ mod statements;
 #[cfg(feature = "browser")]
 mod stepped;
 mod transaction;
+mod upkeep;
 mod wal_limit;
 mod watch;
 #[cfg(feature = "notify")]

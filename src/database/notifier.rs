@@ -82,7 +82,7 @@ impl Notifier {
         }
         let is_wanted =
             opener.read_only || self.last_outside_commit.is_some() || opener.is_pooled && !self.writes_much;
-        let subject = if opener.replica {
+        let subject = if opener.is_replica() {
             Some((None, false))
         } else {
             writer.session.as_ref().map(|_| (writer.watch.identity, writer.is_wal == Some(true)))
@@ -128,7 +128,7 @@ impl Notifier {
                 this.upgrade().inspect(|shared| shared.ring());
             }
         });
-        if shared.opener.replica {
+        if shared.opener.is_replica() {
             let position = super::file::sibling(path, "-txid");
             return Some(Box::new(shared.watcher.watch(position.parent()?, &position, alarm)?));
         }

@@ -20,7 +20,9 @@ pub(super) struct Opener {
     pub(super) path: Option<PathBuf>,
     pub(super) connect: Option<Connect>,
     pub(super) read_only: bool,
-    pub(super) replica: bool,
+    /// None until it has been told from the files.
+    pub(super) replica: Option<bool>,
+    pub(super) keeps_journal_mode: bool,
     pub(super) must_exist: bool,
     pub(super) is_pooled: bool,
     pub(super) busy_timeout: Option<Duration>,
@@ -29,51 +31,78 @@ pub(super) struct Opener {
 }
 
 impl Opener {
-    /// With `may_create`, a missing file is created if the settings allow that.
-    pub(super) fn open(&self, read_only: bool, may_create: bool) -> Result<Session> {
-        let mut flags = OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        flags |= if read_only { OpenFlags::SQLITE_OPEN_READ_ONLY } else { OpenFlags::SQLITE_OPEN_READ_WRITE };
-        let (connection, is_new) = match self.path.as_deref().map(|path| (path, path.metadata())) {
-            None => (
-                self.connect
-                    .as_ref()
-                    .map_or_else(|| Connection::open_in_memory_with_flags(flags), |connect| connect())?,
-                false,
-            ),
-            Some((_, Ok(found))) if found.is_dir() => return Err(Error::bad_request("it is a directory")),
-            Some((path, Ok(found))) => {
-                (Connection::open_with_flags(path, flags)?, found.len() == 0 && may_create && !read_only)
-            }
-            Some((path, Err(_))) if may_create && !read_only && !self.must_exist => {
-                (Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_CREATE)?, true)
-            }
-            Some((_, Err(error))) if error.kind() == std::io::ErrorKind::NotFound => {
-                return Err(Error::new(ErrorCode::NotFound, "there is no such file"));
-            }
-            Some((_, Err(error))) => return Err(Error::new(ErrorCode::Internal, error.to_string())),
+    pub(super) fn is_replica(&self) -> bool {
+        self.replica == Some(true)
+    }
+
+    /// Whether the file is to be put into WAL mode, in which livelite's reads cannot fail another program's writes.
+    pub(super) fn wants_wal(&self) -> bool {
+        self.path.is_some() && !self.read_only && !self.keeps_journal_mode && !self.sets("journal_mode")
+    }
+
+    pub(super) fn sets(&self, pragma: &str) -> bool {
+        self.pragmas.iter().any(|(name, _)| name.eq_ignore_ascii_case(pragma))
+    }
+
+    pub(super) fn open_reader(&self) -> Result<Session> {
+        self.configure(self.connect_with(OpenFlags::SQLITE_OPEN_READ_ONLY)?, true)
+    }
+
+    /// The connection of a read-only database is opened for writing too, and then refuses writes. SQLite's last
+    /// connection moves the `-wal` into the file as it closes, and only a connection that is open for writing can.
+    pub(super) fn open_writer(&self, may_create: bool) -> Result<Session> {
+        let flags = if self.is_replica() {
+            OpenFlags::SQLITE_OPEN_READ_ONLY
+        } else if may_create && !self.read_only && !self.must_exist {
+            OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE
+        } else {
+            OpenFlags::SQLITE_OPEN_READ_WRITE
         };
+        self.configure(self.connect_with(flags)?, self.read_only)
+    }
+
+    fn connect_with(&self, flags: OpenFlags) -> Result<Connection> {
+        let flags = flags | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let Some(path) = &self.path else {
+            return Ok(match &self.connect {
+                Some(connect) => connect()?,
+                None => Connection::open_in_memory_with_flags(flags)?,
+            });
+        };
+        match path.metadata() {
+            Ok(found) if found.is_dir() => Err(Error::bad_request("it is a directory")),
+            Err(error) if !flags.contains(OpenFlags::SQLITE_OPEN_CREATE) => Err(match error.kind() {
+                std::io::ErrorKind::NotFound => Error::new(ErrorCode::NotFound, "there is no such file"),
+                _ => Error::new(ErrorCode::Internal, error.to_string()),
+            }),
+            _ => Ok(Connection::open_with_flags(path, flags)?),
+        }
+    }
+
+    fn configure(&self, connection: Connection, read_only: bool) -> Result<Session> {
         connection.busy_timeout(
             self.busy_timeout.unwrap_or(Duration::from_secs(5)).min(Duration::from_secs(86_400)),
         )?;
         // Apple's systems sync to the disk itself only under `fullfsync`, which does nothing elsewhere.
         connection.execute_batch("PRAGMA foreign_keys = ON; PRAGMA fullfsync = ON")?;
-        let is_set = |name: &str| self.pragmas.iter().any(|(own, _)| own.eq_ignore_ascii_case(name));
+        let can_write = !connection.is_readonly("main")?;
+        if read_only && can_write {
+            connection.pragma_update(None, "query_only", true)?;
+        }
         for (name, value) in &self.pragmas {
+            // What is stored in the file is for the writer to set. `query_only` does not stop a change of journal mode.
+            if read_only && name.eq_ignore_ascii_case("journal_mode") {
+                continue;
+            }
             match connection.pragma_update(None, name, value.as_param()) {
-                // What is stored in the file is for the writer to set.
                 Err(error)
                     if read_only && error.sqlite_error_code() == Some(rusqlite::ErrorCode::ReadOnly) => {}
                 outcome => outcome?,
             }
         }
-        if is_new && !is_set("journal_mode") {
-            connection.pragma_update(None, "journal_mode", "WAL")?;
-        }
-        if !read_only && is_wal(&connection)? {
-            for (name, value) in [("synchronous", 2), ("journal_size_limit", 16 << 20)] {
-                if !is_set(name) {
-                    connection.pragma_update(None, name, value)?;
-                }
+        for (name, value) in [("synchronous", 2), ("journal_size_limit", 16 << 20)] {
+            if can_write && !self.sets(name) {
+                connection.pragma_update(None, name, value)?;
             }
         }
         supply_functions(&connection)?;
@@ -84,7 +113,8 @@ impl Opener {
     /// An empty database in memory, with as much of the schema as SQLite can create there.
     #[cfg(feature = "dispatch")]
     pub(super) fn copy_schema(&self, from: &Session) -> Result<Session> {
-        let copy = Self { path: None, connect: None, ..self.clone() }.open(false, false)?;
+        let copy = Self { path: None, connect: None, read_only: false, replica: None, ..self.clone() }
+            .open_writer(false)?;
         let objects = "SELECT sql FROM main.sqlite_master WHERE sql NOTNULL ORDER BY rootpage > 0, rowid";
         let objects = from.rows(objects, [])?;
         // Virtual tables come first, since they create their own storage. Triggers need a second pass.

@@ -265,7 +265,7 @@ impl Pool {
 
     #[cfg(feature = "server")]
     pub(crate) fn is_replica(&self) -> bool {
-        self.0.builder.opener.replica
+        self.0.builder.opener.is_replica()
     }
 }
 

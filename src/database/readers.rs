@@ -64,7 +64,7 @@ impl Readers {
     pub(super) fn pin(&self, opener: &Opener) -> Result<Snapshot<'_>> {
         let generation = self.generation.load(Relaxed);
         let idle = self.idle.lock().pop();
-        let session = idle.map_or_else(|| opener.open(true, false), Ok)?;
+        let session = idle.map_or_else(|| opener.open_reader(), Ok)?;
         session.run("BEGIN /* livelite */")?;
         // BEGIN alone pins no snapshot. This does, and has a changed schema read anew.
         session.integer("SELECT count(*) FROM (SELECT 1 FROM main.sqlite_master LIMIT 1)")?;
@@ -101,7 +101,7 @@ pub(super) fn without_writes<T>(session: &Session, work: impl FnOnce(&Connection
             _ = self.0.execute_batch("PRAGMA query_only = OFF");
         }
     }
-    let _restore = if session.is_readonly("main")? {
+    let _restore = if session.is_read_only() {
         None
     } else {
         Some(session.execute_batch("PRAGMA query_only = ON").map(|()| Restore(session))?)

@@ -243,7 +243,7 @@ impl Shared {
         error
     }
 
-    pub(super) fn shut_down(&self) {
+    pub(crate) fn shut_down(&self) {
         self.drain_queue();
         let connections: Vec<ConnectionId> = self.mailboxes.iter().map(|entry| *entry.key()).collect();
         connections.into_iter().for_each(|connection| _ = self.disconnect(connection));
@@ -251,7 +251,7 @@ impl Shared {
         self.wake_passed_on();
         self.readers.allow(false);
         self.readers.clear();
-        self.writer.lock().session = None;
+        self.writer.lock().close(&self.opener);
     }
 }
 

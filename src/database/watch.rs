@@ -22,6 +22,8 @@ pub(super) struct FileWatch {
     data_version: Option<i64>,
     /// Whether another process has committed since somebody last cleared this.
     pub(super) has_seen_commit: bool,
+    /// Whether Litestream's follower has appeared beside a file that was not opened as a replica.
+    pub(super) has_follower: bool,
     /// For a replica, which has no `data_version` to go by: its files when they were last whole.
     followed: Option<Followed>,
     /// Since when a replica's file may hold half a batch.
@@ -34,8 +36,8 @@ impl FileWatch {
         Stamp::of(path).map(|stamp| stamp.identity) != self.identity
     }
 
-    /// To be called once the connection to a replaced file is closed.
-    pub(super) fn note_replaced(&mut self) {
+    /// Notes that the `-wal` belongs to a file that has lost its name.
+    pub(super) fn note_stray_wal(&mut self) {
         self.old_wal = Stamp::of(&self.wal).map(|wal| wal.identity);
     }
 
@@ -44,7 +46,7 @@ impl FileWatch {
     }
 
     fn is_stray(&self, wal: &Path) -> bool {
-        Stamp::of(wal).is_some_and(|wal| wal.len > 0 && Some(wal.identity) == self.old_wal)
+        Stamp::of(wal).is_some_and(|wal| Some(wal.identity) == self.old_wal)
     }
 
     /// Opens a connection with `open`, and returns it with whether the file is another than the last time.
@@ -55,7 +57,8 @@ impl FileWatch {
     ) -> Result<(Session, bool)> {
         let identity = || Stamp::of(path).map(|stamp| stamp.identity);
         if self.is_stray(&file::sibling(path, "-wal")) {
-            let why = "the database file was replaced or removed while in use; to go on with a new one, remove the old -wal and -shm files";
+            let why = "the database file was replaced or removed while another program had it open; to go on with a new one, \
+                       stop that program, and remove the old -wal and -shm files";
             return Err(Error::new(ErrorCode::Internal, why));
         }
         let (found, session) = (identity(), open()?);

@@ -6,7 +6,7 @@ use super::opener::{Opener, is_wal};
 use super::readers::Readers;
 use super::watch::FileWatch;
 use crate::capture::{Capture, NOT_IN_WAL_MODE};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::Session;
 
 // The comments keep these apart from the application's own in the statement cache, where the
@@ -17,6 +17,8 @@ pub(super) const COMMIT: &str = "COMMIT /* livelite */";
 
 /// A commit that lands just as a transaction begins leaves it open which of the two came first.
 const TRIES_TO_MATCH: usize = 8;
+const CLOSING_TRIES: usize = 25;
+const CLOSING_PAUSE: Duration = Duration::from_millis(10);
 
 thread_local! {
     /// The length of the WAL after this thread's last commit. Older versions of rusqlite take no closure with state as the hook.
@@ -36,6 +38,8 @@ pub(super) struct Writer {
     pub(super) watch: FileWatch,
     /// None until it has been checked.
     pub(super) is_wal: Option<bool>,
+    /// Whether another program's lock has kept the file from being put into WAL mode.
+    pub(super) awaits_wal: bool,
     /// As the application has set it.
     pub(super) busy_timeout: Duration,
     /// As the application has set `wal_autocheckpoint`, in pages.
@@ -60,28 +64,40 @@ impl Writer {
         if self.session.is_some() && opener.path.as_deref().is_some_and(|path| self.watch.is_replaced(path)) {
             tracing::warn!("the database file was replaced or removed");
             readers.clear();
-            if opener.is_pooled {
-                // The old file gets its commits, wherever it is now, and leaves an empty log to the new one.
-                _ = self.without_waiting(|open| {
-                    Ok(open.session.execute_batch("PRAGMA main.wal_checkpoint(TRUNCATE)")?)
-                });
-            }
-            self.session = None;
-            self.watch.note_replaced();
+            self.close(opener);
         }
-        if let Some(session) = &mut self.session {
+        if self.watch.has_follower {
+            let why = "Litestream has begun to keep this file current, and livelite holds that up: open the file again";
+            return Err(Error::new(ErrorCode::Internal, why));
+        } else if let Some(session) = &mut self.session {
             return self.capture.make_ready(session);
         }
         let may_create = self.watch.identity.is_none();
-        let open = || opener.open(opener.read_only, may_create);
+        let open = || opener.open_writer(may_create);
         let (mut session, is_another_file) = match &opener.path {
             Some(path) => self.watch.open(path, open)?,
             None => (open()?, true),
         };
         // A replica is opened for each look, and has no TEMP triggers to lose.
-        self.capture.attach(&mut session, opener.replica && !is_another_file)?;
+        self.capture.attach(&mut session, opener.is_replica() && !is_another_file)?;
+        self.awaits_wal = opener.wants_wal() && is_too_busy_for_wal(&session);
         (self.session, self.is_wal) = (Some(session), None);
         self.read_settings()
+    }
+
+    /// Tries again to put the file into WAL mode.
+    pub(super) fn retry_wal(&mut self) {
+        self.awaits_wal = self.without_waiting(|open| Ok(is_too_busy_for_wal(open.session))).unwrap_or(true);
+    }
+
+    /// Closes the connection. SQLite leaves the `-wal` of a file that has lost its name, and would then read those
+    /// pages into the next file of that name. So the log is emptied into the old file, wherever that is now.
+    pub(super) fn close(&mut self, opener: &Opener) {
+        let is_replaced = opener.path.as_deref().is_some_and(|path| self.watch.is_replaced(path));
+        let Some(session) = self.session.take() else { return };
+        if is_replaced && self.is_wal == Some(true) && !empty_log_for_good(&session) {
+            self.watch.note_stray_wal();
+        }
     }
 
     /// To be called after anything that may have set a pragma.
@@ -133,7 +149,7 @@ impl Writer {
     /// For code that may change it. The WAL must not be read until the mode has been checked again.
     pub(super) fn forget_journal_mode(&mut self) {
         self.capture.wal.stop(NOT_IN_WAL_MODE);
-        self.is_wal = None;
+        (self.is_wal, self.awaits_wal) = (None, false);
     }
 
     /// Returns whether the file has gone into WAL mode, or out of it.
@@ -141,6 +157,32 @@ impl Writer {
         let is_wal = is_wal(self.parts()?.session)?;
         Ok(self.is_wal.replace(is_wal) != Some(is_wal))
     }
+}
+
+/// Tries to put the file into WAL mode. A file that cannot have that mode, as in a read-only folder, keeps its own.
+fn is_too_busy_for_wal(session: &Session) -> bool {
+    let switched = session.pragma_update(None, "journal_mode", "WAL");
+    switched.is_err_and(|error| Error::from(error).code() == ErrorCode::Busy)
+}
+
+/// Returns whether the log is empty, and no other connection has the file open and could fill the log again.
+fn empty_log_for_good(session: &Session) -> bool {
+    let attempt = || {
+        session.busy_timeout(Duration::ZERO)?;
+        session.set_query_only(false)?;
+        let is_busy: bool =
+            session.query_row("PRAGMA main.wal_checkpoint(TRUNCATE)", (), |row| row.get(0))?;
+        session.execute_batch("PRAGMA main.locking_mode = EXCLUSIVE; BEGIN IMMEDIATE; COMMIT")?;
+        Ok::<_, Error>(!is_busy)
+    };
+    // One of our own readers may be about to finish.
+    for _ in 0..CLOSING_TRIES {
+        if attempt() == Ok(true) {
+            return true;
+        }
+        std::thread::sleep(CLOSING_PAUSE);
+    }
+    false
 }
 
 impl Open<'_> {
@@ -151,7 +193,7 @@ impl Open<'_> {
             self.session.run(if access == Access::Write { BEGIN_IMMEDIATE } else { BEGIN })?;
             let before = self.capture.wal.before_read(self.session);
             has_moved |= match &opener.path {
-                Some(path) if opener.replica => self.watch.has_replica_moved(self.session, path)?,
+                Some(path) if opener.is_replica() => self.watch.has_replica_moved(self.session, path)?,
                 Some(_) => self.watch.has_moved(self.session)?,
                 None => false,
             };

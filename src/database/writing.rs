@@ -132,7 +132,7 @@ impl<'a> WriterGuard<'a> {
         let outcome = self
             .connect(&shared.opener, &shared.readers)
             .and_then(|()| self.without_waiting(|open| begin(open, shared)));
-        if shared.opener.replica {
+        if shared.opener.is_replica() {
             self.report_replica(outcome.as_ref().err());
         } else if self.session.is_none() || self.is_wal.is_none() {
             shared.health.lock().has_stray_wal = self.watch.has_stray_wal();
@@ -160,7 +160,7 @@ impl<'a> WriterGuard<'a> {
 
     pub(super) fn follow_journal_mode(&mut self) -> Result<()> {
         let opener = &self.shared.opener;
-        if opener.path.is_some() && !opener.replica && self.check_journal_mode()? {
+        if opener.path.is_some() && !opener.is_replica() && self.check_journal_mode()? {
             let (is_wal, is_wanted) = (self.is_wal == Some(true), self.shared.config.follow_wal);
             self.shared.engine()?.scheduler.has_readers = self.shared.readers.allow(is_wal);
             let Open { session, capture, .. } = self.parts()?;
@@ -248,22 +248,15 @@ impl<'a> WriterGuard<'a> {
 
     pub(super) fn check_writable(&self) -> Result<()> {
         let opener = &self.shared.opener;
-        let what = if opener.replica { "this is a replica" } else { "the database is open read-only" };
+        let what = if opener.is_replica() {
+            "this is a replica, which Litestream keeps current; to write to the file, stop `litestream restore -f` and remove the -txid file"
+        } else {
+            "the database is open read-only"
+        };
         if self.capture.read_only || opener.read_only {
             Err(Error::new(ErrorCode::Forbidden, what))
         } else {
             Ok(())
-        }
-    }
-
-    /// Any write renews stale tracking. If this one fails, queries go on being rerun.
-    pub(super) fn renew_tracking(&mut self) {
-        if self.capture.tracking.is_stale()
-            && !self.capture.read_only
-            && let Err(error) = self.begin(Access::Write).and_then(|()| self.write(|_| Ok::<_, Error>(())))
-            && error.code() != ErrorCode::Busy
-        {
-            tracing::warn!(%error, "tracking could not be renewed");
         }
     }
 }
@@ -292,7 +285,7 @@ impl Drop for WriterGuard<'_> {
             self.shared.ring();
         }
         // An open connection would keep Litestream from applying the next batch.
-        if self.shared.opener.replica {
+        if self.shared.opener.is_replica() {
             self.session = None;
         }
         self.shared.writer_holder.set(false);

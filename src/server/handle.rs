@@ -80,6 +80,16 @@ impl Server {
         super::reload::reload(&self.0)
     }
 
+    /// Closes the files, whoever still holds the server.
+    #[cfg(feature = "cli")]
+    pub(crate) fn close_files(&self) {
+        let tenants = &self.0.tenants;
+        if let Some(pool) = &tenants.pool {
+            pool.open_tenants().iter().for_each(|tenant| _ = pool.close(tenant));
+        }
+        tenants.home.db.shared().shut_down();
+    }
+
     /// Stops taking requests, lets the writes in hand finish, and closes the streams.
     pub async fn shutdown(&self) {
         _ = tokio::time::timeout(PATIENCE, self.0.tickets.close()).await;

@@ -1,5 +1,6 @@
 //! A connection with its authorizer and its meter.
 
+use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
@@ -26,11 +27,17 @@ pub(crate) struct Session {
     guard: Arc<Guard>,
     lending: Lending,
     pub(crate) meter: Arc<Meter>,
+    is_read_only: bool,
+    /// Whether `PRAGMA query_only` is on.
+    is_query_only: Cell<bool>,
 }
 
 impl Session {
     pub(crate) fn new(connection: Connection, clock: Clock) -> Result<Self> {
+        let is_query_only = connection.pragma_query_value(None, "query_only", |row| row.get(0))?;
         let mut session = Self {
+            is_read_only: is_query_only || connection.is_readonly("main")?,
+            is_query_only: Cell::new(is_query_only),
             connection,
             guard: Arc::default(),
             lending: Lending::default(),
@@ -54,6 +61,28 @@ impl Session {
         self.connection.authorizer(Some(move |context: AuthContext<'_>| guard.judge(&context)))?;
         self.connection.progress_handler(STEPS_PER_TICK as i32, Some(move || meter.tick()))?;
         Ok(())
+    }
+
+    /// Whether the application's writes are refused.
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.is_read_only
+    }
+
+    /// Lets `work` write livelite's own tables, also where the application's writes are refused.
+    pub(crate) fn with_own_writes<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if !self.set_query_only(false)? {
+            return work();
+        }
+        let outcome = work();
+        self.set_query_only(true).and(outcome)
+    }
+
+    /// Returns whether the pragma was on.
+    pub(crate) fn set_query_only(&self, is_on: bool) -> Result<bool> {
+        if is_on != self.is_query_only.get() {
+            self.define(&format!("PRAGMA query_only = {is_on}"))?;
+        }
+        Ok(self.is_query_only.replace(is_on))
     }
 
     /// Has the statement cache hold the statements of so many templates.
@@ -110,8 +139,10 @@ impl Session {
 
     /// Runs writes of our own, and leaves `last_insert_rowid()` and `changes()` as the application's last left them.
     pub(crate) fn keeping_counters<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (counters, outcome) = (self.counters(), work()?);
-        self.set_counters(counters).map(|()| outcome)
+        self.with_own_writes(|| {
+            let (counters, outcome) = (self.counters(), work()?);
+            self.set_counters(counters).map(|()| outcome)
+        })
     }
 
     /// `last_insert_rowid()` and `changes()`.

@@ -56,7 +56,8 @@ fn a_full_disk_fails_the_write_alone() {
 fn a_long_outside_lock_is_busy_and_passes() {
     for mode in ["WAL", "DELETE"] {
         let file = File::with(&format!("PRAGMA journal_mode = {mode}; {CHAT}"));
-        let db = Database::builder().busy_timeout(Duration::from_millis(20)).open(&file.path).unwrap();
+        let builder = Database::builder().busy_timeout(Duration::from_millis(20)).keep_journal_mode(true);
+        let db = builder.open(&file.path).unwrap();
         let (mut room, outsider) = (Recorder::new(&db, ROOM, [1]), file.connect());
         outsider.execute_batch("BEGIN EXCLUSIVE; DELETE FROM messages").unwrap();
         assert_eq!(db.execute(ADD, ()).unwrap_err().code(), ErrorCode::Busy);
@@ -117,11 +118,13 @@ fn a_function_that_panics_or_is_busy_stalls_its_own_query_alone() {
 
 #[cfg(unix)]
 #[test]
-fn a_replaced_file_is_never_written_through_and_is_taken_up() {
+fn a_file_replaced_under_another_program_is_never_written_through_and_is_taken_up() {
     let (file, other) = (File::with(CHAT), File::with(&format!("{CHAT} UPDATE messages SET body = 'new';")));
     let db = file.open();
     let mut room = Recorder::new(&db, ROOM, [1]);
     assert_recovers(&db, &mut room);
+    let application = file.connect();
+    application.execute_batch("UPDATE users SET name = 'x'").unwrap();
     std::fs::rename(&other.path, &file.path).unwrap();
     assert!(db.execute("DELETE FROM users", ()).unwrap_err().message().contains("replaced"));
     assert_eq!((room.next(), db.fault().is_some()), ("stalled internal".into(), true));
@@ -135,7 +138,7 @@ fn a_replaced_file_is_never_written_through_and_is_taken_up() {
 #[test]
 fn a_corrupted_file_stalls_subscribers_until_it_is_mended() {
     let file = File::with(&format!("PRAGMA journal_mode = DELETE; {CHAT}"));
-    let (db, sound) = (file.open(), std::fs::read(&file.path).unwrap());
+    let (db, sound) = (file.open_as_it_is(), std::fs::read(&file.path).unwrap());
     let mut room = Recorder::new(&db, ROOM, [1]);
     let overwrite = |bytes: &[u8]| {
         std::io::Write::write_all(&mut std::fs::File::options().write(true).open(&file.path).unwrap(), bytes)
@@ -145,4 +148,74 @@ fn a_corrupted_file_stalls_subscribers_until_it_is_mended() {
     assert_eq!(room.next(), "stalled internal");
     overwrite(&sound);
     eventually("the rows are back", || room.rows() == "1,a 2,b" && room.replica.error().is_none());
+}
+
+#[test]
+fn the_last_to_close_leaves_every_commit_in_the_file() {
+    let file = File::with(CHAT);
+    let watcher = Database::builder().read_only(true).open(&file.path).unwrap();
+    let mut room = Recorder::new(&watcher, ROOM, [1]);
+    file.outside(ADD);
+    assert_eq!(room.next(), "insert 2 (9,x)");
+    drop(watcher);
+    assert_eq!(std::fs::read_dir(file.folder.path()).unwrap().count(), 1, "a -wal or -shm is left");
+    assert_eq!(text(&file.open().query(ROOM, [1]).unwrap()), "1,a 2,b 9,x");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_restored_file_is_not_overwritten_by_the_old_log() {
+    for (read_only, closes_at_once) in [(false, false), (false, true), (true, false), (true, true)] {
+        let (file, backup) =
+            (File::with(CHAT), File::with(&format!("{CHAT} UPDATE messages SET body = 'old';")));
+        let db = Database::builder().read_only(read_only).open(&file.path).unwrap();
+        file.outside("UPDATE messages SET body = 'spoilt'");
+        std::fs::rename(&backup.path, &file.path).unwrap();
+        if !closes_at_once {
+            let log = format!("{}-wal", file.path.display());
+            eventually("the old log is empty", || std::fs::metadata(&log).map_or(0, |log| log.len()) == 0);
+            db.sync().unwrap();
+            assert_eq!(text(&db.query(ROOM, [1]).unwrap()), "1,old 2,old");
+        }
+        drop(db);
+        assert_eq!(text(&file.open().query(ROOM, [1]).unwrap()), "1,old 2,old");
+    }
+}
+
+#[test]
+fn the_owner_puts_a_file_into_wal_mode_unless_told_otherwise() {
+    let mode = |file: &File| -> String {
+        file.connect().query_row("PRAGMA journal_mode", (), |row| row.get(0)).unwrap()
+    };
+    let builder = || Database::builder().busy_timeout(Duration::from_millis(10));
+    let file = File::with(&format!("PRAGMA journal_mode = DELETE; {CHAT}"));
+    let others = [
+        builder().read_only(true).pragma("journal_mode", "WAL"),
+        builder().keep_journal_mode(true),
+        builder().pragma("journal_mode", "DELETE"),
+    ];
+    for other in others {
+        other.open(&file.path).unwrap();
+        assert_eq!(mode(&file), "delete");
+    }
+    let reader = file.connect();
+    reader.execute_batch("BEGIN; SELECT * FROM users").unwrap();
+    let db = builder().open(&file.path).unwrap();
+    drop(reader);
+    eventually("the file is in WAL mode", || db.sync().is_ok() && db.has_readers());
+    assert_eq!(mode(&file), "wal");
+}
+
+#[test]
+fn a_copy_that_litestream_follows_is_a_replica_with_no_option_given() {
+    let file = File::with(CHAT);
+    let early = file.open();
+    file.beside("test.db-txid", "0000000000000007\n");
+    eventually("it stops passing for healthy", || early.fault().is_some());
+    drop(early);
+    file.beside("test.db-txid", "0000000000000008\n");
+    let db = file.open();
+    assert_eq!(db.replica_position().unwrap().txid, 8);
+    assert!(db.execute(ADD, ()).unwrap_err().message().contains("-txid"));
+    Database::builder().replica(false).open(&file.path).unwrap().execute(ADD, ()).unwrap();
 }

@@ -14,7 +14,7 @@ fn commits_are_noticed_in_every_journal_mode_and_across_changes_of_mode() {
         let file = File::with(CHAT);
         let application = file.connect();
         application.execute_batch(&format!("PRAGMA journal_mode = {}", MODES[first])).unwrap();
-        let db = Database::builder().read_only(read_only).open(&file.path).unwrap();
+        let db = Database::builder().read_only(read_only).keep_journal_mode(true).open(&file.path).unwrap();
         let mut name = Recorder::new(&db, "SELECT name FROM users WHERE id = 1", ());
         for mode in &MODES[first..] {
             application.execute_batch(&format!("PRAGMA journal_mode = {mode}")).unwrap();

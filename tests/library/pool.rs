@@ -118,7 +118,10 @@ fn a_file_that_closes_as_a_write_arrives_loses_nothing() {
 
 #[test]
 fn outside_writers_the_clock_and_windows_are_followed() {
-    let tenants = Tenants::new(Database::builder().clock_interval(Duration::from_millis(20)), &["wal"]);
+    let tenants = Tenants::new(
+        Database::builder().keep_journal_mode(true).clock_interval(Duration::from_millis(20)),
+        &["wal"],
+    );
     tenants.create("journal", "DELETE");
     for name in ["wal", "journal"] {
         let mut notes = tenants.watch(name, NOTES);

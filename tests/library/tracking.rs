@@ -11,6 +11,7 @@ fn follower(file: &File, read_only: bool) -> Database {
     Database::builder()
         .follow_wal(false)
         .read_only(read_only)
+        .pragma("query_only", read_only)
         .poll_interval(Duration::MAX)
         .open(&file.path)
         .unwrap()
@@ -299,4 +300,15 @@ fn triggers_that_are_put_back_after_a_renewal_are_removed() {
     db.execute("ALTER TABLE messages DROP COLUMN body", ()).unwrap();
     file.outside(&format!("BEGIN; {}; COMMIT", saved[0].get::<String>(0).unwrap()));
     eventually("writes work again", || file.connect().execute_batch("DELETE FROM messages").is_ok());
+}
+
+#[test]
+fn a_read_only_database_mends_tracking_that_fails_the_applications_writes() {
+    let file = File::with(CHAT);
+    file.open().track(&Track::all()).unwrap();
+    let db = Database::builder().read_only(true).open(&file.path).unwrap();
+    file.outside("DROP TABLE _livelite_log; DROP TABLE _livelite_displaced; DROP TABLE _livelite_meta");
+    eventually("the application can write", || file.connect().execute("DELETE FROM users", ()).is_ok());
+    assert!(db.tracking().unwrap().iter().all(|table| table.state == TrackingState::Tracked));
+    assert_eq!(db.execute("DELETE FROM messages", ()).unwrap_err().code(), livelite::ErrorCode::Forbidden);
 }

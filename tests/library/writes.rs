@@ -123,7 +123,7 @@ fn a_schema_change_that_is_rolled_back_leaves_queries_live() {
 fn outside_commits_and_schema_changes_are_noticed_without_being_asked_for() {
     for mode in ["WAL", "DELETE"] {
         let file = File::with(&format!("PRAGMA journal_mode = {mode}; {CHAT}"));
-        let db = file.open();
+        let db = file.open_as_it_is();
         let mut room = Recorder::new(&db, ROOM, [2]);
         file.outside("UPDATE messages SET body = 'x'");
         assert_eq!(room.next(), "set 0 (1=x)");

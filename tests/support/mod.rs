@@ -65,6 +65,10 @@ impl File {
         Database::open(&self.path).unwrap()
     }
 
+    pub fn open_as_it_is(&self) -> Database {
+        Database::builder().keep_journal_mode(true).open(&self.path).unwrap()
+    }
+
     pub fn connect(&self) -> Connection {
         let connection = Connection::open(&self.path).unwrap();
         connection.execute_batch("PRAGMA synchronous = OFF").unwrap();

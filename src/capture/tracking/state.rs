@@ -13,6 +13,8 @@ use crate::sqlite::{Catalog, Conflicts, Session, Table, TableKind, Trigger};
 use crate::syntax::tokens;
 use crate::value::Header;
 
+const RENAMED: &str = "it was renamed";
+
 #[derive(Debug, Default)]
 pub(crate) struct Tracking {
     /// The format and the bound on the log, if anything is stored.
@@ -83,7 +85,7 @@ impl Tracking {
         let is_own = |trigger: &&Trigger| !trigger.temporary && trigger.name.starts_with(&prefix);
         let own: Vec<_> = catalog.triggers.iter().filter(is_own).collect();
         if own.iter().any(|trigger| !trigger.table.eq_ignore_ascii_case(&registered.name)) {
-            return Standing::Stale("it was renamed", true);
+            return Standing::Stale(RENAMED, true);
         }
         let dormant = |why| {
             if own.is_empty() && registered.definition.is_empty() {
@@ -207,6 +209,12 @@ impl Tracking {
 
     pub(crate) fn is_stale(&self) -> bool {
         self.complaint().is_some()
+    }
+
+    /// Whether triggers of ours may be failing the application's writes.
+    pub(crate) fn can_fail_writes(&self) -> bool {
+        let is_renamed = |table: &Registered| matches!(table.standing, Standing::Stale(RENAMED, _));
+        self.is_damaged || self.has_strays || self.tables.values().any(is_renamed)
     }
 
     /// What needs renewing, if anything does.
