@@ -92,14 +92,6 @@ impl Engine {
         self.host.database().migrate(import).map(drop).map_err(thrown)
     }
 
-    pub fn migrate(&self, script: &str) -> Result<(), JsValue> {
-        self.host
-            .database()
-            .migrate(|connection| transfer::migrate(connection, script))
-            .map(drop)
-            .map_err(thrown)
-    }
-
     /// Lets go of the files at once. A worker that is only terminated can keep them for seconds.
     pub fn close(self) {
         drop(self.host);

@@ -1,10 +1,10 @@
-//! What changes a whole database at once: files coming and going as bytes, and migrations.
+//! A whole database, coming and going as the bytes of a file.
 
 use std::ops::Range;
 
 use livelite::{Error, ErrorCode, Result};
 use rusqlite::backup::{Backup, StepResult};
-use rusqlite::{Connection, MAIN_DB, OptionalExtension};
+use rusqlite::{Connection, MAIN_DB};
 
 use crate::set_journal_mode;
 
@@ -54,25 +54,4 @@ fn copy_all(from: &Connection, to: &mut Connection) -> Result<()> {
         StepResult::Done => Ok(()),
         _ => Err(Error::new(ErrorCode::Busy, "the database is in use")),
     }
-}
-
-/// Runs a script as one transaction. Foreign keys are checked at its end, so that a table can be rebuilt without cascading.
-pub(crate) fn migrate(connection: &mut Connection, script: &str) -> Result<()> {
-    connection.pragma_update(None, "foreign_keys", false)?;
-    let mut run = || {
-        let transaction = connection.transaction()?;
-        transaction.execute_batch(script)?;
-        match transaction
-            .query_row("PRAGMA foreign_key_check", (), |row| row.get::<_, String>(0))
-            .optional()?
-        {
-            Some(table) => {
-                Err(Error::new(ErrorCode::Sql, format!("the migration breaks a foreign key of {table}")))
-            }
-            None => Ok(transaction.commit()?),
-        }
-    };
-    let outcome = run();
-    connection.pragma_update(None, "foreign_keys", true)?;
-    outcome
 }

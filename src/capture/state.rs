@@ -9,8 +9,8 @@ use super::tracking::Tracking;
 use super::triggers::{Need, Triggers};
 use super::wal::{Followed, Follower};
 use super::watched::Watched;
-use crate::error::Result;
-use crate::sqlite::{Catalog, Redefined, Seen, Session, Table, fewest_statements};
+use crate::error::{Error, Result};
+use crate::sqlite::{Catalog, Redefined, Seen, Session, Table, cascade, fewest_statements};
 
 pub(crate) const NOT_IN_WAL_MODE: &str = "the file is not in WAL mode, or is a replica";
 
@@ -27,6 +27,8 @@ pub(crate) struct Capture {
     pub(crate) is_in_doubt: bool,
     /// Statements of ours have changed the schema, and the authorizer has seen them all.
     is_redefined: bool,
+    /// Why the open write must not commit: it has dropped a table behind our back, and that may have cascaded.
+    unchecked_cascade: Option<Error>,
     /// The schema at the last check. `catalog` can be newer.
     checked: Arc<Catalog>,
     /// How often the schema was taken in anew.
@@ -125,7 +127,7 @@ impl Capture {
         self.note(&session.take_seen());
         self.is_in_doubt |=
             self.is_redefined || self.reloads != to.reloads || self.triggers.changes() != to.trigger_changes;
-        self.tracking.cursor = to.cursor;
+        (self.tracking.cursor, self.unchecked_cascade) = (to.cursor, None);
         if !may_have_committed {
             self.triggers.take(session);
         }
@@ -134,6 +136,11 @@ impl Capture {
     /// Has every hint of the open write be in.
     pub(crate) fn prepare_to_commit(&mut self, session: &Session) -> Result<()> {
         self.note(&session.take_seen());
+        if let Some(refusal) = self.unchecked_cascade.take()
+            && session.enforces_keys()?
+        {
+            return Err(refusal);
+        }
         self.triggers.flush(session)
     }
 
@@ -312,6 +319,12 @@ impl Capture {
     /// Takes note of statements that were prepared and run without [`Self::run_prepared`].
     pub(crate) fn note(&mut self, seen: &Seen) {
         self.is_redefined |= seen.schema;
+        let is_dropped = |table: &str| seen.dropped.iter().any(|name| name.eq_ignore_ascii_case(table));
+        if !seen.dropped.is_empty()
+            && let Some(action) = self.catalog.actions.iter().find(|action| is_dropped(&action.parent))
+        {
+            self.unchecked_cascade = Some(cascade(&action.parent, &action.child));
+        }
     }
 
     /// Runs a statement, of which the authorizer has `seen` what it is. If it changes the schema,
@@ -325,7 +338,8 @@ impl Capture {
         if !seen.schema {
             return Ok(run());
         }
-        self.note(seen);
+        seen.dropped.iter().try_for_each(|table| session.as_ourselves(|| session.refuse_cascade(table)))?;
+        self.is_redefined = true;
         if seen.alter {
             session.as_ourselves(|| {
                 let named = session.redefined();

@@ -44,9 +44,9 @@ pub(super) struct Arguments {
     /// Let clients write
     #[arg(long, conflicts_with = "replica")]
     allow_writes: bool,
-    /// Remember each write's id for this long, such as 24h, so that a client can safely send a write again
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, conflicts_with = "replica")]
-    remember_writes: Option<Duration>,
+    /// How long to remember each write's id, so that a client can safely send a write again [default: 24h; off with --stdio]
+    #[arg(long, value_name = "DURATION|off", value_parser = Memory::parse, conflicts_with = "replica")]
+    remember_writes: Option<Memory>,
     /// When writes are synced to disk: `full`, the default, at each commit; `normal` at checkpoints, so that a power cut can lose the last commits
     #[arg(long, value_name = "MODE", value_parser = ["full", "normal"], ignore_case = true)]
     synchronous: Option<String>,
@@ -131,6 +131,22 @@ struct LimitArguments {
     heartbeat: Duration,
 }
 
+#[derive(Clone, Copy)]
+enum Memory {
+    Off,
+    For(Duration),
+}
+
+impl Memory {
+    fn parse(text: &str) -> Result<Self, humantime::DurationError> {
+        if text.eq_ignore_ascii_case("off") {
+            Ok(Self::Off)
+        } else {
+            humantime::parse_duration(text).map(Self::For)
+        }
+    }
+}
+
 pub(super) fn address(text: &str) -> Result<SocketAddr, String> {
     text.to_socket_addrs()
         .ok()
@@ -139,14 +155,21 @@ pub(super) fn address(text: &str) -> Result<SocketAddr, String> {
 }
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
-    if arguments.remember_writes.is_some() && !arguments.allow_writes && !arguments.stdio {
+    if matches!(arguments.remember_writes, Some(Memory::For(_)))
+        && !arguments.allow_writes
+        && !arguments.stdio
+    {
         return Err(Usage("--remember-writes needs --allow-writes".into()).into());
     }
     let mut builder = open(arguments)?.allow_writes(arguments.allow_writes || arguments.stdio).allow_anyone();
     let watched = arguments.config.as_deref().filter(|_| arguments.watch).map(WatchedFile::new);
     builder = arguments.config.iter().try_fold(builder, ServerBuilder::config_file)?;
     builder = arguments.primary.iter().fold(builder, ServerBuilder::primary);
-    builder = arguments.remember_writes.into_iter().try_fold(builder, ServerBuilder::remember_writes)?;
+    builder = match arguments.remember_writes {
+        Some(Memory::For(duration)) => builder.remember_writes(duration)?,
+        None if !arguments.stdio => builder,
+        _ => builder.forget_writes(),
+    };
     if arguments.stdio {
         close_when_interrupted(builder.db.clone())?;
         return Ok(stdio::serve(

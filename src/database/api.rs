@@ -24,9 +24,9 @@ use crate::error::{Error, Result};
 #[cfg(feature = "postgres")]
 use crate::plan::typing;
 use crate::plan::{Explanation, Template, TemplateKey};
-#[cfg(feature = "dispatch")]
-use crate::sqlite::Allowance;
 use crate::sqlite::TableKind;
+#[cfg(feature = "dispatch")]
+use crate::sqlite::{Allowance, Counters};
 use crate::value::{IntoParams, Params};
 
 /// A SQLite database whose queries can be live. Clones share it, and dropping the last one ends
@@ -126,7 +126,8 @@ impl Database {
     ///
     /// # Errors
     /// If a statement or the commit fails. `BEGIN`, `COMMIT`, `ROLLBACK`, `VACUUM`, `ATTACH` and
-    /// `PRAGMA` are `forbidden`: see [`execute_batch`](Self::execute_batch).
+    /// `PRAGMA` are `forbidden`: see [`execute_batch`](Self::execute_batch). So is a `DROP TABLE` that would cascade
+    /// to another table's rows: see [`migrate`](Self::migrate).
     pub fn execute(&self, sql: &str, params: impl IntoParams) -> Result<Executed> {
         let (params, limits) = (params.into_params()?, &self.shared().config.limits);
         let run = |transaction: &Transaction<'_>| {
@@ -203,7 +204,8 @@ impl Database {
     }
 
     /// Lends the writer, outside any transaction and with livelite's triggers lifted, to migration
-    /// tools, pragmas and `VACUUM`. Afterwards every query is planned and run anew.
+    /// tools, pragmas and `VACUUM`. Foreign keys are off meanwhile, so that rebuilding a table deletes no other
+    /// table's rows. Afterwards those of the tables concerned are checked, and every query is planned and run anew.
     ///
     /// ```
     /// # let db = livelite::Database::open_in_memory()?;
@@ -214,7 +216,8 @@ impl Database {
     /// ```
     ///
     /// # Errors
-    /// What `work` returns. A transaction that it leaves open is rolled back, and is an error.
+    /// What `work` returns. A transaction that it leaves open is rolled back, and is an error. So is a broken foreign
+    /// key, but what `work` has committed then stays.
     pub fn migrate<T, E: From<Error>>(
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T, E>,
@@ -242,11 +245,14 @@ impl Database {
         sql: &str,
         params: &Params,
         allowance: &Allowance,
+        counters: Counters,
     ) -> Result<Committed<Rows>> {
         let (version, limits) = (self.version(), &self.shared().config.limits);
-        let rows = self
-            .shared()
-            .read_in_turn(allowance, |session| statements::query(session, sql, params, allowance, limits));
+        let rows = self.shared().read_in_turn(allowance, |session| {
+            session.as_client(&mut { counters }, sql, || {
+                statements::query(session, sql, params, allowance, limits)
+            })
+        });
         Ok(Committed { value: rows.map_err(|error| self.shared().refused(error))?, version })
     }
 

@@ -28,6 +28,11 @@ impl Terms {
         Self { patience, ..Self::default() }
     }
 
+    #[cfg(feature = "dispatch")]
+    pub(crate) fn alone(self) -> Self {
+        Self { runs_alone: true, ..self }
+    }
+
     /// Notes SQL that the write is going to run.
     pub(crate) fn add(&mut self, sql: &str, params: &Params) {
         self.runs_alone |= !only_changes_rows(sql);

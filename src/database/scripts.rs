@@ -1,5 +1,7 @@
 //! Lending the writer to code that runs its own transactions: scripts and migrations.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use rusqlite::fallible_iterator::FallibleIterator;
 use rusqlite::{Batch, Connection, Statement};
 
@@ -40,10 +42,16 @@ impl WriterGuard<'_> {
         self.capture.unpublished.own = true;
         self.shared.pass_on_wakers();
         self.restore_settings()?;
+        let before = self.capture.catalog.clone();
         let session = self.session.as_mut().ok_or_else(|| Error::closed("database"))?;
-        let outcome = work(session);
-        let restored = session.install_hooks();
-        let version = self.take_over(restored);
+        let had_keys = session.enforces_keys()?;
+        session.enforce_keys(false)?;
+        let outcome = catch_unwind(AssertUnwindSafe(|| work(session)));
+        let restored = session.enforce_keys(had_keys).and_then(|()| session.install_hooks());
+        let outcome = outcome.unwrap_or_else(|panic| resume_unwind(panic));
+        let checked =
+            restored.and_then(|()| if had_keys { session.check_touched_keys(&before) } else { Ok(()) });
+        let version = self.take_over(checked);
         Ok((outcome?, version?))
     }
 

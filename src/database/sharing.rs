@@ -106,7 +106,7 @@ fn run_each(
     let (session, started) = (transaction.session, Instant::now());
     for (at, write) in writes.iter_mut().enumerate() {
         session.run("SAVEPOINT _livelite_write")?;
-        let outcome = write.run(transaction).and_then(|()| session.check_deferred_keys());
+        let outcome = write.run(transaction).and_then(|()| transaction.check_deferred_keys());
         match &outcome {
             Err(error) if session.is_autocommit() => return Err(Undone::By(at, error.clone())),
             Err(_) => session.run("ROLLBACK TO _livelite_write")?,

@@ -67,6 +67,31 @@ impl Transaction<'_> {
         capture.run_prepared(self.session, &self.session.take_seen(), || run(statement)).map_err(foreign)?
     }
 
+    /// Fails as a `COMMIT` would now, if a deferred foreign key is violated.
+    pub(crate) fn check_deferred_keys(&self) -> Result<()> {
+        self.session.check_deferred_keys(&self.capture.borrow().catalog)
+    }
+
+    /// No two of the writer's transactions have the same number.
+    #[cfg(feature = "dispatch")]
+    pub(crate) fn number(&self) -> u64 {
+        self.capture.borrow().writes
+    }
+
+    /// Runs a stranger's script with foreign keys off, as rebuilding a table needs, and checks the keys afterwards.
+    #[cfg(feature = "dispatch")]
+    pub(crate) fn run_migration(&self, script: &str) -> Result<()> {
+        let (session, before) = (self.session, self.capture.borrow().catalog.clone());
+        let (had_keys, was_legacy) =
+            (session.enforces_keys()?, session.integer("PRAGMA legacy_alter_table")?);
+        session.enforce_keys(false)?;
+        let outcome = session.under(crate::sqlite::Policy::Migration, || Ok(self.execute_batch(script)?));
+        session.enforce_keys(had_keys)?;
+        session.define(&format!("PRAGMA legacy_alter_table = {was_legacy}"))?;
+        outcome.map_err(|error| session.with_suggestion(error))?;
+        if had_keys { session.check_touched_keys(&before) } else { Ok(()) }
+    }
+
     /// Creates a table of livelite's own, which needs no triggers.
     #[cfg(feature = "dispatch")]
     pub(crate) fn define(&self, sql: &str) -> Result<()> {

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use web_time::Instant;
 
+use super::counters::ClientCounters;
 use super::inbox::Inbox;
 use super::origin::{Origin, Statement};
 use super::outgoing::Encoded;
@@ -30,6 +31,7 @@ pub(crate) struct Dispatcher {
     /// Interrupts the statement that is running, and any after it until it is cleared.
     pub(crate) cancel: Arc<AtomicBool>,
     pub(crate) inbox: Inbox,
+    pub(super) counters: Arc<ClientCounters>,
     /// When the last `subscribe` came, and how much of the burst was used up then.
     burst: Mutex<Option<(Instant, f64)>>,
     /// Those of its subscriptions that the config decides on, by id. It is held while one is made or changed,
@@ -47,6 +49,7 @@ impl Dispatcher {
             subscriber: service.db.connect(),
             cancel: Arc::default(),
             inbox: Inbox::default(),
+            counters: Arc::default(),
             burst: Mutex::default(),
             origins: Mutex::default(),
             names: Mutex::default(),
@@ -92,11 +95,7 @@ impl Dispatcher {
                 };
                 return self.subscriber.sync(synced).map(|()| None);
             }
-            "changes" => {
-                let announce = fields.take("announce", "true or false")? == Some(true);
-                let seq = self.listen(id, fields)?;
-                return Ok(announce.then(|| ("listening", encode::fields(&json!({ "seq": seq })))));
-            }
+            "changes" => ("listening", encode::fields(&json!({ "seq": self.listen(id, fields)? }))),
             "unsubscribe" => {
                 self.subscriber.unsubscribe(id);
                 self.origins.lock().remove(id);
@@ -131,11 +130,7 @@ impl Dispatcher {
 
     fn hello(&self) -> String {
         let (is_admin, service) = (self.principal.is_admin, &self.service);
-        let ledger = service
-            .local
-            .ledger
-            .as_ref()
-            .filter(|_| service.rules.allow_writes && self.principal.writer().is_some());
+        let ledger = service.local.ledger.as_ref().filter(|_| self.principal.writer().is_some());
         let features = [
             ("sql", is_admin),
             ("changes", is_admin),
@@ -230,7 +225,7 @@ impl Dispatcher {
     }
 
     pub(crate) fn query(&self, sql: &str, params: &Params) -> Result<Committed<Rows>> {
-        self.service.db.query_in_turn(sql, params, &self.allowance())
+        self.service.db.query_in_turn(sql, params, &self.allowance(), self.counters.committed())
     }
 
     fn allowance(&self) -> Allowance {

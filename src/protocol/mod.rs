@@ -1,6 +1,8 @@
 //! The messages, and the one dispatcher behind every transport. `docs/protocol.md` is the reference.
 
 #[cfg(feature = "dispatch")]
+mod counters;
+#[cfg(feature = "dispatch")]
 mod declared;
 #[cfg(feature = "dispatch")]
 mod dispatch;
@@ -42,8 +44,9 @@ pub(crate) use {
     dispatch::Dispatcher,
     grants::{Claims, Grants, Scope, Signer, expiry_of, grant_expired},
     named::{Definition, Named, Requirement, Schema},
-    once::Ledger,
+    once::reused_id,
     outgoing::{Encoded, Outgoing},
     request::Fields,
     service::{Local, Offer, Rules, Service},
+    turns::is_write,
 };

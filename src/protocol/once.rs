@@ -5,7 +5,7 @@
 //! `docs/protocol.md` describes the table, which is a stored format.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::Relaxed};
 
 use rusqlite::OptionalExtension;
 use serde::{Deserialize, Serialize};
@@ -22,10 +22,9 @@ CREATE INDEX IF NOT EXISTS main._livelite_writes_time ON _livelite_writes (time)
 const FIND: &str = "SELECT request, failed, answer FROM main._livelite_writes WHERE user = ? AND id = ?";
 const STORE: &str =
     "INSERT INTO main._livelite_writes (user, id, request, time, failed, answer) VALUES (?, ?, ?, ?, ?, ?)";
-const OLDEST: &str = "SELECT min(time) FROM main._livelite_writes";
-/// Each write prunes a little, so that none waits for a large delete.
-const PRUNE: &str = "DELETE FROM main._livelite_writes WHERE (user, id) IN \
-                     (SELECT user, id FROM main._livelite_writes WHERE time < ? LIMIT 256)";
+/// Each write prunes a little, so that none waits for a large delete. SQLite would scan the table to do both in one statement.
+const EXPIRED: &str = "SELECT user, id FROM main._livelite_writes WHERE time < ? LIMIT 256";
+const FORGET: &str = "DELETE FROM main._livelite_writes WHERE user = ? AND id = ?";
 
 /// The fields of a write's `done`, or why the write has failed.
 pub(super) type Answer = Result<String>;
@@ -36,6 +35,8 @@ pub(crate) struct Ledger {
     pub(super) duration: Duration,
     /// When this server has made the table, in milliseconds since 1970. Any earlier id went with the table that was dropped.
     made_at: AtomicI64,
+    /// Whether the table has been missing ever since `made_at`. No write with an id has happened since then.
+    is_unmade: AtomicBool,
 }
 
 /// What a write is known by when it comes again.
@@ -64,20 +65,21 @@ fn now() -> i64 {
     millis(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default())
 }
 
-impl Ledger {
-    pub(crate) fn new(duration: Duration) -> Self {
-        Self { duration, made_at: AtomicI64::new(0) }
-    }
+pub(crate) fn reused_id() -> Error {
+    Error::bad_request("this write's id has been used for another request")
+}
 
-    /// Makes the table ahead of the first write, so that a repeat of that write is not older than the table.
-    pub(crate) fn prepare(&self, db: &Database) -> Result<()> {
-        let is_there = db.shared().inspect(|session, _| Ok(oldest(session).is_ok()))?;
-        if !is_there {
-            db.write(|transaction| {
-                transaction.session.as_ourselves(|| self.with_table(transaction, oldest))
-            })?;
+impl Ledger {
+    /// The first write with an id makes the table.
+    pub(crate) fn new(duration: Duration, db: &Database) -> Self {
+        let has_table =
+            db.shared().inspect(|_, capture| Ok(capture.catalog.table("_livelite_writes").is_some()));
+        let is_unmade = has_table == Ok(false);
+        Self {
+            duration,
+            made_at: AtomicI64::new(if is_unmade { now() } else { 0 }),
+            is_unmade: is_unmade.into(),
         }
-        Ok(())
     }
 
     /// Reads the table, and first makes it if it is not there.
@@ -86,10 +88,13 @@ impl Ledger {
         transaction: &Transaction<'_>,
         read: impl Fn(&Session) -> Result<T>,
     ) -> Result<T> {
+        let was_unmade = self.is_unmade.swap(false, Relaxed);
         match read(transaction.session) {
             Err(error) if error.code() == ErrorCode::UnknownTable => {
                 transaction.define(CREATE)?;
-                self.made_at.store(now(), Relaxed);
+                if !was_unmade {
+                    self.made_at.store(now(), Relaxed);
+                }
                 read(transaction.session)
             }
             outcome => outcome,
@@ -106,8 +111,9 @@ impl Ledger {
     }
 }
 
-fn oldest(session: &Session) -> Result<Option<i64>> {
-    Ok(session.prepare_cached(OLDEST)?.query_row((), |row| row.get(0))?)
+/// Deletes some of the ids from before `expiry`.
+fn prune(session: &Session, expiry: i64) -> Result<()> {
+    session.rows(EXPIRED, [&expiry.into()])?.iter().try_for_each(|key| session.rows(FORGET, key).map(drop))
 }
 
 impl WriteId {
@@ -125,7 +131,7 @@ impl WriteId {
         let age = fields.take::<u64>("age_ms", "a whole number")?.map(Duration::from_millis);
         Ok(Some(Self {
             ledger: ledger
-                .ok_or_else(|| refusal("the server was started without --remember-writes"))?
+                .ok_or_else(|| refusal("the server does not remember writes: see --remember-writes"))?
                 .clone(),
             user: principal
                 .writer()
@@ -149,7 +155,7 @@ impl WriteId {
             return Ok(Err(Error::new(ErrorCode::OutcomeUnknown, forgotten)));
         }
         session.run("SAVEPOINT _livelite_once")?;
-        let answer = run().and_then(|done| session.check_deferred_keys().map(|()| done));
+        let answer = run().and_then(|done| transaction.check_deferred_keys().map(|()| done));
         match &answer {
             Err(error)
                 if error.is_passing() || error.code() == ErrorCode::Timeout || session.is_autocommit() =>
@@ -171,7 +177,7 @@ impl WriteId {
         let damaged =
             || Error::new(ErrorCode::Internal, "_livelite_writes holds an answer that cannot be read");
         if request != self.request {
-            Err(Error::bad_request("this write's id has been used for another request"))
+            Err(reused_id())
         } else if has_failed {
             let Failure { code, message, sqlite, index } =
                 serde_json::from_str(&answer).map_err(|_| damaged())?;
@@ -197,10 +203,7 @@ impl WriteId {
                 .to_string()
             }
         };
-        let expiry = self.ledger.expiry();
-        if oldest(session)?.is_some_and(|time| time < expiry) {
-            session.prepare_cached(PRUNE)?.execute([expiry])?;
-        }
+        prune(session, self.ledger.expiry())?;
         session.prepare_cached(STORE)?.execute((
             &self.user,
             &self.id,
@@ -210,5 +213,22 @@ impl WriteId {
             text,
         ))?;
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pruning_costs_what_it_deletes() {
+        let session = Session::in_memory(&format!(
+            "{CREATE}; WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 50000) \
+             INSERT INTO _livelite_writes SELECT 'admin', i, '', i, 0, '' FROM n"
+        ));
+        let before = session.meter.steps();
+        prune(&session, 4).unwrap();
+        assert!(session.meter.steps() - before < 1000);
+        assert_eq!(session.integer("SELECT min(time) FROM _livelite_writes"), Ok(4));
     }
 }

@@ -26,6 +26,12 @@ pub(super) struct Statement {
     pub(super) expires: Option<Instant>,
 }
 
+impl Statement {
+    pub(super) fn plain(sql: String, params: Params) -> Self {
+        Self { sql, params, named: None, expires: None }
+    }
+}
+
 fn fixed_params() -> Error {
     Error::new(ErrorCode::Forbidden, "a grant's parameters cannot be set")
 }
@@ -59,7 +65,7 @@ impl Origin {
         principal: &Principal,
         is_write: bool,
     ) -> Result<Statement> {
-        let plain = |sql: &str, params| Statement { sql: sql.into(), params, named: None, expires: None };
+        let plain = |sql: &str, params| Statement::plain(sql.into(), params);
         match self {
             Self::Sql(sql, params) => {
                 principal.require_admin("sending SQL")?;

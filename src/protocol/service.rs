@@ -48,16 +48,14 @@ pub(crate) struct Local {
 }
 
 impl Local {
-    /// A table for write ids that cannot be made now is made by the first write that needs it.
-    pub(crate) fn of_tenant(name: &str, db: &Database, rules: &Rules) -> Self {
-        let ledger = rules.remember_writes.map(Ledger::new);
-        ledger.iter().for_each(|ledger| _ = ledger.prepare(db));
-        let threads = Some(Semaphore::new(THREADS_PER_TENANT).into());
+    /// It reads the schema, and so may block.
+    pub(crate) fn new(scope: Scope, db: &Database, rules: &Rules) -> Self {
+        let duration = rules.remember_writes.filter(|_| rules.allow_writes);
         Self {
-            scope: Scope::Tenant(name.into()),
-            ledger: ledger.map(Arc::new),
+            ledger: duration.map(|duration| Ledger::new(duration, db).into()),
             snapshots: Snapshots::default(),
-            threads,
+            threads: matches!(scope, Scope::Tenant(_)).then(|| Semaphore::new(THREADS_PER_TENANT).into()),
+            scope,
         }
     }
 }
@@ -85,6 +83,10 @@ impl Rules {
 }
 
 impl Service {
+    pub(crate) fn new(db: Database, rules: Rules, scope: Scope) -> Self {
+        Self { local: Local::new(scope, &db, &rules).into(), rules: rules.into(), db }
+    }
+
     pub(crate) fn tenant(&self) -> Option<&str> {
         if let Scope::Tenant(name) = &self.local.scope { Some(name) } else { None }
     }

@@ -12,7 +12,7 @@ use super::inbox::Request;
 use super::once::Answer;
 use super::writes::Write;
 use super::{Fields, encode};
-use crate::database::{Patience, QueuedWrite, Runner};
+use crate::database::{QueuedWrite, Runner};
 use crate::delivery::Item;
 use crate::{Committed, Error, Result};
 
@@ -20,6 +20,11 @@ use crate::{Committed, Error, Result};
 const MAX_WRITES: usize = 128;
 /// A longer request is not read on an async runtime, and is the client's only one in the queue.
 const LARGE: usize = 64 << 10;
+
+/// Whether requests of this type go into the queue of writes.
+pub(crate) fn is_write(kind: &str) -> bool {
+    matches!(kind, "execute" | "migrate")
+}
 
 impl Dispatcher {
     /// Queues the writes that are next, and never blocks. Returns whether the caller has to [`work_off`](Self::work_off) the inbox.
@@ -91,8 +96,8 @@ impl Dispatcher {
                     .clone()
                     .ok_or_else(|| Error::bad_request("a request needs an id, which is a string"))?;
                 match fields.text("type")?.ok_or_else(|| Error::bad_request("a request needs a type"))? {
-                    kind if kind == "execute" => {
-                        Ok(Request::Write(id, self.read_write(&mut fields, arrived)?))
+                    kind if is_write(&kind) => {
+                        Ok(Request::Write(id, self.read_write(&kind, &mut fields, arrived)?))
                     }
                     kind => Ok(Request::Other(id, kind, fields)),
                 }
@@ -101,10 +106,9 @@ impl Dispatcher {
         read.unwrap_or_else(|error| Request::Refused(id, error))
     }
 
-    fn read_write(&self, fields: &mut Fields, arrived: Instant) -> Result<Write> {
-        let patience = Patience { arrived: Some(arrived), cancel: Some(self.cancel.clone()) };
-        Write::read(fields, &self.service, &self.principal, patience)
-            .map_err(|error| self.principal.may_see(error))
+    fn read_write(&self, kind: &str, fields: &mut Fields, arrived: Instant) -> Result<Write> {
+        let write = Write::read(self, kind == "migrate", fields, arrived);
+        write.map_err(|error| self.principal.may_see(error))
     }
 
     /// Queues a write. Any other request is handed back.
@@ -123,9 +127,14 @@ impl Dispatcher {
         None
     }
 
-    /// Carries out an `execute` that is the only request of its client.
-    pub(crate) async fn execute_alone(&self, id: Option<&str>, mut fields: Fields) -> Result<String> {
-        let (write, shared) = (self.read_write(&mut fields, Instant::now())?, self.service.db.shared());
+    /// Carries out a write that is the only request of its client.
+    pub(crate) async fn write_alone(
+        &self,
+        kind: &str,
+        id: Option<&str>,
+        mut fields: Fields,
+    ) -> Result<String> {
+        let (write, shared) = (self.read_write(kind, &mut fields, Instant::now())?, self.service.db.shared());
         self.done(id, shared.write_async(write.terms(), move |transaction| write.answer(transaction)).await)
     }
 
@@ -135,15 +144,16 @@ impl Dispatcher {
         &self,
         statements: Vec<(String, crate::Params)>,
     ) -> Result<Vec<crate::Executed>> {
-        let write = Write::of_sql(statements, &self.service, Patience::from_now(Some(self.cancel.clone())))?;
+        let write = Write::of_sql(self, statements)?;
         let done =
             self.service.db.shared().write_async(write.terms(), move |transaction| write.run(transaction));
-        Ok(done.await?.value)
+        Ok(done.await.inspect(|_| self.counters.commit())?.value)
     }
 
     fn done(&self, id: Option<&str>, outcome: Result<Committed<Answer>>) -> Result<String> {
         let done = outcome.and_then(|Committed { value, version }| Ok((value?, version)));
         let (value, version) = done.map_err(|error| self.principal.may_see(error))?;
+        self.counters.commit();
         Ok(encode::message("done", id, &format!(r#","version":{version}{value}"#), false))
     }
 

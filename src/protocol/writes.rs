@@ -2,81 +2,97 @@
 
 use std::sync::Arc;
 
+use web_time::Instant;
+
+use super::counters::ClientCounters;
 use super::named::Named;
 use super::once::{Answer, WriteId};
 use super::origin::{Origin, Statement};
-use super::{Fields, Principal, Service, encode};
+use super::{Dispatcher, Fields, encode};
 use crate::config::Config;
 use crate::database::{Patience, Terms};
 use crate::sqlite::Allowance;
 use crate::{Error, Executed, Params, Result, Transaction};
 
+/// A migration may take so many times as long as a statement, since it copies whole tables.
+const MIGRATION_TIME: u32 = 60;
+
 /// Statements that run in order, all or nothing.
 pub(crate) struct Write {
     config: Arc<Config>,
     patience: Patience,
+    counters: Arc<ClientCounters>,
     /// A write that has an id may have been answered under an earlier config, so it is queued even with an error here.
     statements: Result<Vec<Statement>>,
-    /// Whether they came as `writes`, so that the answer tells them apart.
-    is_list: bool,
+    form: Form,
     id: Option<WriteId>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Single,
+    /// They came as `writes`, so the answer tells them apart.
+    List,
+    Migration,
+}
+
 impl Write {
-    /// The write that an `execute` asks for, if the principal may make it.
+    fn new(client: &Dispatcher, statements: Result<Vec<Statement>>, form: Form, arrived: Instant) -> Self {
+        Self {
+            config: client.service.db.shared().config.clone(),
+            patience: Patience { arrived: Some(arrived), cancel: Some(client.cancel.clone()) },
+            counters: client.counters.clone(),
+            statements,
+            form,
+            id: None,
+        }
+    }
+
+    /// The write that an `execute` or a `migrate` asks for, if the client may make it.
     pub(super) fn read(
+        client: &Dispatcher,
+        is_migration: bool,
         fields: &mut Fields,
-        service: &Service,
-        principal: &Principal,
-        patience: Patience,
+        arrived: Instant,
     ) -> Result<Self> {
+        let Dispatcher { service, principal, .. } = client;
         principal.require_token()?;
         service.check_writes()?;
         let resolve = |fields: &mut Fields| Origin::read(fields)?.resolve(service, principal, true);
         let id = WriteId::read(fields, service.local.ledger.as_ref(), principal)?;
-        let list = fields.writes()?;
-        let is_list = list.is_some();
-        let statements = match list {
-            Some(list) => (0..)
-                .zip(list)
-                .map(|(at, mut one)| resolve(&mut one).map_err(|error| error.at(Some(at))))
-                .collect(),
-            None => resolve(fields).map(|statement| vec![statement]),
+        let (statements, form) = if is_migration {
+            principal.require_admin("a migration")?;
+            let sql = fields.text("sql")?.ok_or_else(|| Error::bad_request("a migration needs sql"))?;
+            (Ok(vec![Statement::plain(sql, Params::default())]), Form::Migration)
+        } else if let Some(list) = fields.writes()? {
+            let numbered = |(at, mut one)| resolve(&mut one).map_err(|error| error.at(Some(at)));
+            ((0..).zip(list).map(numbered).collect(), Form::List)
+        } else {
+            (resolve(fields).map(|statement| vec![statement]), Form::Single)
         };
         let statements = if id.is_some() { statements } else { Ok(statements?) };
-        Ok(Self { config: service.db.shared().config.clone(), patience, statements, is_list, id })
+        Ok(Self { id, ..Self::new(client, statements, form, arrived) })
     }
 
     #[cfg(feature = "postgres")]
-    pub(super) fn of_sql(
-        statements: Vec<(String, Params)>,
-        service: &Service,
-        patience: Patience,
-    ) -> Result<Self> {
-        service.check_writes()?;
-        let statements =
-            statements.into_iter().map(|(sql, params)| Statement { sql, params, named: None, expires: None });
-        Ok(Self {
-            config: service.db.shared().config.clone(),
-            patience,
-            statements: Ok(statements.collect()),
-            id: None,
-            is_list: false,
-        })
+    pub(super) fn of_sql(client: &Dispatcher, statements: Vec<(String, Params)>) -> Result<Self> {
+        client.service.check_writes()?;
+        let statements = statements.into_iter().map(|(sql, params)| Statement::plain(sql, params));
+        Ok(Self::new(client, Ok(statements.collect()), Form::Single, Instant::now()))
     }
 
     pub(super) fn terms(&self) -> Terms {
         let mut terms = Terms::new(self.patience.clone());
         // A requirement is a query.
         self.statements.iter().flatten().for_each(|statement| terms.add(&statement.sql, &statement.params));
-        terms
+        if self.form == Form::Migration { terms.alone() } else { terms }
     }
 
     /// Runs the write, unless its id has an answer. The inner error is an answer that has to be committed.
     pub(super) fn answer(&self, transaction: &Transaction<'_>) -> Result<Answer> {
         let run = || {
             Ok(match self.run(transaction)?.as_slice() {
-                [alone] if !self.is_list => encode::done(alone),
+                [alone] if self.form != Form::List => encode::done(alone),
                 all => encode::results(all),
             })
         };
@@ -91,18 +107,27 @@ impl Write {
     /// What each statement has done. The versions are left to the caller.
     pub(super) fn run(&self, transaction: &Transaction<'_>) -> Result<Vec<Executed>> {
         let statements = self.statements.as_ref().map_err(Clone::clone)?;
-        let allowance = Allowance { cancel: self.patience.cancel.clone(), ..self.config.limits.allowance() };
-        let each = |statement: &Statement| match statement
-            .named
-            .as_deref()
-            .filter(|named| !named.definition.require.is_empty())
-        {
-            Some(named) => self.run_if_allowed(transaction, named, &statement.params),
-            None => self.run_sql(transaction, &statement.sql, &statement.params),
+        let (session, cancel) = (transaction.session, self.patience.cancel.clone());
+        let times = if self.form == Form::Migration { MIGRATION_TIME } else { 1 };
+        let time = self.config.limits.statement_time.map(|time| time.saturating_mul(times));
+        let run_one = |statement: &Statement| match &statement.named {
+            Some(named) if !named.definition.require.is_empty() => {
+                self.run_if_allowed(transaction, named, &statement.params)
+            }
+            _ if self.form == Form::Migration => {
+                transaction.run_migration(&statement.sql).map(|()| Executed::default())
+            }
+            _ => self.run_sql(transaction, &statement.sql, &statement.params),
         };
-        let numbered =
-            |(at, statement)| each(statement).map_err(|error| error.at(self.is_list.then_some(at)));
-        transaction.session.meter.within(&allowance, || statements.iter().enumerate().map(numbered).collect())
+        let mut counters = self.counters.within(transaction.number());
+        let numbered = |(at, statement): (usize, &Statement)| {
+            let done = session.as_client(&mut counters, &statement.sql, || run_one(statement));
+            done.map_err(|error| error.at((self.form == Form::List).then_some(at)))
+        };
+        let run_all = || statements.iter().enumerate().map(numbered).collect::<Result<_>>();
+        let all = session.meter.within(&Allowance { steps: None, time, cancel }, run_all)?;
+        self.counters.set_within(transaction.number(), counters);
+        Ok(all)
     }
 
     /// Runs a named write after its requirements.

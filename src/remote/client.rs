@@ -84,6 +84,16 @@ impl Client {
         self.writes.ask("execute", fields).await?.into_results()
     }
 
+    /// Runs a script as one transaction whose foreign keys are checked only at its end, as rebuilding a table needs.
+    /// Returns the commit's version.
+    pub async fn migrate(&self, script: &str) -> Result<u64> {
+        Ok(self
+            .writes
+            .ask("migrate", wire::statement(Target::Sql, script, &Default::default()))
+            .await?
+            .version)
+    }
+
     /// Returns once the subscriptions can give every commit that their server had before the call.
     /// On a replica, that may not yet include your own write.
     pub async fn sync(&self) -> Result<u64> {

@@ -264,8 +264,10 @@ impl Task {
 
     /// A write waits for the greeting, and so do the requests behind it.
     fn next_to_send(&mut self) -> Option<u64> {
-        let is_write =
-            self.requests.get(self.outbox.front()?).is_some_and(|request| request.kind == "execute");
+        let is_write = self
+            .requests
+            .get(self.outbox.front()?)
+            .is_some_and(|request| matches!(request.kind, "execute" | "migrate"));
         if is_write && matches!(self.greeting, Greeting::Awaited) { None } else { self.outbox.pop_front() }
     }
 
@@ -273,7 +275,9 @@ impl Task {
         let (kind, fields) = if let Some(mut request) = self.requests.remove(&id) {
             let more = match (request.kind, self.greeting) {
                 _ if request.answer.is_closed() => return Vec::new(),
-                ("execute", Greeting::Heard(memory)) => request.attempt.next(memory, request.fields.len()),
+                ("execute" | "migrate", Greeting::Heard(memory)) => {
+                    request.attempt.next(memory, request.fields.len())
+                }
                 _ => Ok(String::new()),
             };
             let sent = match more {
@@ -288,10 +292,7 @@ impl Task {
         } else if let Some(live) = self.lives.get_mut(&id) {
             return live.requests(id);
         } else if let Some(Feed { what, .. }) = self.feeds.get(&id) {
-            (
-                "changes",
-                format!(r#","announce":true,"tables":{},"after":{}"#, json!(what.tables), json!(what.after)),
-            )
+            ("changes", format!(r#","tables":{},"after":{}"#, json!(what.tables), json!(what.after)))
         } else {
             ("unsubscribe", String::new())
         };

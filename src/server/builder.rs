@@ -13,8 +13,10 @@ use super::context::Sources;
 use super::handle::Server;
 use super::tenants::{Tenants, schema};
 use super::tickets::Tickets;
-use crate::protocol::{Definition, Ledger, Local, Named, Principal, Rules, Scope, Service};
+use crate::protocol::{Definition, Named, Principal, Rules, Scope, Service};
 use crate::{Database, Error, Pool, Result};
+
+const REMEMBER_WRITES: Duration = Duration::from_secs(24 * 3600);
 
 /// Sets a [`Server`] up. The [module's text](super) has an example.
 #[must_use]
@@ -23,7 +25,6 @@ pub struct ServerBuilder {
     pub(crate) db: Database,
     pool: Option<Pool>,
     pub(crate) rules: Rules,
-    local: Local,
     access: Access,
     sources: Sources,
     hosts: Vec<String>,
@@ -61,14 +62,16 @@ impl Server {
 
 impl ServerBuilder {
     fn new(db: Database, pool: Option<Pool>) -> Self {
-        let (is_replica, mut local) =
-            (pool.as_ref().map_or(db.is_replica(), Pool::is_replica), Local::default());
-        local.scope = if pool.is_some() { Scope::Lobby } else { Scope::All };
+        let is_replica = pool.as_ref().map_or(db.is_replica(), Pool::is_replica);
         Self {
             db,
             pool,
-            rules: Rules { is_replica, rate: Some((1000, 10_000)), ..Rules::default() },
-            local,
+            rules: Rules {
+                is_replica,
+                rate: Some((1000, 10_000)),
+                remember_writes: Some(REMEMBER_WRITES),
+                ..Rules::default()
+            },
             access: Access::default(),
             sources: Sources::default(),
             hosts: vec![],
@@ -85,19 +88,23 @@ impl ServerBuilder {
         self
     }
 
-    /// Keeps the id and the answer of each write that has an id for this long, in the table `_livelite_writes`.
-    /// Clients then send a write again when its answer is lost, and it still happens once.
+    /// How long to keep the id and the answer of each write that has an id: 24 h by default. Clients send a write again
+    /// when its answer is lost, and it still happens once. The first such write makes the table `_livelite_writes`.
     ///
     /// # Errors
-    /// If the table cannot be made, as in a database that is read-only.
+    /// If the duration is zero.
     pub fn remember_writes(mut self, duration: Duration) -> Result<Self> {
         if duration.is_zero() {
             return Err(Error::bad_request("writes have to be remembered for longer than no time"));
         }
-        let ledger = Ledger::new(duration);
-        ledger.prepare(&self.db)?;
-        (self.rules.remember_writes, self.local.ledger) = (Some(duration), Some(ledger.into()));
+        self.rules.remember_writes = Some(duration);
         Ok(self)
+    }
+
+    /// Remembers no writes. A write whose answer is lost then fails with `outcome_unknown`.
+    pub fn forget_writes(mut self) -> Self {
+        self.rules.remember_writes = None;
+        self
     }
 
     /// Gives everyone full access, unless a token, JWTs, grants or a hook are set as well.
@@ -215,7 +222,7 @@ impl ServerBuilder {
     /// What `--stdio` serves.
     #[cfg(feature = "cli")]
     pub(crate) fn into_service(self) -> Service {
-        Service { db: self.db, rules: Rules { rate: None, ..self.rules }.into(), local: self.local.into() }
+        Service::new(self.db, Rules { rate: None, ..self.rules }, Scope::All)
     }
 
     /// Makes the server.
@@ -224,7 +231,6 @@ impl ServerBuilder {
             db,
             pool,
             rules,
-            local,
             access,
             sources,
             hosts,
@@ -233,8 +239,9 @@ impl ServerBuilder {
             max_connections,
             console_queries,
         } = self;
+        let scope = if pool.is_some() { Scope::Lobby } else { Scope::All };
         Server(Arc::new(Context {
-            tenants: Tenants::new(Service { db, rules: rules.into(), local: local.into() }, pool),
+            tenants: Tenants::new(Service::new(db, rules, scope), pool),
             access,
             sources: sources.into(),
             hosts,

@@ -8,7 +8,7 @@ use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
 
 use crate::database::Opened;
-use crate::protocol::{Local, Principal, Rules, Schema, Service};
+use crate::protocol::{Local, Principal, Rules, Schema, Scope, Service};
 use crate::{Database, Error, ErrorCode, Pool, Result};
 
 type Opening = Shared<BoxFuture<'static, Result<Arc<Service>>>>;
@@ -83,7 +83,7 @@ impl Tenants {
 
 /// It blocks only the first time for each file.
 fn serve(Opened { db, attachment }: Opened, tenant: &str, rules: &Arc<Rules>) -> Arc<Service> {
-    let make = || Arc::new(Local::of_tenant(tenant, &db, rules));
+    let make = || Arc::new(Local::new(Scope::Tenant(tenant.into()), &db, rules));
     let local = attachment.get_or_init(|| make()).clone().downcast().unwrap_or_else(|_| make());
     Arc::new(Service { db, rules: rules.clone(), local })
 }

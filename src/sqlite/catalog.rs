@@ -35,6 +35,8 @@ pub(crate) struct Catalog {
     /// The columns that partial indexes test.
     pub(crate) partially_indexed: HashSet<String>,
     pub(crate) is_utf8: bool,
+    /// It may say so wrongly.
+    pub(super) has_deferred_keys: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -88,6 +90,8 @@ impl Catalog {
                 let object = Object { table: table.to_ascii_lowercase(), sql: sql.clone() };
                 catalog.objects.insert((temporary, format!("{kind} {name}")), object);
             }
+            catalog.has_deferred_keys |=
+                kind == "table" && !is_internal(&name) && sql.to_ascii_uppercase().contains("DEFERRED");
             match kind.as_str() {
                 "trigger" => catalog.triggers.push(Trigger { name, table, sql, temporary }),
                 "table" | "view" if temporary => drop(catalog.temporary.insert(name.to_ascii_lowercase())),

@@ -2,7 +2,7 @@
 
 use ahash::HashSet;
 use parking_lot::Mutex;
-use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization, TransactionOperation};
 
 use super::full_text::Storage;
 use super::{PREFIX, is_internal};
@@ -17,6 +17,8 @@ pub(crate) enum Policy {
     Closure,
     /// SQL that may come from a stranger. It stays inside this database and its settings.
     Restricted,
+    /// The same for a migration, whose script may have been written to run its own transaction.
+    Migration,
 }
 
 /// What a statement reads and calls, by the authorizer's account.
@@ -28,8 +30,10 @@ pub(crate) struct Accesses {
 }
 
 /// The kinds of statement prepared since somebody last asked.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Seen {
+    /// The tables of the main database that a `DROP TABLE` names.
+    pub(crate) dropped: Vec<String>,
     pub(crate) schema: bool,
     pub(crate) alter: bool,
     pub(crate) pragma: bool,
@@ -82,6 +86,10 @@ const REPORTING: [&str; 14] = [
     "compile_options",
 ];
 
+/// These are stored in the file, or last no longer than the migration.
+const FOR_MIGRATIONS: [&str; 4] =
+    ["user_version", "application_id", "defer_foreign_keys", "legacy_alter_table"];
+
 impl Guard {
     pub(super) fn judge(&self, context: &AuthContext<'_>) -> Authorization {
         let mut state = self.0.lock();
@@ -101,6 +109,9 @@ impl Guard {
         // For a DELETE, this means to go row by row. Emptying the table at once would bypass the update hook.
         let is_heard = matches!(context.action, AuthAction::Delete { table_name } if table_name.ends_with(Storage::Rows.suffix()))
             && !is_dropping;
+        if state.policy == Policy::Migration && is_done_for_migration(context.action) {
+            return Authorization::Ignore;
+        }
         let Some(reason) = refusal(state.policy, context) else {
             return if is_heard { Authorization::Ignore } else { Authorization::Allow };
         };
@@ -147,6 +158,9 @@ impl State {
                 accesses.functions.push(function_name.into())
             }
             (AuthAction::AlterTable { .. }, _) => (self.seen.alter, self.seen.schema) = (true, true),
+            (AuthAction::DropTable { table_name }, _) if context.database_name == Some("main") => {
+                self.seen.dropped.push(table_name.into())
+            }
             (AuthAction::Pragma { .. }, _) => self.seen.pragma = true,
             // Every CREATE and DROP announces its write to the schema table.
             (AuthAction::Insert { table_name } | AuthAction::Delete { table_name }, _) => {
@@ -155,6 +169,15 @@ impl State {
             (AuthAction::Analyze { .. }, _) => self.seen.schema = true,
             _ => {}
         }
+    }
+}
+
+/// livelite has begun the transaction and turned foreign keys off, and is going to commit.
+fn is_done_for_migration(action: AuthAction<'_>) -> bool {
+    match action {
+        AuthAction::Transaction { operation } => operation != TransactionOperation::Rollback,
+        AuthAction::Pragma { pragma_name, .. } => pragma_name.eq_ignore_ascii_case("foreign_keys"),
+        _ => false,
     }
 }
 
@@ -168,9 +191,14 @@ fn refusal(policy: Policy, context: &AuthContext<'_>) -> Option<&'static str> {
         (Policy::Closure, AuthAction::Pragma { pragma_name, pragma_value: Some(_) })
             if is_in(&["foreign_keys"], pragma_name) =>
         {
-            "PRAGMA foreign_keys does nothing inside a transaction: use Database::migrate"
+            "PRAGMA foreign_keys does nothing inside a transaction: use migrate"
         }
         (Policy::Closure, _) => return None,
+        (Policy::Migration, AuthAction::Pragma { pragma_name, .. })
+            if is_in(&FOR_MIGRATIONS, pragma_name) =>
+        {
+            return None;
+        }
         (_, AuthAction::Attach { .. } | AuthAction::Detach { .. }) => {
             "ATTACH and DETACH are not allowed here"
         }

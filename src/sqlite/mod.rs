@@ -3,7 +3,8 @@
 mod catalog;
 mod changed;
 mod conflicts;
-mod deferred;
+mod counters;
+mod foreign_keys;
 mod full_text;
 mod functions;
 mod guard;
@@ -18,6 +19,9 @@ mod varint;
 
 pub(crate) use catalog::{Catalog, Trigger};
 pub(crate) use changed::{Redefined, fewest_statements};
+#[cfg(feature = "dispatch")]
+pub(crate) use counters::Counters;
+pub(crate) use foreign_keys::cascade;
 pub(crate) use full_text::{FullText, Leaves, SoughtTerms, Storage};
 pub(crate) use functions::supply as supply_functions;
 pub(crate) use guard::{Accesses, Policy, Seen};

@@ -129,43 +129,17 @@ impl Session {
         self.under(Policy::Free, work)
     }
 
-    /// Creates or drops something of our own, which is no news to [`Self::take_seen`].
-    pub(crate) fn define(&self, sql: &str) -> Result<()> {
+    /// The same for statements that are no news to [`Self::take_seen`].
+    pub(super) fn unnoticed<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let seen = self.take_seen();
-        let outcome = self.as_ourselves(|| Ok(self.execute_batch(sql)?));
+        let outcome = self.as_ourselves(work);
         self.guard.0.lock().seen = seen;
         outcome
     }
 
-    /// Runs writes of our own, and leaves `last_insert_rowid()` and `changes()` as the application's last left them.
-    pub(crate) fn keeping_counters<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        self.with_own_writes(|| {
-            let (counters, outcome) = (self.counters(), work()?);
-            self.set_counters(counters).map(|()| outcome)
-        })
-    }
-
-    /// `last_insert_rowid()` and `changes()`.
-    pub(crate) fn counters(&self) -> (i64, u64) {
-        (self.last_insert_rowid(), self.changes())
-    }
-
-    pub(crate) fn set_counters(&self, (rowid, changes): (i64, u64)) -> Result<()> {
-        if (rowid, changes) != self.counters() {
-            // SQL has no other way to set them than to insert so many rows under that rowid.
-            let insert = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) \
-                          REPLACE INTO temp._livelite_counters (rowid) SELECT ?1 FROM n LIMIT ?2 + 0";
-            let seen = self.take_seen();
-            self.as_ourselves(|| {
-                self.run("CREATE TEMP TABLE IF NOT EXISTS _livelite_counters (unused)")?;
-                let mut insert = self.prepare_cached(insert)?;
-                Ok([1, changes.cast_signed()]
-                    .into_iter()
-                    .try_for_each(|rows| insert.execute((rowid, rows)).map(drop))?)
-            })?;
-            self.guard.0.lock().seen = seen;
-        }
-        Ok(())
+    /// Creates or drops something of our own.
+    pub(crate) fn define(&self, sql: &str) -> Result<()> {
+        self.unnoticed(|| Ok(self.execute_batch(sql)?))
     }
 
     /// Runs `work` with a bound on the length of any one value, so that no huge one is ever built.
@@ -202,6 +176,12 @@ impl Session {
     /// The same for the tables that they have dropped an index from.
     pub(crate) fn reindexed(&self) -> HashSet<String> {
         self.guard.0.lock().reindexed.clone()
+    }
+
+    /// The tables that statements have redefined or can write to, since the last commit was published.
+    pub(super) fn touched(&self) -> HashSet<String> {
+        let state = self.guard.0.lock();
+        state.redefined.union(&state.written).cloned().collect()
     }
 
     pub(crate) fn clear_redefined(&self) {

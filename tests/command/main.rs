@@ -5,6 +5,7 @@ mod cli;
 mod grants;
 mod http;
 mod load;
+mod migrate;
 mod named;
 mod networks;
 mod once;

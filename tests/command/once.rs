@@ -115,8 +115,8 @@ fn ids_are_apart_for_each_user_and_come_in_a_header_too() {
          [writes.note]\nsql = 'INSERT INTO notes (body) VALUES (:jwt_sub) RETURNING body'"
     );
     let config = file.beside("livelite.toml", config);
-    let flags = ["--allow-writes", "--remember-writes", "1h", "--config", config.to_str().unwrap()];
-    let (_server, address) = serve(&file.path, &flags);
+    let (_server, address) = serve(&file.path, &["--allow-writes", "--config", config.to_str().unwrap()]);
+    assert_eq!(read(&file, "SELECT count(*) FROM sqlite_master WHERE name = '_livelite_writes'"), "0");
     let post = |sub: &str, key: &str, request: &str| {
         let token = signed(json!({ "sub": sub }));
         let head = format!("POST /v1/execute\nAuthorization: Bearer {token}\nIdempotency-Key: {key}");
@@ -133,16 +133,31 @@ fn ids_are_apart_for_each_user_and_come_in_a_header_too() {
     );
     assert_eq!(refused, again);
     assert_eq!(post("ann", "k", r#"{"name":"note","write_id":"m"}"#)["code"], "bad_request");
+    let head = format!(
+        "POST /v1/execute\nAuthorization: Bearer {}\nIdempotency-Key: k",
+        signed(json!({ "sub": "ann" }))
+    );
+    assert_eq!(http(&address, &head, r#"{"name":"another"}"#).0, 422);
 
     let mut ann =
         Socket::open(&address, &format!("/v1/ws?token={}", signed(json!({ "sub": "ann" })))).unwrap();
     let hello = ann.ask(json!({ "type": "hello", "id": "h" }));
-    assert_eq!((&hello["features"], &hello["remember_ms"]), (&json!(["writes", "once"]), &json!(3_600_000)));
+    assert_eq!(
+        (&hello["features"], &hello["remember_ms"]),
+        (&json!(["writes", "once"]), &json!(24 * 3_600_000))
+    );
     assert_eq!(
         ann.ask(json!({ "type": "execute", "id": "w", "name": "note", "write_id": "k" }))["rows"],
         json!([["ann"]])
     );
     assert_eq!(read(&file, "SELECT count(*) FROM notes"), "2");
+}
+
+#[test]
+fn a_server_can_be_told_to_remember_nothing() {
+    let file = File::with(NOTES);
+    let (_server, address) = serve(&file.path, &["--allow-writes", "--remember-writes", "off"]);
+    assert_eq!(http(&address, "POST /v1/execute", &note("a", "x").to_string()).0, 400);
 }
 
 /// The sample was made by sending these two writes to a new file.

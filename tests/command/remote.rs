@@ -10,7 +10,7 @@ use crate::support::*;
 async fn it_comes_back_with_the_net_change_and_never_repeats_a_write() {
     let file = File::with(CHAT);
     file.open().track(&livelite::Track::tables(["messages"])).unwrap();
-    let (server, address) = serve(&file.path, &["--allow-writes"]);
+    let (server, address) = serve(&file.path, &["--allow-writes", "--remember-writes", "off"]);
     let client = Client::connect(&address).await.unwrap();
     let [mut room, mut twin, mut other] = [1, 1, 2].map(|room| client.subscribe(ROOM, [room]).unwrap());
     let (mut tracked, mut mixed) = (

@@ -120,7 +120,7 @@ async fn each_tenant_has_all_that_one_file_has() {
     let site = Site::start(&["acme", "bolt"], "", &["--postgres", "127.0.0.1:0", "--remember-writes", "1h"]);
     let postgres = site.server.address("postgres");
     let (mut acme, mut bolt) = (site.watch("acme", &user("acme".into())), site.watch("bolt", ADMIN));
-    bolt.0.send(json!({ "type": "changes", "id": "c", "announce": true }).to_string().into()).unwrap();
+    bolt.0.send(json!({ "type": "changes", "id": "c" }).to_string().into()).unwrap();
     assert_eq!(bolt.next()["type"], "listening");
 
     let write = json!({ "name": "add", "params": { "body": "own" }, "write_id": "1" });

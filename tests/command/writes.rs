@@ -79,3 +79,19 @@ fn a_list_of_writes_is_all_or_nothing() {
         "red,2 blue,2"
     );
 }
+
+#[test]
+fn each_connection_has_its_own_last_rowid_and_count_of_changes() {
+    let file = File::with(CHAT);
+    let (_server, address) = serve(&file.path, &["--allow-writes"]);
+    let [mut ann, mut bo] = [0; 2].map(|_| crate::socket::Socket::open(&address, "/v1/ws").unwrap());
+    let request = |kind: &str, sql: &str| json!({ "type": kind, "id": "r", "sql": sql });
+    ann.ask(request("execute", "INSERT INTO users VALUES (10, 'a'), (11, 'b')"));
+    assert_eq!(bo.ask(request("execute", "UPDATE users SET name = 'x'"))["last_insert_rowid"], 0);
+    bo.ask(request("execute", "INSERT INTO users VALUES (20, 'c')"));
+    assert_eq!(ann.ask(request("query", "SELECT last_insert_rowid(), changes()"))["rows"], json!([[11, 2]]));
+    let sql =
+        "INSERT INTO messages (author, room) VALUES (last_insert_rowid(), changes()) RETURNING author, room";
+    assert_eq!(ann.ask(request("execute", sql))["rows"], json!([[11, 2]]));
+    assert_eq!(bo.ask(request("execute", sql))["rows"], json!([[20, 1]]));
+}

@@ -130,3 +130,35 @@ fn an_index_reruns_nothing() {
         assert_eq!(rooms[1].rows(), text(&db.query(joined, [1]).unwrap()), "{sql}");
     }
 }
+
+#[test]
+fn no_way_to_rebuild_a_table_deletes_its_children() {
+    let db = livelite::Database::open_in_memory().unwrap();
+    db.execute_batch(
+        "CREATE TABLE folders (id INTEGER PRIMARY KEY, parent REFERENCES folders ON DELETE CASCADE);
+         CREATE TABLE notes (folder REFERENCES folders ON DELETE SET NULL);
+         INSERT INTO folders VALUES (1, NULL), (2, 1); INSERT INTO notes VALUES (2)",
+    )
+    .unwrap();
+    let rebuild = "CREATE TABLE new (id INTEGER PRIMARY KEY, parent REFERENCES folders ON DELETE CASCADE, name);
+                   INSERT INTO new SELECT *, '' FROM folders; DROP TABLE folders; ALTER TABLE new RENAME TO folders;";
+    let mut joined = Recorder::new(&db, "SELECT folders.* FROM notes JOIN folders ON id = folder", ());
+    let on_connection = |connection: &livelite::rusqlite::Connection, sql: &str| -> livelite::Result<()> {
+        Ok(connection.execute_batch(sql)?)
+    };
+    let refusals = [
+        db.execute(rebuild, ()).err(),
+        db.execute_batch(&format!("BEGIN; {rebuild} COMMIT")).err(),
+        db.write(|tx| Ok(tx.execute_batch(rebuild)?)).err(),
+        db.write(|tx| on_connection(tx, rebuild)).err(),
+    ];
+    for refusal in refusals {
+        assert!(refusal.unwrap().message().contains("use migrate"));
+        assert_eq!(joined.rows(), "2,1");
+    }
+    db.migrate(|connection| on_connection(connection, rebuild)).unwrap();
+    assert_eq!(joined.rows(), "2,1,");
+    let broken = db.migrate(|connection| on_connection(connection, "INSERT INTO notes VALUES (7)"));
+    assert_eq!(broken.unwrap_err().constraint(), Some(livelite::Constraint::ForeignKey));
+    assert!(db.execute("INSERT INTO notes VALUES (8)", ()).is_err(), "foreign keys are on again");
+}

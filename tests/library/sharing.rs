@@ -132,3 +132,21 @@ fn closing_the_database_finishes_the_writes_that_are_queued() {
     holder.join().unwrap().unwrap();
     assert!(pending.into_iter().all(|write| wait(write).is_ok()));
 }
+
+#[test]
+fn mending_an_old_orphan_excuses_no_neighbours_broken_key() {
+    let file =
+        File::with(&format!("{BANK} PRAGMA foreign_keys = OFF; INSERT INTO cards (account) VALUES (7)"));
+    let db = file.open();
+    let writes = [
+        "INSERT INTO cards (account) VALUES (7); INSERT INTO accounts VALUES (7, 0)",
+        "INSERT INTO cards (account) VALUES (8)",
+        "INSERT INTO accounts VALUES (1, 0), (2, 0)",
+        "INSERT INTO accounts VALUES (3, changes() * 10 + last_insert_rowid())",
+    ];
+    let outcomes = together(&db, &writes.map(String::from));
+    assert_eq!(outcomes.iter().map(Result::is_ok).collect::<Vec<_>>(), [false, false, true, true]);
+    assert!(db.execute(writes[0], ()).is_err(), "alone, it fails too");
+    assert_eq!(text(&db.query("SELECT account FROM cards", ()).unwrap()), "7");
+    assert_eq!(text(&db.query("SELECT cents FROM accounts WHERE id = 3", ()).unwrap()), "22");
+}

@@ -28,11 +28,6 @@ export class LocalClient extends Client {
     });
   }
 
-  /** Runs statements as one transaction whose foreign keys are checked only at its end, as rebuilding a table needs. */
-  async migrate(script: string): Promise<void> {
-    await this.call({ kind: "migrate", script });
-  }
-
   override close(): void {
     super.close();
     this.access.close();

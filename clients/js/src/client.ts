@@ -234,6 +234,15 @@ export class Client {
     return { version, results: await Promise.all(each) };
   }
 
+  /**
+   * Runs a script as one transaction whose foreign keys are checked only at its end, as rebuilding a table needs.
+   * It resolves once the subscriptions show the change.
+   */
+  async migrate(script: string): Promise<void> {
+    await this.outbox.send({ type: "migrate", sql: script });
+    await this.sync();
+  }
+
   /** Resolves once the subscriptions show every commit that their server had before the call. */
   async sync(): Promise<void> {
     await this.reads.ask({ type: "sync" });

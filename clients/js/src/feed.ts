@@ -16,19 +16,11 @@ export interface ChangesSpec {
   tables?: readonly string[];
   /** Resume after this sequence number. Only tracked tables have a past. */
   after?: number;
-  /** Called in place of the warning that a table is not tracked, so that the feed misses other processes' writes to it. */
-  onUntracked?: () => void;
 }
 
 function row(fields: unknown): Row | null {
   const pairs = fields ? Object.entries(fields as Record<string, WireValue>) : undefined;
   return pairs ? Object.fromEntries(pairs.map(([name, value]) => [name, decode(value)])) : null;
-}
-
-function warn(): void {
-  console.warn(
-    "livelite: this change feed misses other processes' writes to tables that are not tracked. Run `livelite track`, or use `watch`.",
-  );
 }
 
 export function listen(
@@ -40,10 +32,9 @@ export function listen(
   // Once the server has confirmed the feed, this is set only if it can be resumed.
   let [after, hasBegun] = [spec.after, false];
   const { leave } = link.board({
-    request: () => ({ type: "changes", tables: spec.tables, after, announce: true }),
+    request: () => ({ type: "changes", tables: spec.tables, after }),
     receive(message) {
       const { seq, time, table, op } = message as unknown as Change;
-      if (message.type === "listening" && seq === null) safely(spec.onUntracked ?? warn, undefined);
       if (message.type === "listening") [after, hasBegun] = [after ?? seq ?? undefined, true];
       if (message.type !== "change") return;
       const change = { seq, time, table, op, before: row(message.before), after: row(message.after) };

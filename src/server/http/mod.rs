@@ -49,6 +49,7 @@ fn file_routes(prefix: &str) -> Router<Arc<Context>> {
         ("/v1/changes", get(stream("changes"))),
         ("/v1/ws", get(websocket::upgrade)),
         ("/v1/execute", once("execute")),
+        ("/v1/migrate", once("migrate")),
         ("/v1/query", once("query")),
         ("/v1/explain", once("explain")),
         ("/v1/subscriptions", get(status::list)),

@@ -10,7 +10,7 @@ use axum::response::Response;
 use super::response::{Failure, json};
 use super::visit::Visit;
 use crate::Error;
-use crate::protocol::{Dispatcher, Fields};
+use crate::protocol::{Dispatcher, Fields, is_write};
 
 /// The header stands for `write_id`. Its specification has the value in quotes, and most clients leave those out.
 fn take_idempotency_key(headers: &HeaderMap, fields: &mut Fields) -> Result<(), Error> {
@@ -40,9 +40,9 @@ pub(super) async fn answer(
     let (service, mut fields) = visit.admit_with(body).await?;
     let dispatcher = Arc::new(Dispatcher::new(&service, visit.principal));
     let (id, _interrupt) = (fields.text("id")?, Interrupt(dispatcher.clone()));
-    if kind == "execute" {
+    if is_write(kind) {
         take_idempotency_key(&headers, &mut fields)?;
-        return Ok(json(dispatcher.execute_alone(id.as_deref(), fields).await?));
+        return Ok(json(dispatcher.write_alone(kind, id.as_deref(), fields).await?));
     }
     Ok(json(
         service.blocking(move || dispatcher.answer(kind, id.as_deref(), fields)).await?.unwrap_or_default(),

@@ -3,7 +3,7 @@
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-use crate::protocol::encode;
+use crate::protocol::{encode, reused_id};
 use crate::{Error, ErrorCode};
 
 /// An error as a response.
@@ -28,6 +28,7 @@ impl IntoResponse for Failure {
             | ErrorCode::Timeout
             | ErrorCode::Closed
             | ErrorCode::Internal => StatusCode::SERVICE_UNAVAILABLE,
+            _ if self.0 == reused_id() => StatusCode::UNPROCESSABLE_ENTITY,
             _ => StatusCode::BAD_REQUEST,
         };
         let challenge =

@@ -12,7 +12,6 @@ declare module "livelite-engine" {
     send(post: (client: number, message: string) => void): void;
     export(): Uint8Array;
     import(bytes: Uint8Array): void;
-    migrate(script: string): void;
     close(): void;
   }
 }

@@ -51,8 +51,7 @@ export class Serving {
   private call(call: Call): { bytes?: Uint8Array; failure?: Failure } {
     try {
       if (call.kind === "export") return { bytes: this.engine.export() };
-      if (call.kind === "import") this.engine.import(call.bytes);
-      else this.engine.migrate(call.script);
+      this.engine.import(call.bytes);
       return {};
     } catch (thrown) {
       return { failure: failureOf(thrown) };

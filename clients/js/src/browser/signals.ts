@@ -13,7 +13,7 @@ export interface Failure {
 }
 
 export type Call =
-  { kind: "export" } | { kind: "import"; bytes: Uint8Array } | { kind: "migrate"; script: string };
+  { kind: "export" } | { kind: "import"; bytes: Uint8Array };
 
 /** Over a session's port. A list holds messages of the protocol. */
 export type ToEngine = string[] | (Call & { id: number }) | { kind: "leave" };

@@ -1,6 +1,5 @@
-/** Lets Drizzle run its own queries through a client, and its migrations through the engine in a browser. */
+/** Lets Drizzle run its own queries and migrations through a client. */
 
-import type { LocalClient } from "../browser.js";
 import type { Client } from "../client.js";
 import type { Statement, Writes } from "../spec.js";
 import { LiveliteError, type Params, asDriverWould } from "../values.js";
@@ -62,7 +61,7 @@ export interface Migrations {
 }
 
 /** Runs the migrations that the database lacks, as one transaction, and notes them in Drizzle's own table. */
-export async function migrate(client: LocalClient, { journal, migrations }: Migrations): Promise<void> {
+export async function migrate(client: Client, { journal, migrations }: Migrations): Promise<void> {
   const scriptOf = async ({ when, tag }: Migrations["journal"]["entries"][number]): Promise<string> => {
     const [, sql] =
       Object.entries(migrations).find(
@@ -78,12 +77,13 @@ export async function migrate(client: LocalClient, { journal, migrations }: Migr
     const hash = Array.from(digest, (byte) => byte.toString(16).padStart(2, "0")).join("");
     return `${sql}\n; INSERT INTO ${APPLIED} (hash, created_at) VALUES ('${hash}', ${Number(when)});`;
   };
-  // Two tabs may start at once.
-  await navigator.locks.request("livelite/drizzle migrations", async () => {
+  const run = async (): Promise<void> => {
     const sql = `CREATE TABLE IF NOT EXISTS ${APPLIED} (id INTEGER PRIMARY KEY, hash TEXT NOT NULL, created_at NUMERIC);
       SELECT max(created_at) AS last FROM ${APPLIED}`;
     const last = Number((await client.execute({ sql })).rows[0]?.last ?? -1);
     const scripts = await Promise.all(journal.entries.filter(({ when }) => when > last).map(scriptOf));
     if (scripts.length > 0) await client.migrate(scripts.join("\n"));
-  });
+  };
+  // Two tabs may start at once. Node 20 has no locks, and no tabs.
+  await (globalThis.navigator?.locks?.request("livelite/drizzle migrations", run) ?? run());
 }

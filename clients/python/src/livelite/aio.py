@@ -151,6 +151,14 @@ class Client:
             await self.sync()
         return [_executed({**done, **result}, one) for result, one in zip(done["results"], statements)]
 
+    async def migrate(self, script: str) -> None:
+        """Runs a script as one transaction whose foreign keys are checked only at its end, as rebuilding a table needs.
+
+        It returns once the subscriptions show the change.
+        """
+        await (await self._writer()).ask({"type": "migrate", "sql": script})
+        await self.sync()
+
     async def sync(self) -> None:
         """Returns once the subscriptions show every commit made before the call, by any process."""
         await self._link().ask({"type": "sync"})

@@ -1,7 +1,6 @@
 """The change feed. It runs on the client's event loop."""
 
 import asyncio
-import logging
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -67,14 +66,10 @@ class Feed:
         self.fail(Error("closed", "the feed is closed"))
 
     def request(self) -> Message:
-        return {"type": "changes", "tables": self._tables, "after": self._after, "announce": True}
+        return {"type": "changes", "tables": self._tables, "after": self._after}
 
     def receive(self, message: Message) -> None:
         if message["type"] == "listening":
-            if message["seq"] is None and not self._has_begun:
-                logging.getLogger("livelite").warning(
-                    "this change feed misses other processes' writes to tables that are not tracked: run `livelite track`"
-                )
             self._has_begun = True
             self._after = message["seq"] if self._after is None else self._after
         elif message["type"] == "change":

@@ -13,6 +13,7 @@ from .once import Attempt, unknown
 from .retry import pause_after
 from .values import Message
 
+WRITES = ("execute", "migrate")
 GREETING_ID = "0"
 
 
@@ -46,7 +47,7 @@ class _Question:
     def __init__(self, link: "Link", request: Message) -> None:
         self._link, self._request = link, request
         self.answer: asyncio.Future[Message] = asyncio.get_running_loop().create_future()
-        self.attempt = Attempt() if request["type"] == "execute" else None
+        self.attempt = Attempt() if request["type"] in WRITES else None
         self.id = ""
 
     def request(self) -> Message:
@@ -105,7 +106,7 @@ class Link:
         id = next(self._ids)
         request = rider.request()
         message, self._riders[id] = _serialize(id, request), rider
-        self._send(id, message, request["type"] == "execute")
+        self._send(id, message, request["type"] in WRITES)
         return id
 
     def leave(self, id: str | None, *, unsubscribe: bool = False) -> None:
@@ -113,7 +114,7 @@ class Link:
             self.send(id, {"type": "unsubscribe"})
 
     def send(self, id: str, request: Message) -> None:
-        self._send(id, _serialize(id, request), request["type"] == "execute")
+        self._send(id, _serialize(id, request), request["type"] in WRITES)
 
     def _send(self, id: str, message: bytes, is_write: bool) -> None:
         if self._outbox:

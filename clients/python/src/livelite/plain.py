@@ -105,6 +105,10 @@ class Client:
         """Runs several writes in order, all or nothing. An error has the `index` of the one that failed."""
         return self._loop.run(self._inner._execute_all([write._statement() for write in writes], sync))
 
+    def migrate(self, script: str) -> None:
+        """Runs a script as one transaction whose foreign keys are checked only at its end, as rebuilding a table needs."""
+        self._loop.run(self._inner.migrate(script))
+
     def sync(self) -> None:
         """Returns once the subscriptions show every commit made before the call, by any process."""
         self._loop.run(self._inner.sync())
