@@ -10,9 +10,10 @@ use crate::value::Row;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Change {
-    /// Its place in the order of all changes. The numbers grow, with gaps.
+    /// Its place in the order of all changes. The numbers grow, with gaps. In a file that has tracked tables, another
+    /// process's change to an untracked table repeats the last number.
     pub seq: u64,
-    /// When the statement ran, by the writer's clock.
+    /// When the statement ran, by the writer's clock. For a change that was read out of the WAL, when it was read.
     pub time: SystemTime,
     /// The table.
     pub table: Arc<str>,
@@ -41,7 +42,7 @@ pub enum ChangeKind {
     Update,
     /// A row was deleted, or was the victim of a `REPLACE`.
     Delete,
-    /// The table was created, altered or dropped. Its rows may have changed with it: read it again.
+    /// Read the table again: it was created, altered or dropped, or its changes cannot be told one by one.
     Schema,
 }
 

@@ -1,6 +1,7 @@
 //! The change feed's record of our own writes to untracked tables, and of schema changes. It is a
 //! TEMP log, so a rollback takes its entries back, and it exists only while somebody listens.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::change::{Change, ChangeKind};
@@ -9,6 +10,7 @@ use super::tracking::Tracking;
 use super::triggers::drop_temporary;
 use crate::error::Result;
 use crate::sqlite::{Catalog, Session, TableKind};
+use crate::value::Header;
 
 const LOG: Log = Log { schema: "temp", entries: "_livelite_feed", displaced: "_livelite_feed_displaced" };
 const NAME_PREFIX: &str = "_livelite_feed_";
@@ -19,6 +21,9 @@ const DEFINITIONS: &str = "SELECT name, sql FROM main.sqlite_master WHERE type =
 pub(crate) struct Feed {
     pub(crate) active: bool,
     layouts: Vec<Layout>,
+    /// The columns of each table whose changes the stored log may lack.
+    pub(super) untracked: BTreeMap<Arc<str>, Arc<Header>>,
+    is_newly_installed: bool,
     last_seq: u64,
 }
 
@@ -28,7 +33,7 @@ impl Feed {
     }
 
     pub(crate) fn stop(&mut self, session: &Session) -> Result<()> {
-        (self.active, self.layouts) = (false, Vec::new());
+        (self.active, self.layouts, self.untracked) = Default::default();
         self.drop_triggers(session)?;
         let tables =
             [LOG.entries, LOG.displaced, "_livelite_feed_known", "_livelite_feed_seq", "_livelite_counters"];
@@ -46,6 +51,14 @@ impl Feed {
         writing: bool,
     ) -> Result<()> {
         self.drop_triggers(session)?;
+        // A table that has just been tracked stays here until the next drain, since it may have changed before that.
+        self.untracked.retain(|name, _| catalog.table(name).is_some());
+        for table in catalog.tables().filter(|table| table.kind == TableKind::Ordinary) {
+            if !tracking.knows(&table.name) && !table.name.starts_with("_litestream_") {
+                let all: Vec<usize> = (0..table.columns.len()).collect();
+                self.untracked.insert(table.name.clone(), Layout::of(table, &all).header);
+            }
+        }
         let untracked =
             catalog.tables().filter(|table| table.kind == TableKind::Ordinary && !tracking.logs(&table.name));
         let untracked: Vec<_> = untracked.filter(|_| !session.is_read_only()).collect();
@@ -103,19 +116,21 @@ impl Feed {
                 ))?;
             }
         }
-        self.active = true;
+        (self.active, self.is_newly_installed) = (true, true);
         Ok(())
     }
 
-    /// Empties the log and merges it with `stored`, the changes to tracked tables. Returns `None`
-    /// if there are more than `limit`.
+    /// Empties the log and merges it with `stored`, the changes to tracked tables, and with other processes' changes
+    /// to the other tables. Returns `None` if there are more than `limit`.
     pub(crate) fn drain(
         &mut self,
         session: &Session,
         mut stored: Vec<Change>,
-        position: Option<u64>,
+        mut outside: Vec<Change>,
+        tracking: &Tracking,
         limit: usize,
     ) -> Result<Option<Vec<Arc<Change>>>> {
+        let position = tracking.position();
         let (mut own, mut decoder, mut any) = (Vec::new(), Decoder::default(), false);
         LOG.read(session, 0, |entry| {
             let layout = self.layouts.get(entry.layout as usize);
@@ -124,11 +139,17 @@ impl Feed {
             own.len() <= limit
         })?;
         let is_complete = own.len() <= limit;
-        let announced: Vec<&Change> =
-            stored.iter().filter(|change| change.kind == ChangeKind::Schema).collect();
-        own.retain(|change| {
-            change.kind != ChangeKind::Schema || !announced.iter().any(|other| other.table == change.table)
-        });
+        // A table is not announced by two sources.
+        let repeats = |change: &Change, earlier: &[Change]| {
+            let is_event = |change: &Change| change.kind == ChangeKind::Schema;
+            is_event(change) && earlier.iter().any(|other| is_event(other) && other.table == change.table)
+        };
+        outside.retain(|change| !repeats(change, &own));
+        own.extend(outside);
+        own.retain(|change| !repeats(change, &stored));
+        if std::mem::take(&mut self.is_newly_installed) {
+            self.untracked.retain(|name, _| !tracking.knows(name));
+        }
         let mut reserved =
             session.prepare_cached("SELECT max(seq) FROM _livelite_feed_seq WHERE entry = ?")?;
         for change in &mut own {

@@ -2,12 +2,14 @@
 //!
 //! Our own writes fire TEMP `triggers`, which leave `hints` in memory. Other processes' writes are
 //! read out of the `wal`, or on tables under `tracking`, out of a `log` that stored triggers fill. The change `feed`
-//! reads that log, and a TEMP one of the same form for the other tables. An FTS5 index tells its changes in its `postings`.
+//! reads that log, and a TEMP one of the same form for the other tables, whose `outside` changes
+//! come from the WAL. An FTS5 index tells its changes in its `postings`.
 
 mod change;
 mod feed;
 mod hints;
 mod log;
+mod outside;
 mod postings;
 mod shadows;
 mod state;

@@ -5,12 +5,16 @@ use std::sync::Arc;
 use super::change::Change;
 use super::feed::Feed;
 use super::hints::Hints;
+use super::outside::OutsideChanges;
 use super::tracking::Tracking;
 use super::triggers::{Need, Triggers};
 use super::wal::{Followed, Follower};
 use super::watched::Watched;
 use crate::error::{Error, Result};
-use crate::sqlite::{Catalog, Redefined, Seen, Session, Table, cascade, fewest_statements};
+use crate::sqlite::{
+    Catalog, Column, ColumnSet, Redefined, Seen, Session, Table, cascade, fewest_statements,
+};
+use crate::value::Affinity;
 
 pub(crate) const NOT_IN_WAL_MODE: &str = "the file is not in WAL mode, or is a replica";
 
@@ -68,6 +72,17 @@ pub(crate) struct FeedNews {
     pub(crate) changes: Vec<Arc<Change>>,
     /// A table, or all, of which changes were missed, and why.
     pub(crate) losses: Vec<(Option<String>, String)>,
+}
+
+/// The columns that may have been written by incremental blob I/O, which fires no trigger. That is how applications
+/// fill a `BLOB`. If the commits have left the log `silent`, any column of bytes or text may be what they wrote.
+fn written_unlogged(table: &Table, is_silent: bool) -> ColumnSet {
+    let is_exposed = |column: &Column| {
+        column.declared.contains("BLOB")
+            || is_silent && matches!(column.affinity, Affinity::Blob | Affinity::Text)
+    };
+    let columns = table.columns.iter().enumerate().filter(|_| table.rowid.is_some());
+    ColumnSet::of(columns.filter(|(_, column)| !column.hidden && is_exposed(column)).map(|(at, _)| at))
 }
 
 impl Capture {
@@ -203,7 +218,10 @@ impl Capture {
     ) -> Result<(Hints, FeedNews)> {
         self.triggers.wake_written(session).inspect_err(|_| self.is_in_doubt = true)?;
         let (mut hints, mut logged) = (self.triggers.take(session), Vec::new());
-        let followed = self.unpublished.outside.then(|| self.wal.follow(session, &self.catalog, watched));
+        let (mut outside, position) =
+            (OutsideChanges::new(&self.feed.untracked, feed_limit), self.tracking.position());
+        let followed =
+            self.unpublished.outside.then(|| self.wal.follow(session, &self.catalog, watched, &mut outside));
         // Where the WAL cannot tell, the tracked tables' log may.
         let needs_log = matches!(followed, Some(Followed::Tables { .. })) && !watched.is_empty();
         let for_feed = self.feed.active.then_some((&mut logged, feed_limit));
@@ -214,14 +232,20 @@ impl Capture {
         match followed {
             Some(Followed::Rows(rows)) => hints.absorb(&rows),
             Some(Followed::Tables { changed, may_be_unlogged }) => {
-                let is_changed =
-                    |table: &&Arc<str>| changed.as_ref().is_none_or(|changed| changed.contains(*table));
-                let is_logged = |table: &str| is_complete && !may_be_unlogged && self.tracking.logs(table);
-                watched
-                    .tables()
-                    .filter(is_changed)
-                    .filter(|table| !is_logged(table))
-                    .for_each(|table| hints.touch(table));
+                let is_changed = |table: &str| changed.as_ref().is_none_or(|changed| changed.contains(table));
+                let is_silent = position == self.tracking.position();
+                let is_logged = |name: &str| {
+                    let is_exposed =
+                        |table: &Arc<Table>| watched.reads(name, written_unlogged(table, is_silent));
+                    is_complete
+                        && !may_be_unlogged
+                        && self.tracking.logs(name)
+                        && !self.catalog.table(name).is_some_and(is_exposed)
+                };
+                for table in watched.tables().filter(|table| is_changed(table) && !is_logged(table)) {
+                    hints.touch(table);
+                }
+                outside.give_up_all(is_changed);
             }
             None => {}
         }
@@ -229,7 +253,8 @@ impl Capture {
         let mut news = FeedNews::default();
         if self.feed.active {
             let is_complete = is_complete && logged.len() <= feed_limit;
-            match self.feed.drain(session, logged, self.tracking.position(), feed_limit)? {
+            let outside = outside.finish();
+            match self.feed.drain(session, logged, outside, &self.tracking, feed_limit)? {
                 Some(changes) if is_complete => news.changes = changes,
                 _ => news.losses.push((
                     None,

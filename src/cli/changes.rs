@@ -8,9 +8,9 @@ use futures_util::stream::{self, StreamExt};
 use super::outcome::Outcome;
 use super::runtime::{block_on, interrupted};
 use super::source::{Source, Token};
-use super::terminal::{note, safe};
+use super::terminal::safe;
 use crate::protocol::encode;
-use crate::{Change, ChangeFilter, Database, TrackingState};
+use crate::{Change, ChangeFilter};
 
 /// Print committed inserts, updates and deletes as they happen
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ Examples:
   livelite changes app.db --table orders
   livelite changes app.db --after 0 --json")]
 pub(super) struct Arguments {
-    /// The database file, whose tables have to be tracked, or a server's URL
+    /// The database file, or a server's URL
     db: PathBuf,
     /// Only this table's changes
     #[arg(long = "table", value_name = "TABLE")]
@@ -40,11 +40,7 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
             (interrupted()?, Source::open(&arguments.db, &arguments.token, &Default::default()).await?);
         let what = ChangeFilter { tables: arguments.tables.clone(), after: arguments.after };
         let changes = match &source {
-            Source::File(db) => {
-                let feed = db.changes_with(what)?;
-                warn_of_untracked(db, &arguments.tables)?;
-                feed.boxed()
-            }
+            Source::File(db) => db.changes_with(what)?.boxed(),
             Source::Server(client) => {
                 stream::unfold(client.changes(what)?, async |mut feed| Some((feed.recv().await?, feed)))
                     .boxed()
@@ -60,22 +56,6 @@ pub(super) fn run(arguments: Arguments) -> Outcome {
         }
         Ok(())
     })
-}
-
-fn warn_of_untracked(db: &Database, wanted: &[String]) -> Outcome {
-    let is_wanted =
-        |name: &str| wanted.is_empty() || wanted.iter().any(|other| other.eq_ignore_ascii_case(name));
-    for table in db
-        .tracking()?
-        .iter()
-        .filter(|table| table.state == TrackingState::Untracked && is_wanted(&table.table))
-    {
-        note(&format!(
-            "warning: {} is not tracked, so its changes will not show: {}",
-            table.table, table.reason
-        ));
-    }
-    Ok(())
 }
 
 fn describe(change: &Change) -> String {

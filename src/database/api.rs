@@ -415,7 +415,8 @@ impl Database {
         })
     }
 
-    /// Listens to committed changes: our own on any table, and other processes' on tracked ones.
+    /// Listens to committed changes, by any process. Where their rows cannot be told, the table gets a
+    /// [`Schema`](crate::ChangeKind::Schema) event.
     ///
     /// # Errors
     /// If a limit is reached, or the file has a newer tracking format.

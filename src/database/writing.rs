@@ -205,7 +205,7 @@ impl<'a> WriterGuard<'a> {
             let outcome = work(session, capture, &mut engine);
             engine.refresh(session);
             capture.is_in_doubt |= engine.watch_new(session, capture).is_err();
-            let is_watched = !engine.queries.is_empty();
+            let is_watched = !engine.queries.is_empty() || capture.feed.active;
             drop(engine);
             if is_watched {
                 capture.wal.prepare(session, &capture.catalog);

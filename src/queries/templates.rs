@@ -7,10 +7,10 @@ use super::state::{Queries, QueryEntry, TemplateEntry};
 use crate::capture::{Need, SchemaChange, Watched};
 use crate::defer::drop_when_free;
 use crate::error::Result;
-use crate::plan::{Plan, Template, TemplateKey};
+use crate::plan::{Plan, Read, Template, TemplateKey};
 use crate::refresh::LARGE_STATE;
 use crate::route::{QueryId, Router};
-use crate::sqlite::{Catalog, Redefined, Session};
+use crate::sqlite::{Catalog, ColumnSet, Redefined, Session};
 use crate::value::{Params, Value};
 
 /// Gives the plan of a template that no query has yet, for a schema.
@@ -217,6 +217,12 @@ impl Queries {
         }
     }
 
+    fn reads_of<'a>(&'a self, table: &'a str) -> impl Iterator<Item = &'a Read> {
+        let templates = self.by_table.get(table).into_iter().flat_map(|readers| &readers.templates);
+        let plans = templates.filter_map(|&slot| self.templates[slot].plan().ok());
+        plans.flat_map(|plan| &plan.routing.reads).filter(move |read| *read.table.name == *table)
+    }
+
     /// What all templates need to hear of.
     pub(crate) fn needs(&self) -> impl Iterator<Item = Need<'_>> {
         self.plans().flat_map(|plan| needs(plan))
@@ -238,13 +244,18 @@ impl Watched for Queries {
         Box::new(self.by_table.keys())
     }
 
+    fn reads(&self, table: &str, columns: ColumnSet) -> bool {
+        columns != ColumnSet::default() && self.reads_of(table).any(|read| read.columns.meets(columns))
+    }
+
     fn columns(&self, table: &str) -> Option<Arc<[usize]>> {
         let readers = self.by_table.get(table)?;
         let all = || {
-            let plans = readers.templates.iter().filter_map(|&slot| self.templates[slot].plan().ok());
-            let reads = plans.flat_map(|plan| &plan.routing.reads).filter(|read| *read.table.name == *table);
-            let columns: BTreeSet<usize> =
-                reads.flat_map(|read| read.table.id.iter().chain(&read.values)).copied().collect();
+            let columns: BTreeSet<usize> = self
+                .reads_of(table)
+                .flat_map(|read| read.table.id.iter().chain(&read.values))
+                .copied()
+                .collect();
             columns.into_iter().collect()
         };
         Some(readers.columns.get_or_init(all).clone())

@@ -105,3 +105,44 @@ fn outside_schema_changes_are_events_and_leaking_tracking_is_an_error() {
     file.outside("CREATE UNIQUE INDEX one_name ON users (name)");
     assert_eq!(feed.blocking_recv().unwrap().unwrap_err().code(), ErrorCode::HistoryLost);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn other_processes_rows_come_out_of_the_wal() {
+    let file = File::with(&format!(
+        "{CHAT} CREATE TABLE tags (name PRIMARY KEY, twice AS (name || name)) WITHOUT ROWID"
+    ));
+    let application = file.connect();
+    file.open().track(&Track::tables(["users"])).unwrap();
+    let db = Database::builder().read_only(true).open(&file.path).unwrap();
+    let mut feed = db.changes().unwrap();
+    let mut after = |sql: &str| {
+        application.execute_batch(sql).unwrap();
+        db.sync().unwrap();
+        heard(&mut feed).into_iter().map(|(_, change)| change).collect::<Vec<_>>()
+    };
+    assert_eq!(
+        after(
+            "BEGIN; UPDATE messages SET body = 'x' WHERE id = 1; DELETE FROM messages WHERE id = 3; COMMIT"
+        ),
+        ["delete messages 3 2 1 c", "update messages 1 1 1 a 1 1 1 x"]
+    );
+    assert_eq!(
+        after("INSERT INTO tags VALUES ('a'); DELETE FROM tags"),
+        ["insert tags a aa", "delete tags a aa"]
+    );
+    assert_eq!(after("DELETE FROM users WHERE id = 2"), ["delete users 2 bo"]);
+    assert_eq!(
+        after("BEGIN; CREATE TABLE new (x); DELETE FROM messages; COMMIT"),
+        ["schema new", "schema messages"]
+    );
+}
+
+#[test]
+fn a_table_whose_rows_cannot_be_told_is_to_be_read_again() {
+    let file = File::with(CHAT);
+    let db = Database::builder().follow_wal(false).open(&file.path).unwrap();
+    let mut feed = db.changes_with(ChangeFilter::tables(["messages"])).unwrap();
+    file.outside("DELETE FROM messages");
+    assert_eq!(feed.blocking_recv().unwrap().unwrap().kind, livelite::ChangeKind::Schema);
+}

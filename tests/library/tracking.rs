@@ -312,3 +312,19 @@ fn a_read_only_database_mends_tracking_that_fails_the_applications_writes() {
     assert!(db.tracking().unwrap().iter().all(|table| table.state == TrackingState::Tracked));
     assert_eq!(db.execute("DELETE FROM messages", ()).unwrap_err().code(), livelite::ErrorCode::Forbidden);
 }
+
+#[test]
+fn a_blob_written_in_place_is_seen_where_the_wal_is_not_followed() {
+    let file = File::with(
+        "CREATE TABLE files (data BLOB, note TEXT); INSERT INTO files VALUES (x'00', 'a'), (x'00', 'a')",
+    );
+    file.open().track(&Track::all()).unwrap();
+    let (db, application) = (follower(&file, true), file.connect());
+    for (column, also) in [("data", "UPDATE files SET note = 'a' WHERE rowid = 2"), ("note", "")] {
+        let mut live = Recorder::new(&db, &format!("SELECT hex({column}) FROM files WHERE rowid = 1"), ());
+        application.blob_open("main", "files", column, 1, false).unwrap().write_at(b"z", 0).unwrap();
+        application.execute_batch(also).unwrap();
+        db.sync().unwrap();
+        assert_eq!(live.rows(), "7A", "{column}");
+    }
+}

@@ -68,7 +68,7 @@ def test_a_refused_first_connection_is_an_error(serve):
 
 def test_it_moves_to_the_next_server_with_a_fresh_token_and_repeats_no_write(serve, app, path):
     subprocess.run([BINARY, "track", path, "tasks"], check=True, capture_output=True)
-    one, two, tokens = serve(LIVELITE_TOKEN="1"), serve(LIVELITE_TOKEN="2"), iter("12")
+    one, two, tokens = serve("--remember-writes", "off", LIVELITE_TOKEN="1"), serve(LIVELITE_TOKEN="2"), iter("12")
     with livelite.connect([one.url, two.url], token=lambda: next(tokens)) as live, ThreadPoolExecutor() as pool:
         tasks, changes = live.subscribe(LIST, (2,)), live.changes(["tasks"])
         assert titles(next(tasks)) == "c"

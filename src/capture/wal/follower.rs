@@ -16,6 +16,7 @@ use super::rows::Storage;
 use super::trees::Trees;
 use super::unknown::{Told, Unknown};
 use crate::capture::hints::Hints;
+use crate::capture::outside::OutsideChanges;
 use crate::capture::watched::Watched;
 use crate::sqlite::{Catalog, Session, TableKind};
 
@@ -156,14 +157,20 @@ impl Follower {
     }
 
     /// Goes on to the open transaction's snapshot.
-    pub(crate) fn follow(&mut self, session: &Session, catalog: &Catalog, watched: &dyn Watched) -> Followed {
+    pub(in crate::capture) fn follow(
+        &mut self,
+        session: &Session,
+        catalog: &Catalog,
+        watched: &dyn Watched,
+        feed: &mut OutsideChanges<'_>,
+    ) -> Followed {
         let mut followed = Followed::Tables { changed: None, may_be_unlogged: false };
-        if self.geometry.is_none() || watched.is_empty() {
+        if self.geometry.is_none() || watched.is_empty() && !feed.wants_any() {
             self.base = None;
         } else {
             let mut hints = Hints::default();
             let hint = |this: &mut Self, commit: &mut Commit<'_>| {
-                this.hint(commit, session, catalog, watched, &mut hints)
+                this.hint(commit, session, catalog, watched, &mut hints, feed)
             };
             (self.has_company, self.totals.looks) = (true, self.totals.looks + 1);
             followed = match self.with_reader(session, |this, reader, _| this.step(reader, hint)) {
@@ -244,6 +251,7 @@ impl Follower {
         catalog: &Catalog,
         watched: &dyn Watched,
         hints: &mut Hints,
+        feed: &mut OutsideChanges<'_>,
     ) -> Told<()> {
         commit.account_for_pages()?;
         let tables = || {
@@ -260,7 +268,10 @@ impl Follower {
             indexes::hint(index, commit, catalog, hints)?;
         }
         for (table, changed) in tables() {
-            let Some(columns) = watched.columns(&table.name) else { continue };
+            let columns = watched.columns(&table.name);
+            if columns.is_none() && !feed.wants(&table.name) {
+                continue;
+            }
             let cells = commit.cells(changed)?;
             if cells.iter().all(Vec::is_empty) {
                 continue;
@@ -273,13 +284,24 @@ impl Follower {
                 self.storage
                     .insert(table.name.clone(), Storage::of(table, session).map_err(|_| Unknown::Garbled)?);
             }
-            let (hints, [old, new]) = (hints.table(&table.name, &columns), cells);
-            match self.storage.get(&table.name).filter(|_| !hints.whole) {
-                Some(storage) => {
-                    storage.hint(table, [(commit.before, old), (commit.after, new)], &columns, hints)?
+            let mut hints = columns.as_ref().map(|columns| (columns, hints.table(&table.name, columns)));
+            hints.take_if(|(_, hints)| hints.whole);
+            let (is_fed, [old, new]) = (feed.wants(&table.name), cells);
+            let Some(storage) = self.storage.get(&table.name).filter(|_| is_fed || hints.is_some()) else {
+                hints.into_iter().for_each(|(_, hints)| hints.give_up());
+                if is_fed {
+                    feed.give_up(&table.name);
                 }
-                None => hints.give_up(),
-            }
+                continue;
+            };
+            storage.each_change([(commit.before, old), (commit.after, new)], |change| {
+                if let Some((columns, hints)) = &mut hints {
+                    storage.hint(table, change, columns, hints);
+                }
+                if is_fed {
+                    storage.feed(table, change, feed);
+                }
+            })?;
         }
         Ok(())
     }

@@ -1,7 +1,6 @@
-//! From changed cells to hints.
+//! From changed cells to hints, and to changes for the feed.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use ahash::HashMap;
 use rusqlite::Connection;
@@ -12,6 +11,7 @@ use super::log::Version;
 use super::page::{self, Cell};
 use super::unknown::Told;
 use crate::capture::hints::TableHints;
+use crate::capture::outside::OutsideChanges;
 use crate::error::Result;
 use crate::sqlite::{ColumnSet, Session, Table};
 use crate::value::Affinity;
@@ -74,14 +74,13 @@ impl Storage {
         })
     }
 
-    /// Adds the images of the rows that these cells were and are.
-    pub(super) fn hint(
+    /// Hands `take` the rows that these cells were and are: first those that are gone, and then the others, by rowid.
+    pub(super) fn each_change(
         &self,
-        table: &Table,
-        sides: [(Version<'_>, Vec<Cell<'_>>); 2],
-        columns: &Arc<[usize]>,
-        hints: &mut TableHints,
+        mut sides: [(Version<'_>, Vec<Cell<'_>>); 2],
+        mut take: impl FnMut(RowChange<'_>),
     ) -> Told<()> {
+        sides.iter_mut().for_each(|(_, cells)| cells.sort_by_key(|cell| cell.rowid));
         let [old, new] = sides.each_ref().map(|(version, cells)| {
             cells.iter().map(|cell| Ok((cell.rowid, record(*version, cell)?))).collect::<Told<Vec<_>>>()
         });
@@ -100,32 +99,56 @@ impl Storage {
                 row.values.iter().take(self.key_width).map(|&value| value.into()).collect::<Vec<Value>>(),
             )
         };
-        let mut before: HashMap<_, _> = old?.into_iter().map(|row| (id(&row), row)).collect();
-        let mut push = |written: ColumnSet, row: &Stored<'_>| match columns
-            .iter()
-            .map(|&column| self.value(table, row, column))
-            .collect::<Option<Vec<_>>>()
-        {
-            Some(values) => hints.push(written, values.into_iter()),
-            None => hints.give_up(),
-        };
-        for row in new? {
-            let Some(was) = before.remove(&id(&row)) else {
-                push(ColumnSet::ALL, &row);
-                continue;
-            };
-            let differs = |column: &usize| {
-                self.places[*column]
-                    .is_some_and(|place| !is_same(was.values.get(place), row.values.get(place)))
-            };
-            let written = ColumnSet::of((0..self.places.len()).filter(differs));
-            [&was, &row]
-                .into_iter()
-                .filter(|_| written != ColumnSet::default())
-                .for_each(|image| push(written, image));
+        let (old, new) = (old?, new?);
+        let mut unpaired: HashMap<_, _> = old.iter().map(|row| (id(row), row)).collect();
+        let pairs: Vec<_> = new.iter().map(|row| (unpaired.remove(&id(row)), row)).collect();
+        for row in old.iter().filter(|row| !unpaired.is_empty() && unpaired.contains_key(&id(row))) {
+            take(RowChange { before: Some(row), after: None, written: ColumnSet::ALL });
         }
-        before.values().for_each(|row| push(ColumnSet::ALL, row));
+        for (before, row) in pairs {
+            let written = before.map_or(ColumnSet::ALL, |was| {
+                let differs = |place: usize| !is_same(was.values.get(place), row.values.get(place));
+                ColumnSet::of(
+                    (0..self.places.len()).filter(|&column| self.places[column].is_some_and(differs)),
+                )
+            });
+            if written != ColumnSet::default() {
+                take(RowChange { before, after: Some(row), written });
+            }
+        }
         Ok(())
+    }
+
+    pub(super) fn hint(
+        &self,
+        table: &Table,
+        change: RowChange<'_>,
+        columns: &[usize],
+        hints: &mut TableHints,
+    ) {
+        for row in change.before.into_iter().chain(change.after) {
+            match self.values(table, row, columns.iter().copied()) {
+                Some(values) => hints.push(change.written, values.into_iter()),
+                None => hints.give_up(),
+            }
+        }
+    }
+
+    pub(super) fn feed(&self, table: &Table, change: RowChange<'_>, feed: &mut OutsideChanges<'_>) {
+        let shown = || (0..table.columns.len()).filter(|&column| !table.columns[column].hidden);
+        match [change.before, change.after].map(|row| Some(self.values(table, row?, shown()))) {
+            [Some(None), _] | [_, Some(None)] => feed.give_up(&table.name),
+            [before, after] => feed.add(&table.name, before.flatten(), after.flatten()),
+        }
+    }
+
+    fn values(
+        &self,
+        table: &Table,
+        row: &Stored<'_>,
+        columns: impl Iterator<Item = usize>,
+    ) -> Option<Vec<Value>> {
+        columns.map(|column| self.value(table, row, column)).collect()
     }
 
     fn value(&self, table: &Table, row: &Stored<'_>, column: usize) -> Option<Value> {
@@ -143,6 +166,14 @@ impl Storage {
             None => self.defaults[column].clone(),
         }
     }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct RowChange<'a> {
+    before: Option<&'a Stored<'a>>,
+    after: Option<&'a Stored<'a>>,
+    /// It is all columns when the row comes or goes.
+    written: ColumnSet,
 }
 
 struct Stored<'a> {

@@ -13,6 +13,7 @@ use rusqlite::Connection;
 
 use super::unknown::Unknown;
 use super::{Followed, Follower};
+use crate::capture::outside::OutsideChanges;
 use crate::capture::watched::Watched;
 use crate::clock::Clock;
 use crate::sqlite::{Catalog, ColumnSet, Session};
@@ -185,6 +186,10 @@ impl All {
 }
 
 impl Watched for All {
+    fn reads(&self, _: &str, _: crate::sqlite::ColumnSet) -> bool {
+        true
+    }
+
     fn tables(&self) -> Box<dyn Iterator<Item = &Arc<str>> + '_> {
         Box::new(self.0.keys())
     }
@@ -229,7 +234,10 @@ fn follow_file(rng: &mut Rng, follower: &mut Follower) -> usize {
         }
         if has_moved {
             let all = All::read(&session, &catalog);
-            told += all.check(&before, &follower.follow(&session, &catalog, &all));
+            told += all.check(
+                &before,
+                &follower.follow(&session, &catalog, &all, &mut OutsideChanges::new(&Default::default(), 0)),
+            );
             before = all;
         }
         follower.prepare(&session, &catalog);
@@ -277,7 +285,10 @@ fn a_log_that_starts_anew_during_a_look_is_not_believed() {
     let after = begin(&mut follower, false);
     // This takes the place of the frame that had the row as it was.
     write("INSERT INTO bare (n) VALUES (3)");
-    after.check(&before, &follower.follow(&session, &catalog, &after));
+    after.check(
+        &before,
+        &follower.follow(&session, &catalog, &after, &mut OutsideChanges::new(&Default::default(), 0)),
+    );
     assert_eq!(follower.totals.unknown[Unknown::Checkpoint as usize], 1);
 }
 
