@@ -283,6 +283,12 @@ impl Generator<'_> {
     }
 }
 
+/// The time of a Julian day.
+pub(super) fn time_of(day: f64) -> Option<SystemTime> {
+    let millis = ((day - 2_440_587.5) * 86_400_000.0).round() as u64;
+    SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(millis))
+}
+
 /// Turns entries into changes.
 #[derive(Default)]
 pub(super) struct Decoder {
@@ -291,9 +297,7 @@ pub(super) struct Decoder {
 
 impl Decoder {
     pub(super) fn decode(&mut self, mut entry: Entry, layout: Option<&Layout>) -> Option<Change> {
-        let millis = ((entry.time - 2_440_587.5) * 86_400_000.0).round() as u64;
-        let (seq, time) =
-            (entry.seq.cast_unsigned(), SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(millis))?);
+        let (seq, time) = (entry.seq.cast_unsigned(), time_of(entry.time)?);
         if entry.op == op::SCHEMA {
             let table = entry.values.first()?.to_string().into();
             return Some(Change { seq, time, table, kind: ChangeKind::Schema, before: None, after: None });

@@ -26,8 +26,11 @@ pub(super) struct Arguments {
     /// The most rows that the log holds [default: 100000]
     #[arg(long, value_name = "ROWS")]
     log_rows: Option<u64>,
+    /// How long the log keeps a change, with its old values [default: 24h]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    log_age: Option<std::time::Duration>,
     /// Change nothing: say what is tracked and what is not, and why
-    #[arg(long, conflicts_with_all = ["tables", "exclude", "log_rows"])]
+    #[arg(long, conflicts_with_all = ["tables", "exclude", "log_rows", "log_age"])]
     status: bool,
 }
 
@@ -47,6 +50,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         return print_status(&Extensions::default().open_read_only(&arguments.db)?);
     }
     let mut what = arguments.log_rows.into_iter().fold(Track::tables(&arguments.tables), Track::log_rows);
+    what = arguments.log_age.into_iter().fold(what, Track::log_age);
     for name in &arguments.exclude {
         let (table, column) = name
             .rsplit_once('.')
@@ -57,12 +61,12 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     db.track(&what)?;
     print_status(&db)?;
     note(
-        "Old values, also of deleted rows, linger in the log until it is trimmed; --exclude keeps a column out.",
+        "Old values, also of deleted rows, stay in the log for its --log-age; --exclude keeps a column out.",
     );
     note("Other programs cannot DROP COLUMN on a tracked table: run `livelite untrack` first.");
     note(
-        "Alembic, drizzle-kit push and Prisma drop tables that they do not know, and writes then fail until `livelite track` \
-          runs again: have them ignore _livelite_* (see docs/tracking.md).",
+        "Alembic, drizzle-kit push and Prisma drop tables that they do not know, and writes then fail until livelite \
+          next follows the file: have them ignore _livelite_* (see docs/tracking.md).",
     );
     Ok(())
 }

@@ -364,7 +364,7 @@ impl Database {
     }
 
     /// Stores triggers and a bounded log in the file, for the change feed, and so that other processes' commits are
-    /// patched where the WAL cannot tell their rows. Old values linger in the log, and other programs cannot drop a column of a
+    /// patched where the WAL cannot tell their rows. Old values stay in the log for a day, and other programs cannot drop a column of a
     /// tracked table. It is atomic, and repeating it changes nothing.
     ///
     /// ```

@@ -1,13 +1,21 @@
 //! The writes that livelite makes of its own accord. A read-only database makes only those without which the
-//! application's own writes would fail.
+//! application's own writes would fail, or its deleted values would stay in the file.
 
+use super::transaction::Transaction;
 use super::writer::Access;
 use super::writing::WriterGuard;
 use crate::error::{Error, ErrorCode, Result};
 
+/// Another program's lock is no news.
+fn warn(error: &Error, what: &str) {
+    if error.code() != ErrorCode::Busy {
+        tracing::warn!(%error, "{what}");
+    }
+}
+
 impl WriterGuard<'_> {
     pub(super) fn needs_upkeep(&self) -> bool {
-        self.awaits_wal || self.needs_renewal()
+        self.awaits_wal || self.needs_renewal() || self.needs_trim()
     }
 
     pub(super) fn keep_up(&mut self) {
@@ -15,6 +23,26 @@ impl WriterGuard<'_> {
             self.retry_wal();
         }
         self.renew_tracking();
+        if self.needs_trim() {
+            self.trim_log().unwrap_or_else(|error| warn(&error, "the log of changes could not be trimmed"));
+        }
+    }
+
+    fn needs_trim(&self) -> bool {
+        self.capture.tracking.is_overdue() && self.may_write()
+    }
+
+    fn trim_log(&mut self) -> Result<()> {
+        // Another writer may have done it.
+        self.begin(Access::Read)?;
+        self.read(|session, capture| capture.tracking.note_expiry(session))?;
+        if !self.needs_trim() {
+            return Ok(());
+        }
+        self.write_own(|transaction| {
+            let (session, tracking) = (transaction.session, &mut transaction.capture.borrow_mut().tracking);
+            session.keeping_counters(|| session.as_ourselves(|| tracking.trim_old(session)))
+        })
     }
 
     /// Whether livelite may write its own tables.
@@ -32,17 +60,14 @@ impl WriterGuard<'_> {
 
     /// Any write renews stale tracking. If this one fails, queries go on being rerun.
     pub(super) fn renew_tracking(&mut self) {
-        if self.needs_renewal()
-            && let Err(error) = self.write_own()
-            && error.code() != ErrorCode::Busy
-        {
-            tracing::warn!(%error, "tracking could not be renewed");
+        if self.needs_renewal() {
+            self.write_own(|_| Ok(())).unwrap_or_else(|error| warn(&error, "tracking could not be renewed"));
         }
     }
 
-    fn write_own(&mut self) -> Result<()> {
+    fn write_own(&mut self, work: impl FnOnce(&Transaction<'_>) -> Result<()>) -> Result<()> {
         let was_query_only = self.parts()?.session.set_query_only(false)?;
-        let outcome = self.begin(Access::Write).and_then(|()| self.write(|_| Ok::<_, Error>(())));
+        let outcome = self.begin(Access::Write).and_then(|()| self.write(work));
         if was_query_only {
             self.parts()?.session.set_query_only(true)?;
         }

@@ -328,3 +328,30 @@ fn a_blob_written_in_place_is_seen_where_the_wal_is_not_followed() {
         assert_eq!(live.rows(), "7A", "{column}");
     }
 }
+
+#[test]
+fn old_values_leave_the_log_at_the_next_write_or_without_one() {
+    let has_secret = |file: &File| {
+        file.outside("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
+        std::fs::read(&file.path).unwrap().windows(6).any(|bytes| bytes == b"secret")
+    };
+    for is_written in [true, false] {
+        let file = File::with(CHAT);
+        file.open().track(&Track::all().log_age(Duration::from_secs(3600))).unwrap();
+        file.outside("INSERT INTO messages VALUES (7, 1, 1, 'secret'); DELETE FROM messages WHERE id = 7");
+        file.outside("UPDATE _livelite_log SET time = time - 0.5 / 24; UPDATE users SET name = 'x'");
+        assert!(has_secret(&file));
+        file.outside("UPDATE _livelite_log SET time = time - 2.0 / 24");
+        let count = |sql: &str| -> i64 { file.connect().query_row(sql, (), |row| row.get(0)).unwrap() };
+        let last = count("SELECT max(seq) FROM _livelite_log");
+        if !is_written {
+            let _db = Database::builder().read_only(true).open(&file.path).unwrap();
+            eventually("the log is trimmed", || count("SELECT count(*) FROM _livelite_log") == 1);
+        }
+        file.outside("DELETE FROM users WHERE id = 1");
+        assert!(!has_secret(&file));
+        let db = file.open();
+        let mut resumed = db.changes_with(ChangeFilter::all().after(last.cast_unsigned())).unwrap();
+        assert_eq!(&*resumed.try_recv().unwrap().unwrap().table, "users");
+    }
+}

@@ -3,6 +3,7 @@
 //! Nothing stored is trusted. At each schema change the triggers that a table should have are
 //! written out anew and compared with those that it has. `docs/tracking.md` gives the format.
 
+mod age;
 mod follow;
 mod format;
 mod options;

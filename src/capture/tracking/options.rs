@@ -1,5 +1,7 @@
 //! What to track, and how a table stands.
 
+use std::time::Duration;
+
 /// What to track. See [`Database::track`](crate::Database::track).
 ///
 /// ```
@@ -13,6 +15,7 @@ pub struct Track {
     pub(super) tables: Vec<String>,
     pub(super) excluded: Vec<(String, String)>,
     pub(super) log_rows: Option<u64>,
+    pub(super) log_age: Option<Duration>,
 }
 
 impl Track {
@@ -35,6 +38,11 @@ impl Track {
     /// The most rows that the log holds; an update takes two. A new log holds 100,000.
     pub fn log_rows(self, rows: u64) -> Self {
         Self { log_rows: Some(rows), ..self }
+    }
+
+    /// How long the log keeps a change, with its old values, in whole seconds. A new log keeps it for 24 h.
+    pub fn log_age(self, age: Duration) -> Self {
+        Self { log_age: Some(age), ..self }
     }
 }
 

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use ahash::HashMap;
+use web_time::{Duration, SystemTime};
 
 use super::format::{DEFAULT_LOG_ROWS, FORMAT, LOG, Registered, Standing, TABLES, trigger_name};
 use super::options::{TableTracking, TrackingState};
-use super::salvage;
+use super::{age, salvage};
 use crate::capture::log::{Layout, NOW, op};
 use crate::error::{Error, Result};
 use crate::sqlite::{Catalog, Conflicts, Session, Table, TableKind, Trigger};
@@ -19,6 +20,10 @@ const RENAMED: &str = "it was renamed";
 pub(crate) struct Tracking {
     /// The format and the bound on the log, if anything is stored.
     pub(super) stored: Option<(i64, u64)>,
+    /// How long the log keeps an entry, if the file says.
+    pub(super) log_age: Option<Duration>,
+    /// When the oldest values in the log are due to go, at the earliest.
+    pub(super) expiry: Option<SystemTime>,
     /// By name in lower case.
     pub(super) tables: BTreeMap<String, Registered>,
     pub(super) layouts: HashMap<i64, Layout>,
@@ -44,10 +49,13 @@ impl Tracking {
         } else if format == FORMAT && TABLES.iter().all(has) {
             self.stored =
                 Some((format, session.integer("SELECT log_rows FROM main._livelite_meta")?.cast_unsigned()));
+            self.log_age = age::stored(catalog);
+            self.note_expiry(session)?;
             self.load_tables(session, catalog)?;
             self.has_strays = catalog.triggers.iter().any(|trigger| self.is_stray(trigger));
         } else {
             self.tables = salvage::tables(catalog, &before.tables);
+            self.log_age = before.log_age.filter(|_| !self.tables.is_empty());
             self.is_damaged = !self.tables.is_empty() || TABLES.iter().any(has);
         }
         Ok(())

@@ -5,8 +5,8 @@ use web_time::SystemTime;
 
 use super::format::{DEFAULT_LOG_ROWS, FORMAT, LOG, Registered, Standing, TABLES, trigger_name};
 use super::options::Track;
-use super::salvage;
 use super::state::Tracking;
+use super::{age, salvage};
 use crate::capture::log::{NOW, op};
 use crate::error::{Error, Result};
 use crate::sqlite::{Catalog, Session, Table, TableKind, Trigger, is_internal, quote};
@@ -81,6 +81,8 @@ impl Tracking {
         }
         if what.log_rows.is_some_and(|rows| !(MIN_LOG_ROWS..=1 << 40).contains(&rows)) {
             return Err(Error::bad_request(format!("the log holds from {MIN_LOG_ROWS} to 2^40 rows")));
+        } else if what.log_age.is_some_and(|age| !(1..=1 << 40).contains(&age.as_secs())) {
+            return Err(Error::bad_request("the log keeps a change for from 1 to 2^40 seconds"));
         } else if wanted.is_empty() {
             return Ok(());
         } else if !self.has_log() {
@@ -94,8 +96,9 @@ impl Tracking {
                 .filter(|table| matches!(table.standing, Standing::Sound(_)))
                 .for_each(|table| table.standing = Standing::Stale("", false));
         }
-        self.tables = wanted;
-        self.renew(session, catalog, false)
+        (self.tables, self.log_age) = (wanted, what.log_age.or(self.log_age));
+        self.renew(session, catalog, false)?;
+        self.trim_old(session)
     }
 
     fn create(&mut self, session: &Session, catalog: &Catalog, log_rows: u64) -> Result<()> {
@@ -131,14 +134,9 @@ impl Tracking {
             drop_triggers(session, catalog, &trigger_name(table.layout, ""))?;
             // Followers find their place by number and time, so the entries stay, emptied.
             let layouts = "(SELECT layout FROM main._livelite_tables WHERE name = ?1 COLLATE NOCASE)";
-            let width =
-                session.integer("SELECT count(*) - 4 FROM pragma_table_info('_livelite_log', 'main')")?;
-            let blanks: String = (0..width).map(|at| format!(", v{at} = NULL")).collect();
+            let emptied = age::emptied(session)?;
             session.execute(
-                &format!(
-                    "UPDATE main._livelite_log SET layout = 0, op = {}{blanks} WHERE layout IN {layouts}",
-                    op::NOTHING
-                ),
+                &format!("UPDATE main._livelite_log SET {emptied} WHERE layout IN {layouts}"),
                 [&table.name],
             )?;
             for name in [LOG.displaced, "_livelite_columns", "_livelite_tables"] {
@@ -216,7 +214,8 @@ impl Tracking {
         let unused = "(SELECT layout FROM _livelite_tables WHERE NOT active AND layout NOT IN (SELECT layout FROM _livelite_log))";
         let cleanup = ["_livelite_displaced", "_livelite_columns", "_livelite_tables"]
             .map(|name| format!("DELETE FROM {name} WHERE layout IN {unused};"));
-        Ok(session.execute_batch(&(self.trim() + &cleanup.concat()))?)
+        session.execute_batch(&(self.trim() + &cleanup.concat()))?;
+        self.store_age(session)
     }
 
     /// Stores a new layout for a table, with its triggers. Returns the definition stored, which is
