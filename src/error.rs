@@ -147,7 +147,7 @@ codes! {
     Closed = "closed",
     /// A write was sent, and the connection broke before its answer came.
     OutcomeUnknown = "outcome_unknown",
-    /// The system failed: I/O, memory or a damaged file.
+    /// The system failed: I/O, a full disk, memory or a damaged file.
     Internal = "internal",
 }
 
@@ -227,6 +227,11 @@ impl Error {
         self.code.is_passing()
     }
 
+    /// Whether the disk has not taken a write, as when it is full.
+    pub(crate) fn is_of_disk(&self) -> bool {
+        self.sqlite.is_some_and(|code| [ffi::SQLITE_FULL, ffi::SQLITE_IOERR].contains(&(code & 0xff)))
+    }
+
     fn from_sqlite(failure: ffi::Error, message: &str) -> Self {
         use ffi::ErrorCode as Sqlite;
         let unparsed = ["syntax error", "incomplete input", "unrecognized token"];
@@ -241,6 +246,7 @@ impl Error {
             | Sqlite::DatabaseCorrupt
             | Sqlite::NotADatabase
             | Sqlite::OutOfMemory
+            | Sqlite::DiskFull
             | Sqlite::CannotOpen => ErrorCode::Internal,
             Sqlite::Unknown if message.starts_with("no such table") => ErrorCode::UnknownTable,
             Sqlite::Unknown if unparsed.iter().any(|sign| message.contains(sign)) => ErrorCode::Syntax,

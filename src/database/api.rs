@@ -133,8 +133,10 @@ impl Database {
         let run = |transaction: &Transaction<'_>| {
             transaction.run_untrusted(sql, &params, &limits.allowance(), limits)
         };
-        let (executed, version) =
-            self.shared().write(&Patience::default(), run).map_err(|error| self.shared().refused(error))?;
+        let (executed, version) = self
+            .shared()
+            .write(&Patience::default(), run)
+            .map_err(|error| self.shared().write_failed(error))?;
         Ok(Executed { version, ..executed })
     }
 
@@ -445,6 +447,12 @@ impl Database {
     /// Why the database could not be read when livelite last looked, if it could not.
     pub fn fault(&self) -> Option<Error> {
         self.shared().health.lock().fault.clone()
+    }
+
+    /// Why the disk has not taken the last write, if it has not.
+    #[cfg(feature = "server")]
+    pub(crate) fn write_fault(&self) -> Option<Error> {
+        self.shared().health.lock().write_fault.as_ref().map(|(error, _)| error.clone())
     }
 
     /// Whether slow queries and one-off reads run beside the writer, which takes a file in WAL mode.

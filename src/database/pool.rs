@@ -257,6 +257,17 @@ impl Pool {
         all
     }
 
+    /// Whether the disk has not taken the last write to some open file.
+    #[cfg(feature = "server")]
+    pub(crate) fn has_write_fault(&self) -> bool {
+        let state = self.0.state.lock();
+        state
+            .slots
+            .values()
+            .filter_map(|(slot, _)| opened(slot))
+            .any(|opened| opened.db.write_fault().is_some())
+    }
+
     /// An empty database in memory, with the files' settings.
     #[cfg(feature = "server")]
     pub(crate) fn blank(&self) -> Result<Database> {

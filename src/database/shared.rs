@@ -73,6 +73,8 @@ pub(crate) struct Shared {
 #[derive(Default)]
 pub(super) struct Health {
     pub(super) fault: Option<Error>,
+    /// Why the disk has not taken a write, and when it last did not. The next write that it takes clears this.
+    pub(super) write_fault: Option<(Error, Instant)>,
     pub(super) position: Option<ReplicaPosition>,
     /// Whether a replaced file has left its `-wal` behind. A database that was opened anew would read that into the new file.
     pub(super) has_stray_wal: bool,
@@ -241,6 +243,26 @@ impl Shared {
             self.refusals[limit].fetch_add(1, Relaxed);
         }
         error
+    }
+
+    /// The same for a write, whose error may also be the disk's.
+    pub(super) fn write_failed(&self, error: Error) -> Error {
+        self.note_disk_fault(&error);
+        self.refused(error)
+    }
+
+    pub(super) fn note_disk_fault(&self, error: &Error) {
+        if error.is_of_disk()
+            && self.health.lock().write_fault.replace((error.clone(), Instant::now())).is_none()
+        {
+            tracing::error!(%error, file = ?self.opener.path, "the database cannot be written; is the disk full?");
+        }
+    }
+
+    pub(super) fn note_written(&self) {
+        if self.health.lock().write_fault.take().is_some() {
+            tracing::warn!(file = ?self.opener.path, "the database can be written again");
+        }
     }
 
     pub(crate) fn shut_down(&self) {

@@ -92,7 +92,7 @@ impl Shared {
 
     fn answer(&self, writes: Vec<QueuedWrite>, versions: impl IntoIterator<Item = Result<u64>>) {
         for (write, version) in writes.into_iter().zip(versions) {
-            write.answer(version.map_err(|error| self.refused(error)));
+            write.answer(version.map_err(|error| self.write_failed(error)));
         }
     }
 }

@@ -6,6 +6,9 @@ use super::writer::Access;
 use super::writing::WriterGuard;
 use crate::error::{Error, ErrorCode, Result};
 
+/// How long after the disk has refused a write it is tried again.
+const DISK_PAUSE: std::time::Duration = std::time::Duration::from_secs(10);
+
 /// Another program's lock is no news.
 fn warn(error: &Error, what: &str) {
     if error.code() != ErrorCode::Busy {
@@ -15,16 +18,36 @@ fn warn(error: &Error, what: &str) {
 
 impl WriterGuard<'_> {
     pub(super) fn needs_upkeep(&self) -> bool {
-        self.awaits_wal || self.needs_renewal() || self.needs_trim()
+        self.awaits_wal
+            || self.needs_renewal()
+            || self.needs_trim()
+            || self.shared.health.lock().write_fault.is_some()
     }
 
     pub(super) fn keep_up(&mut self) {
         if self.awaits_wal {
             self.retry_wal();
         }
+        self.try_disk();
         self.renew_tracking();
         if self.needs_trim() {
             self.trim_log().unwrap_or_else(|error| warn(&error, "the log of changes could not be trimmed"));
+        }
+    }
+
+    /// A server that reports a full disk may be sent no further write, so it has to find out for itself that there is room.
+    fn try_disk(&mut self) {
+        let failed = self.shared.health.lock().write_fault.as_ref().map(|(_, time)| *time);
+        let rewrite_header = |transaction: &Transaction<'_>| {
+            let version = transaction.session.integer("PRAGMA main.user_version")?;
+            transaction.session.define(&format!("PRAGMA main.user_version = {version}"))
+        };
+        if failed.is_some_and(|time| time.elapsed() > DISK_PAUSE) {
+            // The log may be able to start anew.
+            self.checkpoint();
+            if self.write_own(rewrite_header).is_ok() {
+                self.shared.note_written();
+            }
         }
     }
 

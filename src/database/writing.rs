@@ -81,7 +81,7 @@ impl Open<'_> {
         work: impl FnOnce(&mut Self) -> Result<T, E>,
     ) -> Result<(T, u64), E> {
         shared.pass_on_wakers();
-        let before = self.capture.savepoint();
+        let (before, changes) = (self.capture.savepoint(), self.session.total_changes());
         self.capture.writes += 1;
         shared.open_write.store(self.capture.writes, SeqCst);
         let run = || {
@@ -93,9 +93,11 @@ impl Open<'_> {
         if outcome.is_err() {
             self.capture.roll_back(self.session, before);
         } else {
-            [&shared.commits, &shared.committed_writes]
-                .iter()
-                .for_each(|count| _ = count.fetch_add(1, Relaxed));
+            shared.commits.fetch_add(1, Relaxed);
+            shared.committed_writes.fetch_add(1, Relaxed);
+            if self.session.total_changes() != changes {
+                shared.note_written();
+            }
         }
         self.capture.note_late_hints(self.session);
         outcome
@@ -109,7 +111,8 @@ impl Open<'_> {
         self.capture.prepare_to_commit(session)?;
         let commit = || {
             let why = "SQLite has rolled the transaction back, for lack of memory or after an I/O error";
-            check_open(ErrorCode::Internal, why).and_then(|()| session.run(COMMIT))
+            check_open(ErrorCode::Internal, why)?;
+            session.run(COMMIT).inspect_err(|error| shared.note_disk_fault(error))
         };
         let mut engine = shared.engine()?;
         shared.open_write.store(0, SeqCst);

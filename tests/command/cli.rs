@@ -48,7 +48,7 @@ fn reading_commands_change_no_file_and_create_none() {
 fn changes_shows_commits_of_other_processes_and_nothing_of_one_that_is_killed() {
     let file = File::with(CHAT);
     let (status, said) = finish(livelite("track", &file.path).args(["users", "--exclude", "users.name"]));
-    assert!(status == 0 && said.contains("linger") && said.contains("DROP COLUMN"), "{said}");
+    assert!(status == 0 && said.contains("--log-age") && said.contains("DROP COLUMN"), "{said}");
     assert!(finish(livelite("track", &file.path).arg("--status")).1.contains("messages  untracked"));
     let changes = Process::start(livelite("changes", &file.path).args(["--json", "--after", "0"]));
 

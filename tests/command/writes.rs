@@ -95,3 +95,30 @@ fn each_connection_has_its_own_last_rowid_and_count_of_changes() {
     assert_eq!(ann.ask(request("execute", sql))["rows"], json!([[11, 2]]));
     assert_eq!(bo.ask(request("execute", sql))["rows"], json!([[20, 1]]));
 }
+
+#[cfg(unix)]
+#[test]
+fn a_full_disk_is_logged_and_fails_the_health_check_until_a_write_fits() {
+    let file = File::with(CHAT);
+    let mut limited = std::process::Command::new("sh");
+    limited
+        .args(["-c", r#"ulimit -f 1000 && exec "$@""#, "sh", env!("CARGO_BIN_EXE_livelite"), "serve"])
+        .arg(&file.path);
+    let server = Process::start(limited.args([
+        "--allow-writes",
+        "--allow-unauthenticated",
+        "--listen",
+        "127.0.0.1:0",
+    ]));
+    let address = server.address("http");
+    let write = |bytes: u32| {
+        let request = json!({ "sql": "INSERT INTO users (name) VALUES (zeroblob(?))", "params": [bytes] });
+        (
+            http(&address, "POST /v1/execute", &request.to_string()).0,
+            body(&http(&address, "GET /healthz", "")),
+        )
+    };
+    assert_eq!(write(1_500_000), (503, json!({ "status": "unwritable" })));
+    assert!(server.log.recv_timeout(PATIENCE).unwrap().contains("is the disk full?"));
+    assert_eq!(write(1), (200, json!({ "status": "ok" })));
+}

@@ -35,13 +35,15 @@ fn own_ddl_leaves_other_queries_alone() {
 
 #[test]
 fn dropping_a_parent_reaches_its_children() {
-    let db = chat();
+    let file = File::with(CHAT);
+    let db = file.open();
     db.execute_batch(
         "CREATE TABLE likes (user REFERENCES users ON DELETE CASCADE); INSERT INTO likes VALUES (1)",
     )
     .unwrap();
     let mut likes = Recorder::new(&db, "SELECT user FROM likes", ());
-    db.execute("DROP TABLE users", ()).unwrap();
+    file.outside("DROP TABLE users");
+    db.sync().unwrap();
     assert_eq!(likes.rows(), "");
 }
 

@@ -230,8 +230,8 @@ fn a_failure_inside_a_cascade_hides_no_change() {
             ));
             let db = follower(&file, false);
             db.track(&Track::tables(["folder"])).unwrap();
-            let (mut folders, mut feed) =
-                (Recorder::new(&db, "SELECT * FROM folder", ()), db.changes().unwrap());
+            let mut folders = Recorder::new(&db, "SELECT * FROM folder", ());
+            let mut feed = db.changes_with(ChangeFilter::tables(["folder"])).unwrap();
             let mut run = |sql: &str| {
                 _ = file.connect().execute_batch(sql);
                 db.sync().unwrap();
@@ -269,7 +269,7 @@ fn whatever_is_left_of_tracking_is_repaired_with_nobody_subscribed() {
         file.open().track(&Track::tables(["messages"]).exclude("messages", "body").log_rows(50)).unwrap();
         let (observer, running) = (follower(&file, true), is_running.then(|| file.open()));
         let saved = observer
-            .query("SELECT group_concat(sql, ';') FROM sqlite_master WHERE type = 'trigger'", ())
+            .query("SELECT group_concat(sql, ';') FROM sqlite_master WHERE type = 'trigger' AND tbl_name <> '_livelite_log'", ())
             .unwrap();
         file.outside(&format!(
             "BEGIN; {}; COMMIT",
@@ -296,7 +296,7 @@ fn triggers_that_are_put_back_after_a_renewal_are_removed() {
     let db = file.open();
     db.track(&Track::tables(["messages"])).unwrap();
     let saved =
-        db.query("SELECT group_concat(sql, ';') FROM sqlite_master WHERE type = 'trigger'", ()).unwrap();
+        db.query("SELECT group_concat(sql, ';') FROM sqlite_master WHERE type = 'trigger' AND tbl_name <> '_livelite_log'", ()).unwrap();
     db.execute("ALTER TABLE messages DROP COLUMN body", ()).unwrap();
     file.outside(&format!("BEGIN; {}; COMMIT", saved[0].get::<String>(0).unwrap()));
     eventually("writes work again", || file.connect().execute_batch("DELETE FROM messages").is_ok());

@@ -26,6 +26,7 @@ fn render(Visit { server, tenant, .. }: &Visit, db: &Database) -> String {
         Some(tenant) => server.tickets.count(|dispatcher| dispatcher.service.tenant() == Some(tenant)),
         None => server.tickets.len(),
     };
+    let is_writable = !pool.map_or_else(|| db.write_fault().is_some(), crate::Pool::has_write_fault);
     let mut family = |name: &str, help: &str, samples: &[(String, f64)]| {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         _ = writeln!(out, "# HELP livelite_{name} {help}.\n# TYPE livelite_{name} {kind}");
@@ -38,6 +39,7 @@ fn render(Visit { server, tenant, .. }: &Visit, db: &Database) -> String {
             "Whether the database could be read at the last look",
             f64::from(u8::from(db.fault().is_none())),
         ),
+        ("writable", "Whether the disk took the last write", f64::from(u8::from(is_writable))),
         ("connections", "Open streams and PostgreSQL connections", connections as f64),
         ("subscriptions", "Subscriptions", all.subscriptions as f64),
         ("keyed_subscriptions", "Subscriptions whose result has a key", all.keyed_subscriptions as f64),

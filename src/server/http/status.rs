@@ -19,12 +19,14 @@ pub(super) async fn health(Extension(visit): Extension<Visit>) -> Result<Respons
         visit.principal.require_token()?;
     }
     let (service, server) = (visit.admit(None).await?, visit.server);
-    let db = &service.db;
+    let (db, pool) = (&service.db, server.tenants.pool.as_ref().filter(|_| visit.tenant.is_none()));
+    let is_unwritable = pool.map_or_else(|| db.write_fault().is_some(), crate::Pool::has_write_fault);
     let (status, word) = match db.fault() {
         _ if server.tickets.is_closing() => (StatusCode::SERVICE_UNAVAILABLE, "closing"),
         Some(fault) if fault.code() == ErrorCode::NotFound => (StatusCode::SERVICE_UNAVAILABLE, "waiting"),
         Some(fault) if fault.code() == ErrorCode::Busy => (StatusCode::SERVICE_UNAVAILABLE, "incomplete"),
         Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "unreadable"),
+        None if is_unwritable => (StatusCode::SERVICE_UNAVAILABLE, "unwritable"),
         None => (StatusCode::OK, "ok"),
     };
     let mut body = json!({ "status": word });
