@@ -32,7 +32,7 @@ pub fn serve(db: &Path) -> Command {
 
 pub fn serve_with(db: &Path, synchronous: &str) -> Command {
     let mut serve = livelite("serve", db);
-    serve.args(["--synchronous", synchronous]);
+    serve.args(["--synchronous", synchronous, "--allow-unauthenticated"]);
     serve
 }
 

@@ -1,6 +1,6 @@
 //! `livelite serve`.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -76,7 +76,7 @@ pub(super) struct Arguments {
     /// Accept this name, or with * any, in the Host header
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
-    /// Listen beyond loopback without a token, so that anyone who can connect has full access
+    /// Give anyone who can connect full access. Otherwise a server with no token, [jwt] or [grants] makes a token, and prints it
     #[arg(long)]
     allow_unauthenticated: bool,
     #[command(flatten, next_help_heading = "Limits")]
@@ -161,7 +161,7 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     {
         return Err(Usage("--remember-writes needs --allow-writes".into()).into());
     }
-    let mut builder = open(arguments)?.allow_writes(arguments.allow_writes || arguments.stdio).allow_anyone();
+    let mut builder = open(arguments)?.allow_writes(arguments.allow_writes || arguments.stdio);
     let watched = arguments.config.as_deref().filter(|_| arguments.watch).map(WatchedFile::new);
     builder = arguments.config.iter().try_fold(builder, ServerBuilder::config_file)?;
     builder = arguments.primary.iter().fold(builder, ServerBuilder::primary);
@@ -179,15 +179,17 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
             std::io::stdout(),
         )?);
     }
-    let (token, limits) = (arguments.token.read()?, &arguments.limits);
+    let (given, limits) = (arguments.token.read()?, &arguments.limits);
+    let needs_own = given.is_none() && !builder.authenticates() && !arguments.allow_unauthenticated;
+    let own = needs_own.then(new_token).transpose()?;
+    let token = given.or(own.clone());
     builder = token.iter().fold(builder, ServerBuilder::token);
+    if arguments.allow_unauthenticated {
+        builder = builder.allow_anyone();
+    }
     builder = arguments.allow_origin.iter().fold(builder, ServerBuilder::allow_origin);
     builder = arguments.allow_host.iter().fold(builder, ServerBuilder::allow_host);
-    let exposed =
-        arguments.postgres.into_iter().chain([arguments.listen]).find(|address| !address.ip().is_loopback());
-    if let Some(address) = exposed.filter(|_| !builder.authenticates() && !arguments.allow_unauthenticated) {
-        return Err(Usage(format!("{address} is open to other machines: give --token-file, or --allow-unauthenticated to let anyone in")).into());
-    } else if arguments.postgres.is_some() && builder.authenticates() && token.is_none() {
+    if arguments.postgres.is_some() && builder.authenticates() && token.is_none() {
         return Err(Usage(
             "--postgres takes the token as its password, and a JWT cannot serve: give --token-file".into(),
         )
@@ -205,10 +207,31 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
         };
         on_hangup(reload.clone())?;
         watched.map(|file| file.on_change(reload)).transpose()?;
-        let outcome = listen(server.clone(), arguments.listen, arguments.postgres, |_| ()).await;
+        let ready = |address| own.iter().for_each(|token| tell_token(address, token));
+        let outcome = listen(server.clone(), arguments.listen, arguments.postgres, ready).await;
         tokio::task::block_in_place(|| server.close_files());
         outcome
     })
+}
+
+fn new_token() -> Outcome<String> {
+    let mut bytes = [0; 16];
+    getrandom::fill(&mut bytes).map_err(|error| format!("cannot make a token: {error}"))?;
+    Ok(format!("{:032x}", u128::from_be_bytes(bytes)))
+}
+
+fn tell_token(mut address: SocketAddr, token: &str) {
+    if address.ip().is_unspecified() {
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    note(&format!("the console is at http://{address}/#token={token}"));
+    note(
+        "Clients need that token, which lasts until the server stops. For a lasting one, set LIVELITE_TOKEN or give --token-file.",
+    );
 }
 
 fn open(arguments: &Arguments) -> Outcome<ServerBuilder> {

@@ -1,5 +1,7 @@
 //! Who is asking.
 
+use std::sync::Arc;
+
 use web_time::SystemTime;
 
 use crate::{Error, ErrorCode, Result, Value};
@@ -25,6 +27,10 @@ pub struct Principal {
     pub(crate) is_guest: bool,
     pub(crate) subject: Option<String>,
     pub(crate) expires: Option<SystemTime>,
+    /// The JWT that it has shown, to be checked again when the keys change.
+    pub(crate) token: Option<Arc<str>>,
+    /// When that token says that it was issued.
+    pub(crate) issued: Option<SystemTime>,
     pub(super) claims: Vec<(String, Value)>,
     tenants: Vec<String>,
 }
@@ -46,6 +52,8 @@ impl Principal {
             is_guest: false,
             subject: None,
             expires: None,
+            token: None,
+            issued: None,
             claims: Vec::new(),
             tenants: Vec::new(),
         }
@@ -70,6 +78,10 @@ impl Principal {
     pub fn tenant(mut self, name: impl Into<String>) -> Self {
         self.tenants.push(name.into());
         self
+    }
+
+    pub(crate) fn has_same_rights(&self, other: &Self) -> bool {
+        (&self.claims, &self.tenants) == (&other.claims, &other.tenants)
     }
 
     pub(crate) fn may_open(&self, tenant: &str) -> bool {

@@ -5,15 +5,24 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use axum::extract::Query;
-use axum::http::header::AUTHORIZATION;
+use axum::http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
 use axum::http::request::Parts;
+use axum::http::{HeaderMap, HeaderValue, Method};
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use parking_lot::RwLock;
 use subtle::ConstantTimeEq;
 
 use super::Principal;
 use super::jwt::Jwt;
+use super::tickets::withdrawn;
+use super::withdrawals::Withdrawals;
 use crate::protocol::{Grants, Offer};
 use crate::{Error, Result};
+
+/// What a WebSocket offers and is answered with, and what starts a second offer that holds its token in base64url.
+pub(super) const SUBPROTOCOL: &str = "livelite";
+const TOKEN_SUBPROTOCOL: &str = "livelite.token.";
 
 type Hook = Box<dyn Fn(Parts) -> Pin<Box<dyn Future<Output = Result<Principal>> + Send>> + Send + Sync>;
 
@@ -25,6 +34,7 @@ pub(super) struct Access {
     pub(super) hook: Option<Hook>,
     /// See [`asks_for_proof`]. It is stored, since a reload replaces the two one after the other, and in between may have neither.
     is_guarded: AtomicBool,
+    pub(super) withdrawals: Withdrawals,
 }
 
 /// Whether a config has `[jwt]` or `[grants]`.
@@ -49,6 +59,14 @@ impl Access {
         self.is_open_without_config() && !self.needs_token()
     }
 
+    /// Whether a user's token, which was good when it was shown, still is.
+    pub(super) fn confirm(&self, principal: &Principal, tenant: Option<&str>) -> Result<()> {
+        let Some(token) = &principal.token else { return Ok(()) };
+        let jwt = self.jwt.read().clone().ok_or_else(withdrawn)?;
+        self.withdrawals.check(principal, tenant)?;
+        if jwt.verify_now(token)?.has_same_rights(principal) { Ok(()) } else { Err(withdrawn()) }
+    }
+
     /// `is_public` is for what shows no data: the console's own files, and health.
     pub(super) async fn judge(
         &self,
@@ -65,7 +83,7 @@ impl Access {
         } else if is_public {
             return Ok(Principal::nobody());
         }
-        let Some(given) = bearer(request) else {
+        let Some(given) = bearer(request)? else {
             return grants
                 .map(|_| Principal::guest())
                 .ok_or_else(|| Error::unauthorized("this server needs a token"));
@@ -83,15 +101,37 @@ impl Access {
     }
 }
 
-/// A browser can set no header on an `EventSource` or a WebSocket, so the URL serves too.
-fn bearer(request: &Parts) -> Option<String> {
+/// A browser can set no header on a WebSocket, so it offers the token as a subprotocol. This puts that token where a hook expects one.
+pub(super) fn move_token_to_header(request: &mut Parts) {
+    let header = subprotocols(&request.headers)
+        .find_map(|offered| URL_SAFE_NO_PAD.decode(offered.strip_prefix(TOKEN_SUBPROTOCOL)?).ok())
+        .and_then(|token| HeaderValue::from_bytes(&[b"Bearer ", token.as_slice()].concat()).ok());
+    // A browser adds a site's Basic credentials by itself.
+    request.headers.extend(header.map(|header| (AUTHORIZATION, header)));
+}
+
+pub(super) fn subprotocols(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    let lists = headers.get_all(SEC_WEBSOCKET_PROTOCOL).into_iter().filter_map(|list| list.to_str().ok());
+    lists.flat_map(|list| list.split(',')).map(str::trim)
+}
+
+/// Proxies log addresses. So a token may stand in one only for an `EventSource`, which has no other way.
+fn bearer(request: &Parts) -> Result<Option<String>> {
     let header = request.headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
-    let in_url = || {
-        let Query(pairs) = Query::<Vec<(String, String)>>::try_from_uri(&request.uri).ok()?;
-        pairs.into_iter().find(|(name, _)| name == "token" || name == "access_token").map(|(_, token)| token)
+    if let Some((_, token)) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+        return Ok(Some(token.trim().to_owned()).filter(|token| !token.is_empty()));
+    }
+    let pairs =
+        Query::<Vec<(String, String)>>::try_from_uri(&request.uri).map(|pairs| pairs.0).unwrap_or_default();
+    let is_token = |(name, token): &(String, String)| {
+        ["token", "access_token"].contains(&name.as_str()) && !token.is_empty()
     };
-    let token = header
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map(|(_, token)| token.trim().to_owned());
-    token.or_else(in_url).filter(|token| !token.is_empty())
+    let is_stream = request.method == Method::GET
+        && ["/v1/subscribe", "/v1/changes"].iter().any(|route| request.uri.path().ends_with(route));
+    match pairs.into_iter().find(is_token) {
+        Some(_) if !is_stream => Err(Error::unauthorized(
+            "only an EventSource may have its token in the address: send the header Authorization, or a WebSocket's subprotocol",
+        )),
+        pair => Ok(pair.map(|(_, token)| token)),
+    }
 }

@@ -249,6 +249,7 @@ impl ServerBuilder {
             heartbeat,
             console_queries,
             tickets: Tickets::new(max_connections).into(),
+            key_watch: std::sync::Once::new(),
         }))
     }
 }

@@ -243,10 +243,20 @@ impl JwtSettings {
             .ok_or("leeway must be a time of at most an hour, such as \"30s\"")?;
         let files = [self.secret_file.as_ref(), self.public_key_file.as_ref()];
         let secrets = secrets(folder, self.secret.as_ref(), self.secret_env.as_ref(), &files)?;
-        let keys = match (&secrets[..], &self.jwks_url, &self.jwks_file) {
+        let source = self.jwks_url.as_deref().map(Source::url).transpose()?;
+        if (source.is_some() || self.jwks_file.is_some())
+            && (self.issuer.is_none() || self.audience.is_none() && self.require.is_empty())
+        {
+            return Err(
+                "a provider signs other applications' tokens with the same keys, so a key set needs issuer, \
+                        and audience or require"
+                    .into(),
+            );
+        }
+        let keys = match (&secrets[..], source, &self.jwks_file) {
             ([text], None, None) => Keys::fixed(algorithm.ok_or_else(unknown)?, text)?,
             ([], ..) if algorithm == Some(HS256) => return Err("HS256 needs a secret".into()),
-            ([], Some(url), None) => key_set(Source::url(url)?, earlier)?,
+            ([], Some(source), None) => key_set(source, earlier)?,
             ([], None, Some(file)) => key_set(Source::File(folder.join(file)), None)?,
             _ => {
                 let choices = "secret, secret_env, secret_file, public_key_file, jwks_url and jwks_file";

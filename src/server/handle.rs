@@ -6,7 +6,6 @@ use std::time::Duration;
 use tokio::net::TcpListener;
 
 use super::context::Context;
-use super::tickets::withdrawn;
 use super::{http, stall};
 
 /// How long a shutdown waits for clients that do not read.
@@ -54,11 +53,10 @@ impl Server {
         super::postgres::serve(&self.0, listener).await;
     }
 
-    /// Closes the streams of every principal with this subject. Returns how many there were.
+    /// Closes the streams of every principal with this subject. Returns how many there were. The JWTs that the subject has so far
+    /// are refused from then on. A hook has to refuse the subject by itself.
     pub fn disconnect(&self, subject: &str) -> usize {
-        self.0
-            .tickets
-            .end(&withdrawn(), |dispatcher| dispatcher.principal.subject.as_deref() == Some(subject))
+        self.0.withdraw(subject, None)
     }
 
     /// Reads the config files again. Subscribers of a query that has changed get its new result, and those of one

@@ -1,7 +1,7 @@
 //! A provider's public keys, as a JSON Web Key Set (RFC 7517) at a URL or in a file.
 //!
 //! The set is read again when a token names a key that it lacks, and when it is old, so that a withdrawn
-//! key stops working. While that fails, the last good set stays.
+//! key stops working. Tokens wait for that. While it fails, the last good set stays.
 
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use axum::http::Uri;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use jsonwebtoken::jwk::{AlgorithmParameters, Jwk, KeyAlgorithm, KeyOperations, PublicKeyUse};
+use jsonwebtoken::jwk::{AlgorithmParameters, CommonParameters, Jwk, KeyOperations, PublicKeyUse};
 use jsonwebtoken::{DecodingKey, Header};
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -34,15 +34,24 @@ pub(super) enum Source {
 
 pub(super) struct KeySet {
     pub(super) source: Source,
-    /// The keys, and when they were read.
-    held: Mutex<Option<(Vec<Key>, Instant)>>,
+    held: Mutex<Held>,
     /// When the last try ended. It is locked for the length of a try, which others wait for.
     last_try: Arc<tokio::sync::Mutex<Option<Instant>>>,
 }
 
+struct Held {
+    /// None until they have been read once.
+    keys: Option<Vec<Key>>,
+    /// When they are to be read again.
+    due: Instant,
+    /// Whether the last try has failed. A token whose key is known then does not wait for the next.
+    is_down: bool,
+    /// Whether a key has been withdrawn since somebody last asked.
+    has_lost_key: bool,
+}
+
 struct Key {
-    id: Option<String>,
-    algorithm: Option<KeyAlgorithm>,
+    published: Jwk,
     key: DecodingKey,
 }
 
@@ -119,58 +128,82 @@ impl Key {
         let is_for_signatures = matches!(jwk.common.public_key_use, None | Some(PublicKeyUse::Signature))
             && jwk.common.key_operations.as_ref().is_none_or(|all| all.contains(&KeyOperations::Verify));
         let key = DecodingKey::from_jwk(&jwk).ok().filter(|_| is_for_signatures && !is_secret)?;
-        Some(Self { id: jwk.common.key_id, algorithm: jwk.common.key_algorithm, key })
+        Some(Self { published: jwk, key })
     }
 
     fn fits(&self, header: &Header) -> bool {
-        (header.kid.is_none() || self.id.is_none() || header.kid == self.id)
+        let CommonParameters { key_id, key_algorithm, .. } = &self.published.common;
+        (header.kid.is_none() || key_id.is_none() || header.kid == *key_id)
             && self.key.family().algorithms().contains(&header.alg)
-            && self.algorithm.is_none_or(|algorithm| algorithm == header.alg.into())
+            && key_algorithm.is_none_or(|algorithm| algorithm == header.alg.into())
+    }
+}
+
+impl Held {
+    fn replace(&mut self, keys: Vec<Key>) {
+        let is_gone = |old: &Key| keys.iter().all(|new| new.published != old.published);
+        self.has_lost_key |= self.keys.iter().flatten().any(is_gone);
+        (self.keys, self.due, self.is_down) = (Some(keys), Instant::now() + MAX_AGE, false);
     }
 }
 
 impl KeySet {
     /// A file has to be right at once. A provider that is down must not keep the server from starting.
     pub(super) fn new(source: Source) -> Result<Self, String> {
-        let held = match source.read() {
-            Ok(keys) => Some((keys, Instant::now())),
+        let keys = match source.read() {
+            Ok(keys) => Some(keys),
             Err(why) if matches!(source, Source::File(_)) => return Err(why),
             Err(why) => {
                 tracing::warn!("{why}; it will be tried again when a token comes");
                 None
             }
         };
+        let held = Held { keys, due: Instant::now() + MAX_AGE, is_down: false, has_lost_key: false };
         Ok(Self { source, held: held.into(), last_try: Arc::default() })
     }
 
-    /// The keys that may have signed a token.
-    pub(super) async fn keys_for(self: &Arc<Self>, header: &Header) -> Result<Vec<DecodingKey>> {
-        let fitting = || {
-            let held = self.held.lock();
-            let (keys, read) = held.as_ref()?;
-            let keys: Vec<_> =
-                keys.iter().filter(|key| key.fits(header)).map(|key| key.key.clone()).collect();
-            Some((keys, read.elapsed()))
-        };
-        if let Some((keys, age)) = fitting().filter(|(keys, _)| !keys.is_empty()) {
-            if age > MAX_AGE
-                && let Ok(turn) = self.last_try.clone().try_lock_owned()
-            {
-                self.read_again(turn);
-            }
-            return Ok(keys);
+    /// The keys at hand that may have signed a token.
+    pub(super) fn keys_for(&self, header: &Header) -> Result<Vec<DecodingKey>> {
+        let held = self.held.lock();
+        let unfetched = || Error::new(ErrorCode::Busy, "the login provider's keys cannot be fetched");
+        let fitting = held.keys.as_ref().ok_or_else(unfetched)?.iter().filter(|key| key.fits(header));
+        let keys: Vec<_> = fitting.map(|key| key.key.clone()).collect();
+        if keys.is_empty() {
+            Err(Error::unauthorized("the token is signed with an unknown key"))
+        } else {
+            Ok(keys)
         }
-        let turn = self.last_try.clone().lock_owned().await;
-        if let Some(reading) = self.read_again(turn) {
+    }
+
+    /// Reads the set again if it lacks the token's key, or is old.
+    pub(super) async fn make_ready_for(self: &Arc<Self>, header: &Header) {
+        if self.keys_for(header).is_ok() { self.renew_if_old().await } else { self.renew().await }
+    }
+
+    pub(super) async fn renew_if_old(self: &Arc<Self>) {
+        let (due, is_down) = {
+            let held = self.held.lock();
+            (held.due, held.is_down)
+        };
+        if Instant::now() < due {
+            return;
+        }
+        if !is_down {
+            self.renew().await;
+        } else if let Ok(turn) = self.last_try.clone().try_lock_owned() {
+            self.read_again(turn);
+        }
+    }
+
+    async fn renew(self: &Arc<Self>) {
+        if let Some(reading) = self.read_again(self.last_try.clone().lock_owned().await) {
             _ = reading.await;
         }
-        match fitting() {
-            Some((keys, _)) if keys.is_empty() => {
-                Err(Error::unauthorized("the token is signed with an unknown key"))
-            }
-            Some((keys, _)) => Ok(keys),
-            None => Err(Error::new(ErrorCode::Busy, "the login provider's keys cannot be fetched")),
-        }
+    }
+
+    /// Whether a key has been withdrawn since the last call.
+    pub(super) fn take_loss(&self) -> bool {
+        std::mem::take(&mut self.held.lock().has_lost_key)
     }
 
     /// Starts a try, unless the last has only just ended.
@@ -181,11 +214,37 @@ impl KeySet {
         let (set, is_due) = (self.clone(), last_try.is_none_or(|time| time.elapsed() >= PAUSE));
         let read = move || {
             match set.source.read() {
-                Ok(keys) => *set.held.lock() = Some((keys, Instant::now())),
-                Err(why) => tracing::warn!("{why}; the last good keys stay"),
+                Ok(keys) => set.held.lock().replace(keys),
+                Err(why) => {
+                    set.held.lock().is_down = true;
+                    tracing::warn!("{why}; the last good keys stay");
+                }
             }
             *last_try = Some(Instant::now());
         };
         is_due.then(|| tokio::task::spawn_blocking(read))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_token_waits_for_a_set_that_is_overdue() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let publish = |id: &str| {
+            let key = serde_json::json!({ "kty": "OKP", "crv": "Ed25519", "kid": id, "x": "A".repeat(43) });
+            std::fs::write(&file, serde_json::json!({ "keys": [key] }).to_string()).unwrap();
+        };
+        publish("old");
+        let set = Arc::new(KeySet::new(Source::File(file.path().into())).unwrap());
+        let header = Header { kid: Some("old".into()), ..Header::new(jsonwebtoken::Algorithm::EdDSA) };
+        publish("new");
+        set.make_ready_for(&header).await;
+        assert!(set.keys_for(&header).is_ok() && !set.take_loss());
+        set.held.lock().due = Instant::now();
+        set.make_ready_for(&header).await;
+        assert!(set.keys_for(&header).is_err() && set.take_loss());
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use jsonwebtoken::{Algorithm, DecodingKey, Header, Validation};
 use serde_json::{Map, Value as Json};
 
 use super::jwks::KeySet;
@@ -65,20 +65,42 @@ fn wrong() -> Error {
 }
 
 impl Jwt {
+    pub(super) fn key_set(&self) -> Option<&Arc<KeySet>> {
+        if let Keys::Set(set) = &self.keys { Some(set) } else { None }
+    }
+
     pub(super) async fn verify(&self, token: &str) -> Result<Principal> {
-        let header = jsonwebtoken::decode_header(token).map_err(|_| wrong())?;
+        if let Some(set) = self.key_set() {
+            set.make_ready_for(&self.header(token)?).await;
+        }
+        self.verify_now(token)
+    }
+
+    fn header(&self, token: &str) -> Result<Header> {
+        let header = jsonwebtoken::decode_header(token).ok();
+        header
+            .filter(|header| self.algorithm.is_none_or(|algorithm| algorithm == header.alg))
+            .ok_or_else(wrong)
+    }
+
+    /// By the keys that are at hand.
+    pub(super) fn verify_now(&self, token: &str) -> Result<Principal> {
+        let header = self.header(token)?;
         let keys = match &self.keys {
-            _ if self.algorithm.is_some_and(|algorithm| algorithm != header.alg) => return Err(wrong()),
             Keys::Fixed(keys) => keys,
-            Keys::Set(set) => &set.keys_for(&header).await?,
+            Keys::Set(set) => &set.keys_for(&header)?,
         };
         let validation = self.validation(header.alg);
         let mut outcomes = keys.iter().map(|key| jsonwebtoken::decode(token, key, &validation));
         let outcome = outcomes.find_map(|outcome| match outcome {
-            Ok(decoded) => Some(self.check(&decoded.claims).and_then(|()| self.principal(decoded.claims))),
+            Ok(decoded) => {
+                Some(self.check(&header, &decoded.claims).and_then(|()| self.principal(decoded.claims)))
+            }
             Err(error) => self.objection(error.kind()).map(|why| Err(Error::unauthorized(why))),
         });
-        outcome.unwrap_or_else(|| Err(wrong()))
+        let mut principal = outcome.unwrap_or_else(|| Err(wrong()))?;
+        principal.token = Some(token.into());
+        Ok(principal)
     }
 
     fn validation(&self, algorithm: Algorithm) -> Validation {
@@ -109,7 +131,15 @@ impl Jwt {
     }
 
     /// A provider signs the tokens of all its applications with the same keys.
-    fn check(&self, claims: &Map<String, Json>) -> Result<()> {
+    fn check(&self, header: &Header, claims: &Map<String, Json>) -> Result<()> {
+        // A logout token, like any security event (RFC 8417), has the issuer and the audience of a login's token.
+        let kind = header.typ.as_deref().unwrap_or_default().to_ascii_lowercase();
+        if claims.get("events").is_some_and(Json::is_object)
+            || kind.ends_with("logout+jwt")
+            || kind.ends_with("secevent+jwt")
+        {
+            return Err(Error::unauthorized("the token reports a logout or another event, and is no login"));
+        }
         // Some providers write an empty list for no audience.
         if self.audience.is_none()
             && claims.get("aud").is_some_and(|given| as_list(given).iter().any(|one| !one.is_null()))
@@ -133,6 +163,7 @@ impl Jwt {
 
     fn principal(&self, mut claims: Map<String, Json>) -> Result<Principal> {
         let mut principal = Principal::nobody();
+        principal.issued = claims.get("iat").and_then(Json::as_f64).and_then(expiry_of);
         // The leeway does not lengthen a token's life.
         principal.expires = claims.get("exp").and_then(Json::as_f64).and_then(expiry_of);
         if principal.expires.is_some_and(|expires| expires <= SystemTime::now()) {

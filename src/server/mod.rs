@@ -43,6 +43,7 @@ pub(crate) mod stdio;
 mod tenants;
 pub(crate) mod text;
 mod tickets;
+mod withdrawals;
 
 pub use builder::ServerBuilder;
 pub use handle::Server;

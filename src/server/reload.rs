@@ -27,6 +27,7 @@ pub(super) fn reload(server: &Context) -> Result<()> {
     if was_open && !access.admits_anyone() {
         server.tickets.end(&withdrawn(), |_| true);
     }
+    server.confirm_all();
     let is_affected = |name: Option<&str>| {
         let [old, new] = [&old, &offer].map(|offer| offer.named.get(name?).map(|named| &named.definition));
         // A grant is verified again, in case the secret has changed.

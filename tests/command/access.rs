@@ -51,9 +51,8 @@ fn status(address: &str, token: &str) -> u16 {
 fn two_users_see_nothing_of_each_other_and_nothing_is_logged() {
     let file = File::with(CHAT);
     let (mut server, address) = start(&file, &format!("algorithm = 'HS256'\nsecret = '{SECRET}'"));
-    let [mut ann, mut bo] = ["1", "2"].map(|sub| {
-        Socket::open(&address, &format!("/v1/ws?token={}", signed(json!({ "sub": sub })))).unwrap()
-    });
+    let [mut ann, mut bo] =
+        ["1", "2"].map(|sub| Socket::with_token(&address, "/v1/ws", &signed(json!({ "sub": sub }))).unwrap());
     let mine = json!({ "type": "subscribe", "id": "a", "name": "mine", "params": { "room": 1 } });
     assert_eq!(
         [ann.ask(mine.clone())["rows"].clone(), bo.ask(mine)["rows"].clone()],
@@ -98,7 +97,7 @@ fn two_users_see_nothing_of_each_other_and_nothing_is_logged() {
         "forbidden"
     );
     assert_eq!(bo.next()["rows"], json!([]));
-    let metrics = |token: &str| http(&address, &format!("GET /metrics?token={token}"), "").0;
+    let metrics = |token: &str| http(&address, &format!("GET /metrics\nAuthorization: Bearer {token}"), "").0;
     assert_eq!(
         [
             metrics(""),
@@ -133,7 +132,7 @@ fn a_jwt_is_checked_and_its_connection_ends_with_it() {
         401
     );
     let brief = signed(json!({ "exp": jsonwebtoken::get_current_timestamp() + 3 }));
-    let mut socket = Socket::open(&address, &format!("/v1/ws?token={brief}")).unwrap();
+    let mut socket = Socket::with_token(&address, "/v1/ws", &brief).unwrap();
     assert_eq!(
         (socket.next()["code"].clone(), socket.next()["closed"].clone()),
         (json!("unauthorized"), json!(1008))
@@ -213,4 +212,60 @@ fn a_token_for_another_application_of_the_provider_is_refused() {
         claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
         assert_eq!(status(&address, &signed(claims)), expected, "{changes}");
     }
+}
+
+#[test]
+fn a_server_with_no_token_makes_one_which_only_an_event_source_may_put_in_its_address() {
+    let file = File::with(CHAT);
+    let server = Process::start(livelite("serve", &file.path).args(["--listen", "127.0.0.1:0"]));
+    let address = server.address("http");
+    let line = server.log.recv_timeout(PATIENCE).unwrap();
+    let token = line.strip_prefix(&format!("the console is at http://{address}/#token=")).unwrap();
+    let query = |rest: &str| http(&address, &format!("POST /v1/query{rest}"), r#"{"sql":"SELECT 1"}"#).0;
+    let [in_header, in_address] = [format!("\nAuthorization: Bearer {token}"), format!("?token={token}")];
+    assert_eq!([query(""), query(&in_header), query(&in_address)], [401, 200, 401]);
+    assert!(Socket::open(&address, &format!("/v1/ws{in_address}")).is_none());
+    assert!(Socket::with_token(&address, "/v1/ws", token).is_some());
+    let events = lines(request(&address, &format!("GET /v1/subscribe{in_address}&sql=SELECT+1"), ""));
+    assert!(events.recv_timeout(PATIENCE).unwrap().contains("200"));
+}
+
+#[test]
+fn a_user_whose_connections_are_closed_needs_a_newer_token() {
+    let file = File::with(CHAT);
+    let (_server, address) = start(&file, &format!("algorithm = 'HS256'\nsecret = '{SECRET}'"));
+    let issued = |ahead: u64| signed(json!({ "iat": jsonwebtoken::get_current_timestamp() + ahead }));
+    let (earlier, by_fast_clock) = (issued(0), issued(20));
+    let mut socket = Socket::with_token(&address, "/v1/ws", &by_fast_clock).unwrap();
+    http(&address, "DELETE /v1/connections?sub=1\nAuthorization: Bearer sesame", "");
+    assert_eq!(socket.next()["code"], "unauthorized");
+    assert!(Socket::with_token(&address, "/v1/ws", &by_fast_clock).is_none());
+    let tokens = [earlier, signed(json!({})), issued(21), signed(json!({ "sub": "2" }))];
+    assert_eq!(tokens.map(|token| status(&address, &token)), [401, 401, 200, 200]);
+}
+
+#[test]
+fn a_logout_token_is_no_login() {
+    let file = File::with(CHAT);
+    let (_server, address) = start(&file, &format!("algorithm = 'HS256'\nsecret = '{SECRET}'"));
+    let logout = signed(json!({ "events": { "http://schemas.openid.net/event/backchannel-logout": {} } }));
+    assert_eq!(status(&address, &logout), 401);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_connection_ends_when_its_secret_is_rotated_and_not_at_any_reload() {
+    let file = File::with(CHAT);
+    file.beside("secret", SECRET);
+    let (server, address) = start(&file, "algorithm = 'HS256'\nsecret_file = 'secret'");
+    let mut socket = Socket::with_token(&address, "/v1/ws", &signed(json!({}))).unwrap();
+    let reload = || {
+        finish(std::process::Command::new("kill").args(["-HUP", &server.child.id().to_string()]));
+        server.log.iter().find(|line| line.contains("reloaded")).unwrap();
+    };
+    reload();
+    assert_eq!(socket.ask(json!({ "type": "sync", "id": "s" }))["type"], "synced");
+    file.beside("secret", SECRET.to_uppercase());
+    reload();
+    assert_eq!(socket.next()["code"], "unauthorized");
 }

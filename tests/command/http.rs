@@ -107,7 +107,7 @@ fn each_failure_has_its_status() {
 }
 
 #[test]
-fn web_pages_and_other_machines_are_kept_out_unless_allowed() {
+fn web_pages_are_kept_out_unless_allowed() {
     let file = File::with(CHAT);
     let (_server, address) =
         serve(&file.path, &["--allow-origin", "https://app.example", "--allow-host", "db.example"]);
@@ -125,8 +125,6 @@ fn web_pages_and_other_machines_are_kept_out_unless_allowed() {
     }
     let preflight = http(&address, "OPTIONS /v1/query\nOrigin: https://app.example", "");
     assert!(preflight.0 == 204 && preflight.1.contains("access-control-allow-origin: https://app.example"));
-    let (status, said) = finish(livelite("serve", &file.path).args(["--listen", "0.0.0.0:0"]));
-    assert!(status == 2 && said.contains("--allow-unauthenticated"));
 }
 
 #[test]

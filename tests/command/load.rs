@@ -129,7 +129,7 @@ fn a_subscriber_is_told_when_descriptors_run_out() {
     let file = File::with(CHAT);
     let limited = [
         "-c",
-        "ulimit -n 40 && exec \"$0\" serve \"$1\" --listen 127.0.0.1:0",
+        "ulimit -n 40 && exec \"$0\" serve \"$1\" --listen 127.0.0.1:0 --allow-unauthenticated",
         env!("CARGO_BIN_EXE_livelite"),
     ];
     let server = Process::start(Command::new("sh").args(limited).arg(&file.path));

@@ -141,6 +141,8 @@ fn check_reports_each_mistake_with_its_line_and_each_querys_plan() {
         ("[writes.a]\nsql = 'DELETE FROM users'\nrequire = [{ sql = 'DELETE FROM users' }]", "line 1: a: "),
         ("[writes.a]\nsql = 'DELETE FROM users'\nrequires = []", "line 3: unknown field `requires`"),
         ("[jwt]\njwks_url = 'http://login.example/keys'", "must start with https://"),
+        ("[jwt]\njwks_file = 'keys.json'\naudience = 'chat'", "needs issuer"),
+        ("[jwt]\njwks_file = 'keys.json'\nissuer = 'us'", "audience or require"),
         ("\n[grants]\nsecret = 'short'", "line 2: an HS256 secret needs at least 32 bytes"),
     ] {
         let (status, output) = check(config);

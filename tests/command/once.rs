@@ -139,8 +139,7 @@ fn ids_are_apart_for_each_user_and_come_in_a_header_too() {
     );
     assert_eq!(http(&address, &head, r#"{"name":"another"}"#).0, 422);
 
-    let mut ann =
-        Socket::open(&address, &format!("/v1/ws?token={}", signed(json!({ "sub": "ann" })))).unwrap();
+    let mut ann = Socket::with_token(&address, "/v1/ws", &signed(json!({ "sub": "ann" }))).unwrap();
     let hello = ann.ask(json!({ "type": "hello", "id": "h" }));
     assert_eq!(
         (&hello["features"], &hello["remember_ms"]),

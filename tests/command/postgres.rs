@@ -89,7 +89,11 @@ async fn streams_start_at_once_and_end_on_cancel() {
     assert_eq!(state(copy.skip(1).next().await.unwrap()), "57014");
     let rows = client.query_raw("SUBSCRIBE (SELECT id FROM items)", [0i64; 0]).await.unwrap();
     assert_eq!(Box::pin(rows).next().await.unwrap().unwrap().get::<_, &str>("_op"), "reset");
-    assert!(http(&address, "GET /metrics?token=sesame", "").1.contains("\nlivelite_subscriptions 1\n"));
+    assert!(
+        http(&address, "GET /metrics\nAuthorization: Bearer sesame", "")
+            .1
+            .contains("\nlivelite_subscriptions 1\n")
+    );
 }
 
 #[tokio::test]

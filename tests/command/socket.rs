@@ -2,6 +2,8 @@
 
 use std::net::TcpStream;
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value as Json, json};
 use tokio_tungstenite::tungstenite::{self, Message, WebSocket};
 
@@ -12,9 +14,22 @@ pub struct Socket(pub WebSocket<TcpStream>);
 
 impl Socket {
     pub fn open(address: &str, path: &str) -> Option<Self> {
+        Self::start(address, format!("ws://{address}{path}"))
+    }
+
+    /// As a browser shows a token.
+    pub fn with_token(address: &str, path: &str, token: &str) -> Option<Self> {
+        let request =
+            tungstenite::ClientRequestBuilder::new(format!("ws://{address}{path}").parse().unwrap())
+                .with_sub_protocol("livelite")
+                .with_sub_protocol(format!("livelite.token.{}", URL_SAFE_NO_PAD.encode(token)));
+        Self::start(address, request)
+    }
+
+    fn start(address: &str, request: impl tungstenite::client::IntoClientRequest) -> Option<Self> {
         let stream = TcpStream::connect(address).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        tungstenite::client(format!("ws://{address}{path}"), stream).ok().map(|(socket, _)| Self(socket))
+        tungstenite::client(request, stream).ok().map(|(socket, _)| Self(socket))
     }
 
     pub fn next(&mut self) -> Json {

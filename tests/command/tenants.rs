@@ -83,7 +83,7 @@ impl Site {
     }
 
     fn socket(&self, name: &str, token: &str) -> Option<Socket> {
-        Socket::open(&self.address, &format!("/t/{name}/v1/ws?token={token}"))
+        Socket::with_token(&self.address, &format!("/t/{name}/v1/ws"), token)
     }
 
     fn watch(&self, name: &str, token: &str) -> Socket {
@@ -307,7 +307,7 @@ fn requests_that_arrive_as_a_file_closes_are_served() {
         for mut dice in [1, 2].map(fastrand::Rng::with_seed) {
             scope.spawn(move || {
                 for name in ["a", "b", "c"].repeat(30) {
-                    let line = format!("POST /t/{name}/v1/execute?token={ADMIN}");
+                    let line = format!("POST /t/{name}/v1/execute\nAuthorization: Bearer {ADMIN}");
                     let (status, response) =
                         http(address, &line, r#"{"sql": "INSERT INTO notes VALUES (1)"}"#);
                     assert_eq!(status, 200, "{response}");
@@ -322,7 +322,7 @@ fn requests_that_arrive_as_a_file_closes_are_served() {
     let (_a, mut b) = (site.watch("a", ADMIN), site.watch("b", ADMIN));
     let (status, refusal) = site.ask("POST /t/c/v1/query", ADMIN, json!({ "name": "notes" }));
     assert!(status == 503 && refusal.contains("busy") && refusal.contains("max_open"), "{refusal}");
-    let closing = request(address, &format!("DELETE /v1/tenants/b?token={ADMIN}"), "");
+    let closing = request(address, &format!("DELETE /v1/tenants/b\nAuthorization: Bearer {ADMIN}"), "");
     assert_eq!(b.next()["closed"], 1001);
     drop(b);
     assert!(
@@ -365,8 +365,10 @@ fn a_bad_neighbour_holds_up_no_other() {
     ];
     site.outside("slow", "PRAGMA journal_mode = DELETE");
     let flood = |(name, route, sql): (&'static str, &'static str, &'static str), count| {
-        let (line, body) =
-            (format!("POST /t/{name}/v1/{route}?token={ADMIN}"), json!({ "sql": sql }).to_string());
+        let (line, body) = (
+            format!("POST /t/{name}/v1/{route}\nAuthorization: Bearer {ADMIN}"),
+            json!({ "sql": sql }).to_string(),
+        );
         (0..count).map(|_| request(&site.address, &line, &body)).collect::<Vec<_>>()
     };
     // They are more than the threads that the runtime has for blocking work.

@@ -36,11 +36,15 @@ impl Served {
     }
 
     pub fn socket(&self, token: &str) -> Socket {
-        Socket::open(&self.address, &format!("/v1/ws?token={token}")).unwrap()
+        Socket::with_token(&self.address, "/v1/ws", token).unwrap()
     }
 
     pub fn post(&self, route: &str, token: &str, request: Json) -> (u16, Json) {
-        let response = http(&self.address, &format!("POST /v1/{route}?token={token}"), &request.to_string());
+        let response = http(
+            &self.address,
+            &format!("POST /v1/{route}\nAuthorization: Bearer {token}"),
+            &request.to_string(),
+        );
         (response.0, body(&response))
     }
 

@@ -81,9 +81,20 @@ impl Drop for Process {
     }
 }
 
+/// It is asked to end when it is dropped, so that it can end its own children.
+pub struct Script(pub Process);
+
+impl Drop for Script {
+    fn drop(&mut self) {
+        self.0.terminate();
+    }
+}
+
+/// The server lets anyone in, unless the flags give it a token, `[jwt]` or `[grants]`.
 pub fn serve_at(db: &Path, address: &str, flags: &[&str]) -> (Process, String) {
+    let open = (!flags.contains(&"--allow-unauthenticated")).then_some("--allow-unauthenticated");
     let server = Process::start(
-        livelite("serve", db).args(["--listen", address]).args(flags).env("LIVELITE_LOG", "trace"),
+        livelite("serve", db).args(["--listen", address]).args(flags).args(open).env("LIVELITE_LOG", "trace"),
     );
     let address = server.address("http");
     (server, address)

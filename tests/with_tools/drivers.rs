@@ -65,7 +65,9 @@ with psycopg.connect(sys.argv[1]) as connection, connection.cursor('named', bina
     );
     drop(subscriber);
     eventually("a lost connection is freed", || {
-        http(&address, "GET /metrics?token=sesame", "").1.contains("\nlivelite_subscriptions 0\n")
+        http(&address, "GET /metrics\nAuthorization: Bearer sesame", "")
+            .1
+            .contains("\nlivelite_subscriptions 0\n")
     });
 }
 

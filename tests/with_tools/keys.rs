@@ -60,17 +60,25 @@ impl Pair {
 fn sign(header: Header, key: &EncodingKey, mut claims: Json) -> String {
     claims["exp"] = claims["exp"].as_u64().unwrap_or(jsonwebtoken::get_current_timestamp() + 600).into();
     claims["sub"] = "ann".into();
+    claims["iss"] = "us".into();
+    claims["app"] = "chat".into();
     jsonwebtoken::encode(&header, &claims, key).unwrap()
 }
 
+const OURS: &str = "issuer = 'us'\nrequire = { app = 'chat' }";
+
 fn start(file: &File, settings: &str) -> (Process, String) {
     let queries = "[queries]\nme = 'SELECT :jwt_sub'\norg = 'SELECT :jwt_org'";
-    let config = file.beside("config.toml", format!("[jwt]\n{settings}\n{queries}"));
+    let config = file.beside("config.toml", format!("[jwt]\n{OURS}\n{settings}\n{queries}"));
     serve(&file.path, &["--config", config.to_str().unwrap()])
 }
 
 fn ask(address: &str, token: &str, name: &str) -> (u16, String) {
-    http(address, &format!("POST /v1/query?token={token}"), &json!({ "name": name }).to_string())
+    http(
+        address,
+        &format!("POST /v1/query\nAuthorization: Bearer {token}"),
+        &json!({ "name": name }).to_string(),
+    )
 }
 
 #[test]
@@ -125,8 +133,12 @@ fn a_provider_can_rotate_its_keys_and_be_down_and_is_not_flooded() {
     let status = |pair: &Pair, id| ask(&address, &pair.sign(id, json!({})), "me").0;
     assert_eq!(([status(&rsa, "1"), status(&ec, "2")], provider.lock().unwrap().requests), ([200, 200], 1));
 
+    let head = format!("GET /v1/subscribe?name=me&token={}", rsa.sign("1", json!({})));
+    let stream = lines(request(&address, &head, ""));
+    stream.iter().find(|line| line.contains("snapshot")).unwrap();
     provider.lock().unwrap().keys.splice(2..3, [ed.jwk("3")]);
     assert_eq!([status(&ed, "3"), status(&rsa, "1"), status(&ed, "2")], [200, 401, 401]);
+    assert!(stream.iter().take(8).any(|line| line.contains("access was withdrawn")));
     let header = Header { kid: Some("secret".into()), ..Header::default() };
     assert_eq!(
         ask(&address, &sign(header, &EncodingKey::from_secret(&[0; 33]).unwrap(), json!({})), "me").0,
@@ -228,8 +240,10 @@ fn a_provider_is_trusted_by_the_systems_root_certificates() {
     let at = std::iter::repeat_with(|| provider.line())
         .find_map(|line| line.strip_prefix("ACCEPT ").map(String::from))
         .unwrap();
-    let config = file
-        .beside("config.toml", format!("[jwt]\njwks_url = 'https://{at}/keys'\n[queries]\nme = 'SELECT 1'"));
+    let config = file.beside(
+        "config.toml",
+        format!("[jwt]\n{OURS}\njwks_url = 'https://{at}/keys'\n[queries]\nme = 'SELECT 1'"),
+    );
     for (roots, status) in [("root.pem", 200), ("none.pem", 503)] {
         let mut command = livelite("serve", &file.path);
         command.args(["--listen", "127.0.0.1:0", "--config"]).arg(&config).env("NO_PROXY", "127.0.0.1");

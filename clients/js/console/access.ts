@@ -5,7 +5,16 @@ import { find, showState } from "./dom.js";
 export const RETRY_MS = 1000;
 
 export const base = new URL(".", import.meta.url).href;
-export let token = sessionStorage.getItem("livelite-token") ?? "";
+export let token = takeTokenFromAddress() ?? sessionStorage.getItem("livelite-token") ?? "";
+
+/** The command prints the console's address with `#token=…`. A browser sends no fragment, and this keeps it out of the history. */
+function takeTokenFromAddress(): string | undefined {
+  const [, given] = /^#token=(\w+)$/.exec(location.hash) ?? [];
+  if (given) history.replaceState(null, "", location.pathname + location.search);
+  return given;
+}
+
+addEventListener("hashchange", () => location.hash.startsWith("#token=") && location.reload());
 
 export function get(path: string): Promise<Response> {
   const headers: HeadersInit = token ? { Authorization: `Bearer ${token}` } : {};

@@ -23,10 +23,8 @@ export function dialServers(addresses: readonly string[], token: Token | undefin
   return async (events) => {
     for (let left = urls.length; ; left--) {
       const fresh = typeof token === "function" ? await fetchToken(token) : token;
-      const url = new URL(urls[next++ % urls.length] as URL);
-      if (fresh) url.searchParams.set("token", fresh);
       try {
-        return await open(url, events);
+        return await open(urls[next++ % urls.length] as URL, fresh, events);
       } catch (error) {
         if (left === 1) throw error;
       }
@@ -42,11 +40,19 @@ function fetchToken(token: Exclude<Token, string>): Promise<string | undefined> 
   });
 }
 
-async function open(url: URL, events: SocketEvents): Promise<Socket> {
+/** A browser can set no header on a WebSocket, and proxies log addresses. A subprotocol takes only some characters. */
+function subprotocols(token: string | undefined): string[] {
+  if (!token) return [];
+  const base64 = btoa(String.fromCharCode(...new TextEncoder().encode(token)));
+  return ["livelite", `livelite.token.${base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "")}`];
+}
+
+async function open(url: URL, token: string | undefined, events: SocketEvents): Promise<Socket> {
   // Node 20 has no WebSocket. In a bundle for browsers, `ws` is an empty stand-in.
   const Constructor = globalThis.WebSocket ?? ((await import("ws")).WebSocket as unknown as typeof WebSocket);
   const socket = new Constructor(
     url.href.replace(/^http/, "ws"),
+    subprotocols(token),
     ...(globalThis.WebSocket ? [] : ([{ maxPayload: 0 }] as unknown as [])),
   );
   let patience: ReturnType<typeof setTimeout> | undefined;
@@ -58,7 +64,7 @@ async function open(url: URL, events: SocketEvents): Promise<Socket> {
   clearTimeout(patience);
   if (!isOpen) {
     socket.close();
-    throw await refusal(url);
+    throw await refusal(url, token);
   }
   socket.onmessage = (event: MessageEvent<string>) => events.message(event.data);
   socket.onclose = socket.onerror = () => events.close();
@@ -66,8 +72,9 @@ async function open(url: URL, events: SocketEvents): Promise<Socket> {
 }
 
 /** A WebSocket does not say why it was refused, but a plain request to the same address does. */
-async function refusal(url: URL): Promise<LiveliteError> {
-  const asked = fetch(url, { signal: AbortSignal.timeout(2000) });
+async function refusal(url: URL, token: string | undefined): Promise<LiveliteError> {
+  const headers: HeadersInit = token ? { Authorization: `Bearer ${token}` } : {};
+  const asked = fetch(url, { headers, signal: AbortSignal.timeout(2000) });
   const answer: Partial<Message> = await asked.then((response) => response.json()).catch(() => ({}));
   if (answer.code && answer.code !== "bad_request")
     return new LiveliteError(answer.code, answer.message ?? answer.code);

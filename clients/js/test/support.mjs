@@ -62,7 +62,7 @@ export async function start(t, program, args, env = {}) {
 }
 
 export function serve(t, db, { at = "127.0.0.1:0", flags = ["--allow-writes", "--remember-writes", "off"], env } = {}) {
-  return start(t, binary, ["serve", db, "--listen", at.replace("http://", ""), ...flags], env);
+  return start(t, binary, ["serve", db, "--listen", at.replace("http://", ""), "--allow-unauthenticated", ...flags], env);
 }
 
 export async function eventually(holds, most = 3000) {

@@ -50,6 +50,7 @@ def serve(app, path):
 
     def start(*flags, at="127.0.0.1:0", **env):
         command = [BINARY, "serve", path, "--allow-writes", "--listen", at.removeprefix("http://"), *flags]
+        command.append("--allow-unauthenticated")
         server = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env={**os.environ, **env})
         servers.append(server)
         server.url = next(line.split()[-1] for line in server.stderr if line.startswith("listening on "))

@@ -36,7 +36,7 @@ pub(super) async fn open(
         (visit.admit(fields.grant()).await?, fields)
     };
     let Visit { server, principal, .. } = visit;
-    let ticket = server.tickets.issue(Dispatcher::new(&service, principal))?;
+    let ticket = server.open_stream(Dispatcher::new(&service, principal))?;
     match parts.headers.get("last-event-id").and_then(|id| id.to_str().ok()).filter(|id| !id.is_empty()) {
         Some(ENDED) => return Ok(StatusCode::NO_CONTENT.into_response()),
         Some(UNRESUMABLE) => {

@@ -15,6 +15,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::response::Failure;
 use super::visit::Visit;
+use crate::server::auth::move_token_to_header;
 use crate::server::context::Context;
 use crate::{Error, ErrorCode, Result};
 
@@ -39,12 +40,11 @@ pub(super) async fn check(
         ];
         (StatusCode::NO_CONTENT, allowed).into_response()
     } else {
-        match server.access.judge(&parts, server.tenants.rules().grants().as_deref(), is_public).await {
-            Ok(principal) => {
+        match visit(server, &mut parts, is_public).await {
+            Ok(visit) => {
                 // The query string can hold a token and parameter values.
                 tracing::debug!(method = %parts.method, path = parts.uri.path(), "request");
-                let tenant = tenant_of(&server, &mut parts).await;
-                parts.extensions.insert(Visit { server, principal, tenant });
+                parts.extensions.insert(visit);
                 next.run(Request::from_parts(parts, body)).await
             }
             Err(error) => Failure(error).into_response(),
@@ -58,6 +58,16 @@ pub(super) async fn check(
         headers.insert(header::VARY, HeaderValue::from_static("origin"));
     }
     response
+}
+
+async fn visit(server: Arc<Context>, request: &mut Parts, is_public: bool) -> Result<Visit> {
+    server.watch_keys();
+    move_token_to_header(request);
+    let principal =
+        server.access.judge(request, server.tenants.rules().grants().as_deref(), is_public).await?;
+    let tenant = tenant_of(&server, request).await;
+    server.access.withdrawals.check(&principal, tenant.as_deref())?;
+    Ok(Visit { server, principal, tenant })
 }
 
 /// A name that cannot be read becomes one that no tenant has. An application's own router may have a parameter of this name too, further out.

@@ -10,7 +10,6 @@ use serde_json::json;
 
 use super::response::{Failure, json};
 use super::visit::Visit;
-use crate::server::tickets::withdrawn;
 use crate::{Error, ErrorCode};
 
 /// How long closing a file waits for clients that do not read.
@@ -25,10 +24,7 @@ pub(super) async fn disconnect(Extension(visit): Extension<Visit>, uri: Uri) -> 
     visit.principal.require_admin("closing connections")?;
     let Query(Whose { sub }) =
         Query::try_from_uri(&uri).map_err(|_| Error::bad_request("say whose connections, as ?sub=…"))?;
-    let closed = visit.server.tickets.end(&withdrawn(), |dispatcher| {
-        dispatcher.principal.subject.as_ref() == Some(&sub)
-            && visit.tenant.as_deref().is_none_or(|tenant| dispatcher.service.tenant() == Some(tenant))
-    });
+    let closed = visit.server.withdraw(&sub, visit.tenant.as_deref());
     Ok(json(json!({ "closed": closed }).to_string()))
 }
 

@@ -10,6 +10,8 @@ use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{Extension, Request};
+use axum::http::HeaderValue;
+use axum::http::header::SEC_WEBSOCKET_PROTOCOL;
 use axum::response::Response;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, SinkExt, StreamExt};
@@ -28,6 +30,7 @@ use super::response::Failure;
 use super::visit::Visit;
 use crate::delivery::Item;
 use crate::protocol::{Dispatcher, Fields, Outgoing, Scope, encode};
+use crate::server::auth::{SUBPROTOCOL, subprotocols};
 use crate::server::stall::MISSED_HEARTBEATS;
 use crate::server::tickets::Ticket;
 use crate::{Error, ErrorCode};
@@ -39,11 +42,14 @@ pub(super) async fn upgrade(
     mut request: Request,
 ) -> Result<Response, Failure> {
     let response = create_response_with_body(&request, Body::empty).ok();
-    let (response, upgrade) = response
+    let (mut response, upgrade) = response
         .zip(request.extensions_mut().remove::<OnUpgrade>())
         .ok_or_else(|| Error::bad_request("this route takes a WebSocket"))?;
+    if subprotocols(request.headers()).any(|offered| offered == SUBPROTOCOL) {
+        response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(SUBPROTOCOL));
+    }
     let (service, heartbeat) = (visit.admit(None).await?, visit.server.heartbeat);
-    let ticket = visit.server.tickets.issue(Dispatcher::new(&service, visit.principal.clone()))?;
+    let ticket = visit.server.open_stream(Dispatcher::new(&service, visit.principal.clone()))?;
     let lobby = matches!(service.local.scope, Scope::Lobby).then(|| Box::new(Lobby { visit, granted: None }));
     // Up to twice the limit, a request gets its error and the connection goes on.
     let most = Some(service.db.shared().config.limits.request_bytes.saturating_mul(2));
