@@ -20,14 +20,6 @@ const QUERIES: [&str; 3] = [
     "SELECT name FROM users ORDER BY id",
 ];
 
-struct Follower(Process);
-
-impl Drop for Follower {
-    fn drop(&mut self) {
-        self.0.terminate();
-    }
-}
-
 #[tokio::test(flavor = "multi_thread")]
 async fn every_client_ends_with_the_primarys_rows() {
     let file = File::with(&format!(
@@ -56,9 +48,8 @@ async fn every_client_ends_with_the_primarys_rows() {
         at("store/ltx/0").read_dir().is_ok_and(|mut files| files.any(is_whole))
     });
     let source = format!("file://{}", at("store").display());
-    let follow = |name| {
-        Follower(Process::start(Command::new("examples/replica/follow.sh").arg(at(name)).arg(&source)))
-    };
+    let follow =
+        |name| Script(Process::start(Command::new("examples/replica/follow.sh").arg(at(name)).arg(&source)));
     let (_follower, follower) = (follow("one.db"), follow("two.db"));
     let position =
         |address: &str| body(&http(address, "GET /healthz", ""))["replica"]["position"].as_u64().unwrap_or(0);

@@ -28,12 +28,11 @@ async fn a_tenant_moves_under_writes_and_loses_none() {
         let schema = "PRAGMA journal_mode = WAL; CREATE TABLE log (id INTEGER PRIMARY KEY, n)";
         Connection::open(folder.join(format!("{tenant}.db"))).unwrap().execute_batch(schema).unwrap();
         let mut serve = livelite("serve", &folder.join("{tenant}.db"));
-        serve.args(["--listen", "127.0.0.1:0", "--allow-writes", "--remember-writes", "1h"]);
+        serve.args(["--listen", "127.0.0.1:0", "--allow-writes"]);
         let server = Process::start(serve.env("LIVELITE_TOKEN", "sesame"));
-        let mut litestream = Command::new("litestream");
-        litestream.args(["replicate", "-config"]).arg(example.join("litestream.yml"));
-        let litestream = Process::start(litestream.env("TENANTS", &folder).env("BACKUP", backup(machine)));
-        (server.address("http"), server, litestream)
+        let mut script = Command::new(example.join("backup.sh"));
+        let backups = Script(Process::start(script.env("TENANTS", &folder).env("BACKUP", backup(machine))));
+        (server.address("http"), server, backups)
     });
     let [(one, ..), (two, ..)] = &machines;
 
@@ -101,11 +100,21 @@ async fn a_tenant_moves_under_writes_and_loses_none() {
     assert!(
         count_in(&root.join("one/acme.db.moved")) < count as usize && !bolts_state.has_changed().unwrap()
     );
-    eventually("the new machine's backup has all", || {
+    let is_backed_up = |machine: &str, count: usize| {
         let restored = root.join(format!("restored-{}.db", fastrand::u64(..)));
         finish(
-            Command::new("litestream").args(["restore", "-o"]).arg(&restored).arg(backup("two") + "/acme.db"),
+            Command::new("litestream")
+                .args(["restore", "-o"])
+                .arg(&restored)
+                .arg(backup(machine) + "/acme.db"),
         );
-        count_in(&restored) == count as usize
-    });
+        count_in(&restored) == count
+    };
+    eventually("the new machine's backup has all", || is_backed_up("two", count as usize));
+
+    let (status, said) =
+        finish(&mut beside_caddy(&example.join("move.sh"), &["acme", two, "two", one, "one"]));
+    assert_eq!(status, 0, "{said}");
+    acme.execute("INSERT INTO log (n) VALUES (0)", ()).await.unwrap();
+    eventually("a tenant that has come back is backed up", || is_backed_up("one", count as usize + 1));
 }
