@@ -5,7 +5,7 @@
 //! ```
 //! use livelite::{browser::Host, rusqlite::Connection};
 //!
-//! let mut host = Host::open(Connection::open_in_memory)?;
+//! let mut host = Host::open(|vfs| Connection::open_in_memory_with_flags_and_vfs(Default::default(), vfs))?;
 //! host.receive(1, r#"{"type": "subscribe", "id": "a", "sql": "SELECT 7"}"#.into());
 //! host.work();
 //! host.send(|client, message| assert!(client == 1 && message.contains("[[7]]")));
@@ -30,11 +30,13 @@ pub struct Host {
 }
 
 impl Host {
-    /// Nothing else may reach the database that `connect` opens.
+    /// Nothing else may reach the database that `connect` opens, on the VFS that it is given.
     ///
     /// # Errors
     /// If it cannot be opened, or is no database.
-    pub fn open(connect: impl Fn() -> rusqlite::Result<Connection> + Send + Sync + 'static) -> Result<Self> {
+    pub fn open(
+        connect: impl Fn(&std::ffi::CStr) -> rusqlite::Result<Connection> + Send + Sync + 'static,
+    ) -> Result<Self> {
         // Nothing else could stop an endless query.
         let limits = Limits { statement_time: Some(Duration::from_secs(10)), ..Limits::default() };
         let db = Database::builder().limits(limits).open_stepped(connect)?;

@@ -2,10 +2,12 @@
 
 mod transfer;
 
+use std::ffi::CStr;
+
 use js_sys::{Function, Reflect};
 use livelite::browser::Host;
 use livelite::{Error, ErrorCode};
-use rusqlite::Connection;
+use rusqlite::{Connection, OpenFlags};
 use sqlite_wasm_vfs::sahpool::{OpfsSAHPoolCfgBuilder, OpfsSAHPoolUtil, install};
 use wasm_bindgen::prelude::*;
 
@@ -31,8 +33,12 @@ fn thrown(error: Error) -> JsValue {
     thrown.into()
 }
 
-fn open_file() -> rusqlite::Result<Connection> {
-    let connection = Connection::open(FILE)?;
+fn open_in_memory(vfs: &CStr) -> rusqlite::Result<Connection> {
+    Connection::open_in_memory_with_flags_and_vfs(OpenFlags::default(), vfs)
+}
+
+fn open_file(vfs: &CStr) -> rusqlite::Result<Connection> {
+    let connection = Connection::open_with_flags_and_vfs(FILE, OpenFlags::default(), vfs)?;
     // Without shared memory, WAL mode needs the exclusive lock. SQLite would silently keep its other mode.
     connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
     set_journal_mode(&connection, "wal").map(|()| connection)
@@ -54,7 +60,7 @@ impl Engine {
     pub async fn open(folder: Option<String>) -> Result<Engine, JsValue> {
         std::panic::set_hook(Box::new(|panic| log(&format!("livelite {panic}"))));
         let Some(folder) = folder else {
-            return Ok(Self { host: Host::open(Connection::open_in_memory).map_err(thrown)?, files: None });
+            return Ok(Self { host: Host::open(open_in_memory).map_err(thrown)?, files: None });
         };
         let settings = OpfsSAHPoolCfgBuilder::new().directory(&folder).initial_capacity(4).build();
         let files = install::<sqlite_wasm_rs::WasmOsCallback>(&settings, true).await;

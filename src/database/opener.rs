@@ -1,5 +1,6 @@
 //! Opening connections with a database's settings.
 
+use std::ffi::CStr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -8,11 +9,12 @@ use web_time::{Duration, Instant};
 
 use crate::clock::Clock;
 use crate::error::{Error, ErrorCode, Result};
+use crate::sqlite::clock::vfs;
 use crate::sqlite::{Session, supply_functions};
 use crate::value::Value;
 
 type Setup = Arc<dyn Fn(&Connection) -> rusqlite::Result<()> + Send + Sync>;
-type Connect = Arc<dyn Fn() -> rusqlite::Result<Connection> + Send + Sync>;
+type Connect = Arc<dyn Fn(&CStr) -> rusqlite::Result<Connection> + Send + Sync>;
 
 #[derive(Clone, Default)]
 pub(super) struct Opener {
@@ -65,8 +67,8 @@ impl Opener {
         let flags = flags | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let Some(path) = &self.path else {
             return Ok(match &self.connect {
-                Some(connect) => connect()?,
-                None => Connection::open_in_memory_with_flags(flags)?,
+                Some(connect) => connect(vfs())?,
+                None => Connection::open_in_memory_with_flags_and_vfs(flags, vfs())?,
             });
         };
         match path.metadata() {
@@ -75,7 +77,7 @@ impl Opener {
                 std::io::ErrorKind::NotFound => Error::new(ErrorCode::NotFound, "there is no such file"),
                 _ => Error::new(ErrorCode::Internal, error.to_string()),
             }),
-            _ => Ok(Connection::open_with_flags(path, flags)?),
+            _ => Ok(Connection::open_with_flags_and_vfs(path, flags, vfs())?),
         }
     }
 

@@ -14,10 +14,10 @@ use super::shared::Shared;
 use crate::error::Result;
 
 impl Builder {
-    /// Nothing else may reach the database that `connect` opens.
+    /// Nothing else may reach the database that `connect` opens, on the VFS that it is given.
     pub(crate) fn open_stepped(
         mut self,
-        connect: impl Fn() -> rusqlite::Result<Connection> + Send + Sync + 'static,
+        connect: impl Fn(&std::ffi::CStr) -> rusqlite::Result<Connection> + Send + Sync + 'static,
     ) -> Result<Database> {
         self.opener.connect = Some(Arc::new(connect));
         self.commons =

@@ -178,6 +178,13 @@ impl Queries {
         }
         self.memory += query.memory;
         let template = &mut self.templates[query.template];
+        if refreshed.read_clock {
+            self.on_clock.insert(id);
+        } else if !self.on_clock.is_empty()
+            && !template.plan().is_ok_and(|plan| plan.reads_clock(&query.params))
+        {
+            self.on_clock.remove(&id);
+        }
         template.cost = template.cost - query.cost + query.evaluator.cost;
         (query.cost, query.last_time) = (query.evaluator.cost, Some(refreshed.time));
         for work in [&mut query.work, &mut self.totals] {

@@ -15,6 +15,7 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::plan::{Basis, Method, Plan, Slice};
 use crate::route::Focus;
 use crate::sqlite::Allowance;
+use crate::sqlite::clock::noticing_clock;
 use crate::value::Value;
 
 /// Work below this is too small to be worth judging.
@@ -45,12 +46,14 @@ pub(crate) enum Pace {
 pub(crate) struct Refreshed {
     pub(crate) result: Result<Rows>,
     pub(crate) patched: bool,
+    /// Whether a statement has read the clock, so that the result may not last.
+    pub(crate) read_clock: bool,
     pub(crate) time: Duration,
 }
 
 impl Refreshed {
     pub(crate) fn failed(error: Error) -> Self {
-        Self { result: Err(error), patched: false, time: Duration::ZERO }
+        Self { result: Err(error), patched: false, read_clock: false, time: Duration::ZERO }
     }
 }
 
@@ -156,10 +159,16 @@ impl Evaluator {
                 .meter
                 .within(allowance, || self.patch_or_run(request, dirty, budget, pace == Pace::Quick))
         };
-        catch_unwind(AssertUnwindSafe(refresh)).unwrap_or_else(|_| {
+        let (outcome, read_clock) = noticing_clock(|| catch_unwind(AssertUnwindSafe(refresh)));
+        // Any row may be out of date in a moment, so no patch can build on these.
+        if read_clock {
+            self.drop_state();
+        }
+        let refreshed = outcome.unwrap_or_else(|_| {
             (*self, *dirty) = Default::default();
             Some(Refreshed::failed(Error::new(ErrorCode::Internal, "the query panicked")))
-        })
+        });
+        refreshed.map(|refreshed| Refreshed { read_clock, ..refreshed })
     }
 
     fn patch_or_run(
@@ -194,7 +203,12 @@ impl Evaluator {
             self.slow_patch = is_slow(self.slow_patch, meter.steps() - before, time);
             if let Ok(Some(rows)) = rows {
                 *dirty = Dirty::No;
-                return Some(Refreshed { result: self.checked(request, rows), patched: true, time });
+                return Some(Refreshed {
+                    result: self.checked(request, rows),
+                    patched: true,
+                    read_clock: false,
+                    time,
+                });
             }
         }
         *dirty = Dirty::All;
@@ -216,6 +230,7 @@ impl Evaluator {
         Some(Refreshed {
             result: rows.and_then(|rows| self.checked(request, rows)),
             patched: false,
+            read_clock: false,
             time: meter.clock.now() - started,
         })
     }

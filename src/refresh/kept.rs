@@ -13,6 +13,7 @@ use crate::delta::Rows;
 use crate::error::Result;
 use crate::plan::{Kept, KeptEffect, Lead, Role};
 use crate::sqlite::Lendable;
+use crate::sqlite::clock::noticing_clock;
 use crate::syntax::Access;
 use crate::value::{Header, Row};
 
@@ -58,7 +59,7 @@ pub(super) fn read(request: &Request<'_>, own: Option<&Arc<KeptRows>>) -> Result
         .kept
         .iter()
         .zip(request.kept)
-        .map(|(kept, rows)| rows.clone().map_or_else(|| run(kept), Ok))
+        .map(|(kept, rows)| rows.clone().map_or_else(|| noticing_clock(|| run(kept)).0, Ok))
         .collect()
 }
 

@@ -14,6 +14,7 @@ use super::project;
 use super::sieve::Sieve;
 use crate::capture::{Hints, Image};
 use crate::plan::{Anchor, Detour, Effect, Lookup, Operand, Plan, Read, Residual, Route, Slice};
+use crate::sqlite::clock::noticing_clock;
 use crate::sqlite::{Allowance, Session, Table};
 use crate::value::Value;
 
@@ -168,11 +169,14 @@ impl Router {
         lookups: &Lookups,
         mark: &mut Mark<'_>,
     ) {
-        let routed = self.note_arrivals(hints).and_then(|()| {
+        let route = || {
+            self.note_arrivals(hints)?;
             let start = session.meter.steps();
             Pass { router: self, hints, session, allowance, lookups, start, mark, stranded: Vec::new() }.run()
-        });
-        if routed.is_none() {
+        };
+        // A row that fails a test by the clock may pass it in a moment.
+        let (routed, read_clock) = noticing_clock(route);
+        if routed.is_none() || read_clock {
             self.all.keys().for_each(|&query| mark(query, None));
         }
     }

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod changed;
+pub(crate) mod clock;
 mod conflicts;
 mod counters;
 mod foreign_keys;

@@ -169,3 +169,23 @@ fn queries_on_the_clock_run_on_a_timer() {
         assert!(Recorder::new(&db, sql, params).next().starts_with("update 0"), "{sql}");
     }
 }
+
+#[test]
+fn a_now_in_stored_data_ticks_for_as_long_as_it_is_there() {
+    let db = livelite::Database::builder()
+        .clock_interval(std::time::Duration::from_millis(5))
+        .open_in_memory()
+        .unwrap();
+    db.execute_batch(
+        "CREATE TABLE events (id INTEGER PRIMARY KEY, at); INSERT INTO events VALUES (1, '2000-01-01')",
+    )
+    .unwrap();
+    let soon = db.query("SELECT julianday('now', '+0.5 seconds')", ()).unwrap()[0].get::<f64>(0).unwrap();
+    let mut shown = Recorder::new(&db, "SELECT julianday(at) > ? FROM events", [soon]);
+    let mut filtered = Recorder::new(&db, "SELECT id FROM events WHERE julianday(at) > ?", [soon]);
+    db.execute("INSERT INTO events VALUES (2, 'now')", ()).unwrap();
+    eventually("the time has come", || shown.rows() == "0 1" && filtered.rows() == "2");
+    db.execute("DELETE FROM events WHERE id = 2", ()).unwrap();
+    db.sync().unwrap();
+    assert_eq!(work_of(&db, || std::thread::sleep(std::time::Duration::from_millis(30))), (0, 0));
+}

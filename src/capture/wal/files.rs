@@ -1,7 +1,7 @@
 //! Reads the database, its log and the log's index through SQLite's own handles.
 //!
 //! Closing a descriptor of our own on the database or the `-shm` would drop all of this process's locks on
-//! it. SQL has no way to read pages, so this is the crate's one use of `unsafe`.
+//! it. SQL has no way to read pages, so this takes `unsafe` code.
 #![expect(unsafe_code, reason = "only SQLite's C interface gives its file handles")]
 
 use std::ffi::{CStr, c_int, c_void};
@@ -41,8 +41,9 @@ fn pointer<T>(session: &Session, opcode: c_int) -> Option<NonNull<T>> {
 /// Whether the connection uses SQLite's own files for Unix, with nothing in between.
 pub(super) fn has_plain_vfs(session: &Session) -> bool {
     // SAFETY: a VFS and its name, a C string, outlive every connection that uses it.
-    pointer::<ffi::sqlite3_vfs>(session, ffi::SQLITE_FCNTL_VFS_POINTER)
-        .is_some_and(|vfs| unsafe { CStr::from_ptr(vfs.as_ref().zName) } == c"unix")
+    pointer::<ffi::sqlite3_vfs>(session, ffi::SQLITE_FCNTL_VFS_POINTER).is_some_and(|vfs| {
+        [c"unix", c"livelite-unix"].contains(&unsafe { CStr::from_ptr(vfs.as_ref().zName) })
+    })
 }
 
 fn methods<'a>(file: NonNull<ffi::sqlite3_file>) -> Option<&'a ffi::sqlite3_io_methods> {
