@@ -48,7 +48,11 @@ impl Drop for Hold {
             }
             IS_CALLING.set(false);
         }
-        drop(with_waiting(|waiting| std::mem::take(&mut waiting.garbage)));
+        let garbage = with_waiting(|waiting| std::mem::take(&mut waiting.garbage));
+        if !garbage.is_empty() {
+            drop(garbage);
+            crate::memory::note_freed();
+        }
     }
 }
 

@@ -1,7 +1,7 @@
-//! The count behind `Limits::memory_bytes`.
+//! The count behind `Limits::memory_bytes`, and giving freed memory back.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// The bytes of all of a database's charges. Clones share it.
 #[derive(Clone, Debug, Default)]
@@ -55,4 +55,27 @@ impl Drop for Charge {
     fn drop(&mut self) {
         self.set(0);
     }
+}
+
+/// Whether much has been freed since memory was last given back.
+static HAS_FREED: AtomicBool = AtomicBool::new(false);
+
+pub(crate) fn note_freed() {
+    HAS_FREED.store(true, Relaxed);
+}
+
+pub(crate) fn has_freed() -> bool {
+    HAS_FREED.load(Relaxed)
+}
+
+/// Returns freed memory to the system. glibc keeps what lies between live blocks, in an arena for each thread, so a
+/// result that is built again and again on several threads would come to take ten times its size.
+pub(crate) fn give_back() {
+    HAS_FREED.store(false, Relaxed);
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    #[allow(unsafe_code, reason = "only glibc's own function does this")]
+    // SAFETY: it takes no pointer, and may be called from any thread at any time.
+    unsafe {
+        libc::malloc_trim(0)
+    };
 }

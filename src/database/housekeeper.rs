@@ -15,6 +15,7 @@ use super::workers;
 use super::writer::Access;
 use super::writing::WriterGuard;
 use crate::error::{ErrorCode, Result};
+use crate::memory;
 
 /// Broken tracking fails the application's writes, so it is looked for this often while nobody subscribes.
 const IDLE_CHECK: Duration = Duration::from_millis(250);
@@ -22,6 +23,8 @@ const REST_POLL: Duration = Duration::from_millis(2);
 /// How often a pool's database closes its idle readers, each of which has two descriptors and a cache.
 const TRIM_INTERVAL: Duration = Duration::from_secs(30);
 const UPKEEP_PAUSE: Duration = Duration::from_millis(500);
+/// Giving memory back walks the whole heap. It is done at most this often, and for a twentieth of the time.
+const GIVE_BACK_PAUSE: Duration = Duration::from_secs(1);
 const FOLLOWER_CHECK: Duration = Duration::from_secs(1);
 /// Whoever holds the writer for longer than this has looked, and keeps other writers out.
 const WRITER_PATIENCE: Duration = Duration::from_millis(20);
@@ -32,6 +35,7 @@ pub(super) fn start(shared: &Shared) -> Result<()> {
         stamp: None,
         next_check: now,
         next_upkeep: now,
+        next_give_back: now,
         last_follower_check: now,
         last_trim: now,
         notifier: Notifier::new(now),
@@ -46,6 +50,7 @@ struct Housekeeper {
     stamp: Option<Stamp>,
     next_check: Instant,
     next_upkeep: Instant,
+    next_give_back: Instant,
     last_follower_check: Instant,
     last_trim: Instant,
     notifier: Notifier,
@@ -62,6 +67,10 @@ impl Housekeeper {
         if shared.opener.is_pooled && started > self.last_trim + TRIM_INTERVAL {
             self.last_trim = started;
             shared.readers.close_idle();
+        }
+        if memory::has_freed() && started >= self.next_give_back {
+            memory::give_back();
+            self.next_give_back = started + GIVE_BACK_PAUSE.max(started.elapsed() * 20);
         }
         let mut engine = shared.engine()?;
         engine.tick();
@@ -81,6 +90,7 @@ impl Housekeeper {
         let sooner = [
             (!is_settled).then_some(shared.config.poll_interval),
             is_watching_wal.then_some(WRITER_PATIENCE),
+            memory::has_freed().then_some(GIVE_BACK_PAUSE),
         ];
         let next = self.notifier.next_look(shared, started).min(next_tick);
         Ok(sooner.into_iter().flatten().map(|pause| started + pause).fold(next, Instant::min))
