@@ -7,6 +7,8 @@ pub(super) fn block_on<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> 
     tokio::runtime::Builder::new_multi_thread()
         .enable_all()
         .thread_stack_size(8 << 20)
+        // A few for each of the files that a pool may have open. They start only while requests wait for locks.
+        .max_blocking_threads(10_000)
         .build()?
         .block_on(work)
 }

@@ -30,6 +30,8 @@ mod service;
 #[cfg(feature = "dispatch")]
 mod splices;
 #[cfg(feature = "dispatch")]
+mod threads;
+#[cfg(feature = "dispatch")]
 mod turns;
 #[cfg(feature = "dispatch")]
 mod writes;

@@ -5,16 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::RwLock;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::grants::{Grants, Scope};
 use super::named::Named;
 use super::once::Ledger;
 use super::outgoing::Snapshots;
+use super::threads::{Share, Stock};
 use crate::{Database, Error, ErrorCode, Result};
-
-/// So many of a tenant's requests may hold a thread at once. A tenant that is locked or flooding leaves the rest to others.
-const THREADS_PER_TENANT: usize = 32;
 
 #[derive(Debug)]
 pub(crate) struct Service {
@@ -34,6 +31,7 @@ pub(crate) struct Rules {
     pub(crate) primary: Option<String>,
     /// The `subscribe` requests that a connection may make each second, and in one burst.
     pub(crate) rate: Option<(u32, u32)>,
+    pub(crate) threads: Stock,
     /// A reload replaces it.
     pub(crate) offer: RwLock<Offer>,
 }
@@ -44,7 +42,7 @@ pub(crate) struct Local {
     pub(crate) scope: Scope,
     pub(crate) ledger: Option<Arc<Ledger>>,
     pub(super) snapshots: Snapshots,
-    threads: Option<Arc<Semaphore>>,
+    threads: Option<Share>,
 }
 
 impl Local {
@@ -54,7 +52,7 @@ impl Local {
         Self {
             ledger: duration.map(|duration| Ledger::new(duration, db).into()),
             snapshots: Snapshots::default(),
-            threads: matches!(scope, Scope::Tenant(_)).then(|| Semaphore::new(THREADS_PER_TENANT).into()),
+            threads: matches!(scope, Scope::Tenant(_)).then(Share::new),
             scope,
         }
     }
@@ -97,8 +95,8 @@ impl Service {
         &self,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let turn: Option<OwnedSemaphorePermit> = match &self.local.threads {
-            Some(threads) => threads.clone().acquire_owned().await.ok(),
+        let turn = match &self.local.threads {
+            Some(share) => Some(share.turn(&self.rules.threads).await),
             None => None,
         };
         let outcome = tokio::task::spawn_blocking(move || (work(), turn).0).await;

@@ -402,3 +402,26 @@ fn the_operator_closes_a_users_connections() {
     assert_eq!(in_acme.next()["code"], "unauthorized");
     assert_eq!(other.ask(json!({ "type": "sync", "id": "s" }))["type"], "synced");
 }
+
+#[test]
+fn many_locked_tenants_hold_up_no_other() {
+    let names: Vec<String> = (0..21).map(|number| format!("t{number}")).collect();
+    let site =
+        Site::start(&names.iter().map(String::as_str).collect::<Vec<_>>(), "", &["--keep-journal-mode"]);
+    let ask = |name: &str| {
+        let head = format!("POST /t/{name}/v1/query\nAuthorization: Bearer {ADMIN}");
+        request(&site.address, &head, &json!({ "sql": NOTES }).to_string())
+    };
+    let is_answered = |name: &str| std::io::read_to_string(ask(name)).unwrap().contains("200 OK");
+    let lock = |name: &String| {
+        site.outside(name, "PRAGMA journal_mode = DELETE");
+        assert!(is_answered(name));
+        site.outside(name, "BEGIN EXCLUSIVE")
+    };
+    let _locks: Vec<_> = names[1..].iter().map(lock).collect();
+    let waiting: Vec<_> = (0..32).flat_map(|_| &names[1..]).map(|name| ask(name)).collect();
+    assert!(is_answered("t0"));
+    assert!(
+        waiting.iter().all(|socket| socket.set_nonblocking(true).is_ok() && socket.peek(&mut [0]).is_err())
+    );
+}
