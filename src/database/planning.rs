@@ -50,8 +50,13 @@ impl Shared {
         if !self.can_plan_apart(catalog) {
             return Ok(None);
         }
+        let started = web_time::Instant::now();
         match self.read(|session| self.config.plan(template, session, catalog)) {
-            Err(error) if matches!(error.code(), ErrorCode::Timeout | ErrorCode::TooLarge) => {
+            // The writer would be held for as long.
+            Err(error)
+                if matches!(error.code(), ErrorCode::Timeout | ErrorCode::TooLarge)
+                    || !error.is_passing() && started.elapsed() > self.config.slow_time =>
+            {
                 Err(self.refused(error))
             }
             plan => Ok(plan.ok().map(Arc::new)),

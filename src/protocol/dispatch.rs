@@ -237,6 +237,33 @@ impl Dispatcher {
         self.cancel.store(true, Relaxed);
     }
 
+    /// As [`encode`](Self::encode), but a large item does not hold up the runtime's other clients.
+    #[cfg(feature = "server")]
+    pub(crate) async fn encode_apart(self: &Arc<Self>, item: Item) -> Encoded {
+        const LARGE: usize = 1 << 20;
+        let size = match &item {
+            Item::Update(Message { packet, .. }) => match &packet.update {
+                Update::Snapshot { rows, .. } => rows.size(),
+                _ => packet.weight,
+            },
+            Item::Change(_, change) => change.size(),
+            Item::Ended(..) | Item::Reply(_) => 0,
+        };
+        if size < LARGE {
+            return self.encode(item);
+        }
+        let this = self.clone();
+        let encode = move || {
+            let encoded = this.encode(item);
+            // The shared part is written when it is first needed.
+            encoded.parts();
+            encoded
+        };
+        tokio::task::spawn_blocking(encode)
+            .await
+            .unwrap_or_else(|_| encode::error(None, &Error::closed("connection")).into())
+    }
+
     /// An item of the mailbox as a message.
     pub(crate) fn encode(&self, item: Item) -> Encoded {
         Encoded::from(match item {

@@ -29,6 +29,8 @@ pub(crate) fn write_string(out: &mut String, text: &str) {
             '"' => out.push_str("\\\""),
             '\\' => out.push_str("\\\\"),
             '\n' => out.push_str("\\n"),
+            '\r' => out.push_str("\\r"),
+            '\t' => out.push_str("\\t"),
             _ => _ = write!(out, "\\u{:04x}", u32::from(character)),
         }
     }

@@ -1,6 +1,6 @@
 //! Messages on their way to a socket. What many clients are sent is encoded once, and held once.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use ahash::HashMap;
 use bytes::Bytes;
@@ -32,7 +32,8 @@ enum SharedText {
 #[derive(Debug)]
 struct SnapshotText {
     of: Rows,
-    text: String,
+    packet: Arc<Packet>,
+    text: OnceLock<String>,
 }
 
 /// The large snapshots that some client has yet to be sent in full, by their hashes.
@@ -40,11 +41,12 @@ struct SnapshotText {
 pub(super) struct Snapshots(Mutex<HashMap<String, Weak<SnapshotText>>>);
 
 impl Snapshots {
-    fn text_of(&self, rows: &Rows, hash: String, update: &Update) -> Arc<SnapshotText> {
-        let known = self.0.lock().get(&hash).and_then(Weak::upgrade);
+    fn text_of(&self, rows: &Rows, hash: String, packet: &Arc<Packet>) -> Arc<SnapshotText> {
+        let mut all = self.0.lock();
+        let known = all.get(&hash).and_then(Weak::upgrade);
         known.filter(|known| known.of.is_clone_of(rows)).unwrap_or_else(|| {
-            let text = Arc::new(SnapshotText { of: rows.clone(), text: encode::update(update, &[]) });
-            let mut all = self.0.lock();
+            let text =
+                Arc::new(SnapshotText { of: rows.clone(), packet: packet.clone(), text: OnceLock::new() });
             if all.len() == all.capacity() {
                 all.retain(|_, text| text.strong_count() > 0);
             }
@@ -58,8 +60,8 @@ impl Encoded {
     pub(super) fn update(packet: Arc<Packet>, id: Option<&str>, more: bool, snapshots: &Snapshots) -> Self {
         let head = encode::update_head(&packet.update, id);
         let shared = match &packet.update {
-            update @ Update::Snapshot { rows, hash, .. } if rows.size() >= LARGE => {
-                SharedText::Snapshot(snapshots.text_of(rows, hash.to_string(), update))
+            Update::Snapshot { rows, hash, .. } if rows.size() >= LARGE => {
+                SharedText::Snapshot(snapshots.text_of(rows, hash.to_string(), &packet))
             }
             _ => SharedText::Update(packet),
         };
@@ -89,7 +91,9 @@ impl AsRef<[u8]> for SharedText {
                 .encoded
                 .get_or_init(|| encode::update(&packet.update, &packet.formers).into())
                 .as_bytes(),
-            Self::Snapshot(snapshot) => snapshot.text.as_bytes(),
+            Self::Snapshot(snapshot) => {
+                snapshot.text.get_or_init(|| encode::update(&snapshot.packet.update, &[])).as_bytes()
+            }
         }
     }
 }

@@ -20,6 +20,7 @@ use crate::value::Value;
 
 const CACHED_STATEMENTS: usize = 512;
 const MAX_CACHED_STATEMENTS: usize = 16_384;
+const MAX_WINDOWS: usize = 200;
 
 #[derive(Debug)]
 pub(crate) struct Session {
@@ -221,6 +222,7 @@ impl Session {
         } else if tokens::starts_with(sql, &OTHER_STATEMENTS) {
             return Err(not_a_query("this is another kind of statement"));
         }
+        check_windows(sql)?;
         let prepared = self.under(Policy::Restricted, || match self.prepare(sql) {
             Err(rusqlite::Error::MultipleStatement) => Err(not_a_query("there are several statements")),
             prepared => Ok(prepared?),
@@ -364,6 +366,26 @@ const OTHER_STATEMENTS: [&str; 20] = [
     "UPDATE",
     "VACUUM",
 ];
+
+/// SQLite compiles windows in a time that grows with the square of their number, and cannot be interrupted meanwhile.
+fn check_windows(sql: &str) -> Result<()> {
+    let mentions = sql.as_bytes().windows(4).filter(|word| word.eq_ignore_ascii_case(b"OVER")).count();
+    let tokens = if mentions > MAX_WINDOWS { tokens::tokenize(sql).unwrap_or_default() } else { Vec::new() };
+    let (mut windows, mut next) = (HashSet::default(), 1);
+    while let Some(start) = (next..tokens.len()).find(|&at| tokens[at - 1].is("OVER")) {
+        let end = tokens[start].is("(").then(|| tokens::closing(&tokens, start)).flatten().unwrap_or(start);
+        windows.insert(tokens::render(&tokens[start..=end]));
+        // A subquery inside may have windows too.
+        next = start + 1;
+        if windows.len() > MAX_WINDOWS {
+            return Err(Error::new(
+                ErrorCode::TooLarge,
+                format!("the query has more than {MAX_WINDOWS} different windows"),
+            ));
+        }
+    }
+    Ok(())
+}
 
 fn has_second_statement(sql: &str) -> bool {
     let tokens = if sql.contains(';') { tokens::tokenize(sql).unwrap_or_default() } else { Vec::new() };

@@ -73,9 +73,19 @@ impl Value {
     }
 
     /// The bytes that the value counts for in limits and size estimates.
+    ///
+    /// A control character counts as the six bytes that it takes in JSON. 0xc2 starts those beyond ASCII.
     pub(crate) fn size(&self) -> usize {
+        let is_control = |byte: u8| {
+            (byte < 0x20) & (byte != b'\t') & (byte != b'\n') & (byte != b'\r')
+                | (byte == 0x7f)
+                | (byte == 0xc2)
+        };
         match self.as_ref() {
-            ValueRef::Text(bytes) | ValueRef::Blob(bytes) => 8 + bytes.len(),
+            ValueRef::Text(bytes) => {
+                8 + bytes.len() + 5 * bytes.iter().filter(|&&byte| is_control(byte)).count()
+            }
+            ValueRef::Blob(bytes) => 8 + bytes.len(),
             _ => 8,
         }
     }

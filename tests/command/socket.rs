@@ -81,3 +81,17 @@ fn floods_are_limited_dead_peers_noticed_and_shutdown_is_clean() {
     assert!(server.terminate());
     assert_eq!(last.next()["closed"], 1001);
 }
+
+#[test]
+fn pongs_that_nobody_reads_do_not_pile_up() {
+    const PINGS: usize = 200_000;
+    let file = File::with(CHAT);
+    let (_server, address) = serve(&file.path, &[]);
+    let mut socket = Socket::open(&address, "/v1/ws").unwrap();
+    // Together they are far more than the system buffers.
+    (0..PINGS).for_each(|_| socket.0.write(Message::Ping(vec![0; 125].into())).unwrap());
+    socket.0.send(json!({ "type": "sync", "id": "s" }).to_string().into()).unwrap();
+    let pongs =
+        std::iter::repeat_with(|| socket.0.read().unwrap()).take_while(|message| !message.is_text()).count();
+    assert!((1..PINGS * 3 / 4).contains(&pongs), "{pongs}");
+}

@@ -134,3 +134,28 @@ fn each_limit_has_its_error_and_its_counter() {
         [1, 1, 4, 1, 0, 1]
     );
 }
+
+#[test]
+fn too_many_windows_are_refused_before_sqlite_compiles_them() {
+    let db = chat();
+    let select = |window: fn(usize) -> String| {
+        let columns: Vec<String> = (0..1900).map(|at| format!("sum(id) OVER ({})", window(at))).collect();
+        format!("SELECT {} FROM users", columns.join(", "))
+    };
+    let different = select(|at| format!("ORDER BY id + {at}"));
+    assert_eq!(db.query(&different, ()).unwrap_err().code(), livelite::ErrorCode::TooLarge);
+    assert_eq!(db.subscribe(&different, ()).unwrap_err().code(), livelite::ErrorCode::TooLarge);
+    assert_eq!(db.query(&select(|_| String::new()), ()).unwrap().len(), 2);
+}
+
+#[test]
+fn control_characters_count_as_they_are_sent() {
+    let mut limits = livelite::Limits::default();
+    limits.result_bytes = 2000;
+    let db = livelite::Database::builder().limits(limits).open_in_memory().unwrap();
+    let fits = |character: &str| db.query("SELECT ?", [character.repeat(500)]).is_ok();
+    assert_eq!(
+        ["a", "\n", "é", "\u{1}", "\u{7f}", "\u{85}"].map(fits),
+        [true, true, true, false, false, false]
+    );
+}

@@ -69,7 +69,7 @@ pub(super) async fn open(
         Poll::Ready(item) => item,
         Poll::Pending => None,
     };
-    let (first, goes_on) = events(&ticket.dispatcher, first);
+    let (first, goes_on) = events(&ticket.dispatcher, first).await;
     let (heartbeat, ended) = (server.heartbeat, Box::pin(ticket.ended()));
     let rest = stream::unfold(goes_on.then_some((ticket, ended)), move |state| async move {
         let (ticket, mut ended) = state?;
@@ -84,8 +84,8 @@ pub(super) async fn open(
                 (last, false)
             }
             next = tokio::time::timeout(heartbeat, next) => match next {
-                Ok(item) => events(&ticket.dispatcher, Some(item?)),
-                Err(_) => events(&ticket.dispatcher, None),
+                Ok(item) => events(&ticket.dispatcher, Some(item?)).await,
+                Err(_) => events(&ticket.dispatcher, None).await,
             },
         };
         Some((outgoing, goes_on.then_some((ticket, ended))))
@@ -101,7 +101,7 @@ pub(super) async fn open(
 }
 
 /// The events for `first` and for what else is ready, or without it a heartbeat; and whether the stream goes on.
-fn events(dispatcher: &Dispatcher, first: Option<Item>) -> (Outgoing, bool) {
+async fn events(dispatcher: &std::sync::Arc<Dispatcher>, first: Option<Item>) -> (Outgoing, bool) {
     let (mut outgoing, mut next) = (Outgoing::default(), first);
     if next.is_none() {
         outgoing.open.extend(b":\n\n");
@@ -116,7 +116,7 @@ fn events(dispatcher: &Dispatcher, first: Option<Item>) -> (Outgoing, bool) {
             Item::Change(_, change) => ("change", change.seq.to_string()),
             Item::Ended(..) | Item::Reply(_) => ("error", ENDED.into()),
         };
-        frame(&mut outgoing, kind, &id, dispatcher.encode(item));
+        frame(&mut outgoing, kind, &id, dispatcher.encode_apart(item).await);
         if id == ENDED {
             return (outgoing, false);
         } else if !outgoing.is_full()

@@ -55,6 +55,8 @@ pub(super) async fn upgrade(
     let most = Some(service.db.shared().config.limits.request_bytes.saturating_mul(2));
     let config =
         WebSocketConfig::default().read_buffer_size(2048).max_message_size(most).max_frame_size(most);
+    // Only control frames go through this buffer. When it is full, each pong takes the place of the one before.
+    let config = config.write_buffer_size(0).max_write_buffer_size(4096);
     tokio::spawn(async move {
         let Ok(stream) = upgrade.await else { return };
         let socket = WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(config)).await;
@@ -237,7 +239,8 @@ impl Peer {
     async fn send(&mut self, first: Item) -> Option<()> {
         let (dispatcher, mut outgoing, mut next) =
             (&self.ticket.dispatcher, Outgoing::default(), Some(first));
-        while let Some(message) = next.take().map(|item| dispatcher.encode(item)) {
+        while let Some(item) = next.take() {
+            let message = dispatcher.encode_apart(item).await;
             let header = FrameHeader { opcode: OpCode::Data(Data::Text), ..FrameHeader::default() };
             header.format(message.len() as u64, &mut outgoing.open).ok()?;
             outgoing.add(message);
