@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use super::extensions::Extensions;
 use super::outcome::Outcome;
-use crate::plan::typing::{Class, Typed};
+use crate::plan::typing::{
+    Signature, {Class, Typed},
+};
 use crate::protocol::json::write_string;
 use crate::protocol::{Declared, Named, Offer, ParamType};
 use crate::server::config::Config;
@@ -98,7 +100,7 @@ fn row(named: &Named, db: &Database) -> Result<String> {
         if names.is_empty() || is_read && at + 1 < statements.len() {
             continue;
         }
-        let columns = db.signature(sql, &declared_classes(named, sql))?.columns;
+        let columns = Signature::of(sql, &declared_classes(named, sql), &db.latest()?.1).columns;
         let columns = columns.into_iter().chain(std::iter::repeat(Typed::ANY));
         let fields: Vec<_> = names.iter().zip(columns).collect();
         // The clients refuse to make an object of a row in which a name repeats.

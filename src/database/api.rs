@@ -21,8 +21,6 @@ use crate::delivery::ChangeFilter;
 use crate::delta::Rows;
 use crate::engine::Query;
 use crate::error::{Error, Result};
-#[cfg(feature = "postgres")]
-use crate::plan::typing;
 use crate::plan::{Explanation, Template, TemplateKey};
 use crate::sqlite::TableKind;
 #[cfg(feature = "dispatch")]
@@ -265,16 +263,7 @@ impl Database {
         sql: &str,
         inspect: impl Fn(&rusqlite::Statement<'_>) -> T,
     ) -> Result<Vec<T>> {
-        use rusqlite::fallible_iterator::FallibleIterator;
-        let text = super::transaction::terminated(sql)?;
-        let prepare = |session: &crate::sqlite::Session| {
-            let all = || {
-                Ok(rusqlite::Batch::new(session, &text).map(|statement| Ok(inspect(&statement))).collect()?)
-            };
-            session
-                .under(crate::sqlite::Policy::Restricted, all)
-                .map_err(|error| session.with_suggestion(error))
-        };
+        let prepare = |session: &crate::sqlite::Session| statements::prepare_each(session, sql, &inspect);
         self.shared().read(|session| match prepare(session) {
             // A read-only connection does not load triggers, and so not those that make a view writable.
             Err(error) if error.message().ends_with("because it is a view") => {
@@ -284,10 +273,10 @@ impl Database {
         })
     }
 
-    /// The types of a statement's parameters and columns, as far as they can be told. `given` has those that are known.
+    /// The latest commit's version, and its schema.
     #[cfg(feature = "postgres")]
-    pub(crate) fn signature(&self, sql: &str, given: &[typing::Class]) -> Result<typing::Signature> {
-        self.shared().request(|_, engine| Ok(typing::Signature::of(sql, given, &engine.queries.catalog)))
+    pub(crate) fn latest(&self) -> Result<(u64, Arc<crate::sqlite::Catalog>)> {
+        self.shared().request(|_, engine| Ok((engine.version, engine.queries.catalog.clone())))
     }
 
     /// Lends a read-only connection, on one committed state, for rusqlite's own API.

@@ -28,6 +28,8 @@ mod holder;
 mod housekeeper;
 mod jobs;
 mod notifier;
+#[cfg(feature = "postgres")]
+mod open_write;
 mod opener;
 mod patience;
 mod pattern;
@@ -59,6 +61,8 @@ pub use api::Database;
 pub use builder::Builder;
 pub use file::ReplicaPosition;
 pub use handles::{ChangeFeed, Event, Subscriber, Subscription, SubscriptionHandle, SubscriptionManager};
+#[cfg(feature = "postgres")]
+pub(crate) use open_write::OpenWrite;
 #[cfg(feature = "dispatch")]
 pub(crate) use patience::Patience;
 #[cfg(feature = "cli")]

@@ -74,7 +74,26 @@ pub(super) fn query(
     session.under(Policy::Restricted, || session.meter.within(allowance, run))
 }
 
+/// Prepares statements without running them, and returns what `inspect` makes of each.
+#[cfg(feature = "dispatch")]
+pub(super) fn prepare_each<T>(
+    session: &Session,
+    sql: &str,
+    inspect: impl Fn(&Statement<'_>) -> T,
+) -> Result<Vec<T>> {
+    let text = terminated(sql)?;
+    let all = || Ok(Batch::new(session, &text).map(|statement| Ok(inspect(&statement))).collect()?);
+    let prepared = session.under(Policy::Restricted, all);
+    session.take_seen();
+    prepared.map_err(|error| session.with_suggestion(error))
+}
+
 impl Transaction<'_> {
+    #[cfg(feature = "postgres")]
+    pub(crate) fn prepare_each<T>(&self, sql: &str, inspect: impl Fn(&Statement<'_>) -> T) -> Result<Vec<T>> {
+        prepare_each(self.session, sql, inspect)
+    }
+
     /// Runs statements that may not leave the transaction or touch settings. After an error, the
     /// transaction must be rolled back.
     pub(crate) fn run_untrusted(

@@ -88,6 +88,5 @@ fn run(shared: &Shared, batch: Option<Batch>, session: &Session) -> Result<bool>
     while let Some(job) = batch.run_next(session) {
         shared.engine()?.finish_job(&batch, job, session);
     }
-    crate::memory::note_freed();
     Ok(true)
 }

@@ -140,7 +140,7 @@ impl Rows {
 
     /// Whether freeing it may take long enough to hold others up.
     pub(crate) fn is_large(&self) -> bool {
-        self.len() > 1000
+        self.len() > 1000 || self.size() > 256 << 10
     }
 
     pub(crate) fn is_clone_of(&self, other: &Self) -> bool {

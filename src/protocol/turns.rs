@@ -12,6 +12,8 @@ use super::inbox::Request;
 use super::once::Answer;
 use super::writes::Write;
 use super::{Fields, encode};
+#[cfg(feature = "postgres")]
+use crate::database::OpenWrite;
 use crate::database::{QueuedWrite, Runner};
 use crate::delivery::Item;
 use crate::{Committed, Error, Result};
@@ -138,13 +140,30 @@ impl Dispatcher {
         self.done(id, shared.write_async(write.terms(), move |transaction| write.answer(transaction)).await)
     }
 
-    /// Runs statements as one transaction, and reports on each.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn open_write(&self) -> OpenWrite {
+        OpenWrite::begin(
+            self.service.db.shared(),
+            crate::database::Patience::from_now(Some(self.cancel.clone())),
+        )
+    }
+
+    #[cfg(feature = "postgres")]
+    pub(crate) async fn commit(&self, open: OpenWrite) -> Result<()> {
+        open.commit().await.inspect(|()| self.counters.commit())
+    }
+
+    /// Runs statements in the open write, or else as one transaction, and reports on each.
     #[cfg(feature = "postgres")]
     pub(crate) async fn execute_each(
         &self,
         statements: Vec<(String, crate::Params)>,
+        open: Option<&mut OpenWrite>,
     ) -> Result<Vec<crate::Executed>> {
         let write = Write::of_sql(self, statements)?;
+        if let Some(open) = open {
+            return open.run(move |transaction| write.run(transaction)).await;
+        }
         let done =
             self.service.db.shared().write_async(write.terms(), move |transaction| write.run(transaction));
         Ok(done.await.inspect(|_| self.counters.commit())?.value)

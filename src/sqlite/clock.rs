@@ -40,9 +40,7 @@ pub(crate) fn vfs() -> &'static CStr {
     let own_name = unsafe { CStr::from_ptr(default.zName) };
     // The methods of these keep their state in `pAppData`. Another VFS may keep its own behind the struct, which a copy would lack.
     let can_be_copied = cfg!(target_family = "wasm") || [c"unix", c"win32"].contains(&own_name);
-    let Some(read_time) =
-        (can_be_copied && default.iVersion >= 2).then(|| default.xCurrentTimeInt64).flatten()
-    else {
+    let Some(read_time) = default.xCurrentTimeInt64.filter(|_| can_be_copied) else {
         return own_name;
     };
     let name = CString::new([b"livelite-", own_name.to_bytes()].concat()).unwrap_or_default();

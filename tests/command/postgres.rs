@@ -125,3 +125,49 @@ async fn errors_have_their_state_and_rollback_keeps_no_write() {
         3
     );
 }
+
+#[tokio::test]
+async fn a_read_only_transaction_does_not_write() {
+    let file = File::with(ITEMS);
+    let (_server, _, client) = start(&file).await;
+    let write = "DELETE FROM items WHERE id = 1";
+    for sql in [
+        format!("BEGIN READ ONLY; {write}; COMMIT"),
+        format!("START TRANSACTION ISOLATION LEVEL SERIALIZABLE, READ ONLY; {write}; END"),
+    ] {
+        assert_eq!(state(client.batch_execute(&sql).await), "25006");
+        client.batch_execute("ROLLBACK").await.unwrap();
+    }
+    for setting in
+        ["default_transaction_read_only = true", "SESSION CHARACTERISTICS AS TRANSACTION READ ONLY"]
+    {
+        client.batch_execute(&format!("SET {setting}")).await.unwrap();
+        assert_eq!(
+            client.query_one("SHOW transaction_read_only", &[]).await.unwrap().get::<_, &str>(0),
+            "on"
+        );
+        assert_eq!(state(client.execute(write, &[]).await), "25006");
+        assert_eq!(state(client.batch_execute(&format!("SELECT 1; {write}")).await), "25006");
+        client.batch_execute("BEGIN READ WRITE; UPDATE items SET place = place; COMMIT").await.unwrap();
+        client.batch_execute("RESET ALL").await.unwrap();
+    }
+    assert_eq!(client.execute(write, &[]).await.unwrap(), 1);
+}
+
+#[tokio::test]
+async fn a_repeatable_read_never_sees_a_later_commit() {
+    let file = File::with(ITEMS);
+    let (_server, _, client) = start(&file).await;
+    let count = async || client.query_one("SELECT count(*) FROM items", &[]).await;
+    for (level, is_strict) in [("REPEATABLE READ", true), ("SERIALIZABLE", true), ("READ COMMITTED", false)] {
+        client.batch_execute(&format!("BEGIN; SET TRANSACTION ISOLATION LEVEL {level}")).await.unwrap();
+        let first: i64 = count().await.unwrap().get(0);
+        assert_eq!(count().await.unwrap().get::<_, i64>(0), first);
+        file.outside("INSERT INTO items (place) VALUES (0)");
+        match count().await {
+            Ok(row) => assert!(!is_strict && row.get::<_, i64>(0) == first + 1),
+            refused => assert!(is_strict && state(refused) == "40001"),
+        }
+        client.batch_execute("ROLLBACK").await.unwrap();
+    }
+}

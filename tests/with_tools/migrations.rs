@@ -32,15 +32,8 @@ fn survives(migrate: impl Fn(&File, bool)) {
                     && status.contains("`livelite track` repairs"),
                 "{status}"
             );
-            let read_only = Process::start(livelite("serve", &file.path).args(["--listen", "127.0.0.1:0"]));
-            assert!(
-                read_only
-                    .log
-                    .recv_timeout(PATIENCE)
-                    .unwrap()
-                    .contains("`livelite track` on this file repairs")
-            );
-            succeed(&mut livelite("track", &file.path));
+            let _read_only = serve(&file.path, &[]);
+            eventually("a read-only server has mended it", || insert().is_ok());
         }
         file.outside("UPDATE users SET age = 3");
         let db = file.open();

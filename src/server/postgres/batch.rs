@@ -4,6 +4,7 @@ use pgwire::messages::PgWireBackendMessage as Backend;
 
 use super::fault::{Fault, Outcome};
 use super::statement::Portal;
+use crate::database::OpenWrite;
 
 const MAX_BYTES: usize = 64 << 20;
 /// About what a write or a reply takes, apart from its data.
@@ -12,6 +13,10 @@ pub(super) const OVERHEAD: usize = 128;
 #[derive(Default)]
 pub(super) struct Batch {
     pub(super) writes: Vec<Waiting>,
+    /// What comes after a change of schema can only be prepared once that has run.
+    pub(super) changes_schema: bool,
+    /// The write in which the earlier ones have run.
+    pub(super) open: Option<OpenWrite>,
     bytes: usize,
 }
 
@@ -23,6 +28,10 @@ pub(super) struct Waiting {
 }
 
 impl Batch {
+    pub(super) fn has_writes(&self) -> bool {
+        !self.writes.is_empty() || self.open.is_some()
+    }
+
     pub(super) fn count(&mut self, bytes: usize) -> Outcome {
         self.bytes += bytes + OVERHEAD;
         if self.bytes <= MAX_BYTES {

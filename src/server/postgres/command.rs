@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use super::dialect::translate;
 use super::fault::{Fault, Outcome};
+use super::settings::{Assignments, modes};
 use crate::syntax::tokens::{self, Kind, MAX_SPLIT, Token, starts_with};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Command {
     Empty,
-    Begin,
+    /// With its modes.
+    Begin(Assignments),
     Commit,
     Rollback,
     Savepoint(String),
@@ -20,7 +22,9 @@ pub(super) enum Command {
     DiscardAll,
     /// Has nothing to do here, and answers with this tag.
     Ignored(&'static str),
-    Set(String, String),
+    Set(Assignments),
+    /// One setting, or all.
+    Reset(Option<String>),
     Show(String),
     Sql(String),
     Subscribe(String),
@@ -42,15 +46,17 @@ pub(super) enum Command {
 impl Command {
     pub(super) fn parse(text: &str) -> Outcome<Self> {
         let text = &*translate(tokens::skip_blanks(text));
-        let ignored = ["RELEASE", "RESET", "UNLISTEN"].into_iter().find(|word| starts_with(text, &[word]));
+        let ignored = ["RELEASE", "UNLISTEN"].into_iter().find(|word| starts_with(text, &[word]));
         Ok(match ignored {
             Some(tag) => Self::Ignored(tag),
             None if text.is_empty() => Self::Empty,
-            None if starts_with(text, &["BEGIN", "START"]) => Self::Begin,
             None if starts_with(text, &["COMMIT", "END"]) => Self::Commit,
             None if starts_with(
                 text,
                 &[
+                    "BEGIN",
+                    "START",
+                    "RESET",
                     "ROLLBACK",
                     "ABORT",
                     "SET",
@@ -89,6 +95,13 @@ impl Command {
             "DISCARD" if rest.last()?.is("ALL") => Self::DiscardAll,
             "DISCARD" => Self::Ignored("DISCARD"),
             "ROLLBACK" | "ABORT" => Self::Rollback,
+            "BEGIN" | "START" => Self::Begin(modes(rest, "")),
+            "RESET" if rest.last()?.is("ALL") => Self::Reset(None),
+            "RESET" => Self::Reset(Some(setting(rest))),
+            "SET" if rest.iter().take(2).any(|token| token.is("CHARACTERISTICS")) => {
+                Self::Set(modes(rest, "default_"))
+            }
+            "SET" if rest.iter().take(2).any(|token| token.is("TRANSACTION")) => Self::Set(modes(rest, "")),
             "SET" => {
                 let rest = skip(rest, &["SESSION", "LOCAL"]).unwrap_or(rest);
                 let at = rest
@@ -99,7 +112,7 @@ impl Command {
                     .iter()
                     .filter(|token| !token.is_any(&["=", "TO"]))
                     .map(|token| token.name().unwrap_or_else(|| token.text.clone()));
-                Self::Set(setting(&rest[..at]), value.collect())
+                Self::Set(vec![(setting(&rest[..at]), value.collect())])
             }
             "SHOW" if !rest.is_empty() => Self::Show(setting(rest)),
             "SUBSCRIBE" => Self::Subscribe(subscription(tokens)?),

@@ -1,10 +1,13 @@
 //! The types of a statement's columns and parameters. Drivers want them before it runs.
 
+use std::sync::Arc;
+
 use super::types::{Column, Type};
-use crate::plan::typing::Class;
+use crate::plan::typing::{Class, Signature};
 use crate::protocol::Dispatcher;
+use crate::sqlite::Catalog;
 use crate::syntax::tokens::{self, Token};
-use crate::{Database, Error, ErrorCode, Params, Result, Rows, Value};
+use crate::{Database, Error, ErrorCode, Params, Result, Rows, Transaction, Value};
 
 /// How many rows are looked at to type the columns of a statement that has not run.
 const SAMPLE: usize = 100;
@@ -27,11 +30,34 @@ struct Described {
     inferred: Class,
 }
 
+/// What a statement is prepared against.
+#[derive(Clone, Copy)]
+pub(super) enum Schema<'a, 't> {
+    Committed(&'a Database),
+    Open(&'a Transaction<'t>),
+}
+
+impl Schema<'_, '_> {
+    fn prepare_each<T>(self, sql: &str, inspect: impl Fn(&rusqlite::Statement<'_>) -> T) -> Result<Vec<T>> {
+        match self {
+            Self::Committed(db) => db.prepare_each(sql, inspect),
+            Self::Open(transaction) => transaction.prepare_each(sql, inspect),
+        }
+    }
+
+    fn catalog(self) -> Result<Arc<Catalog>> {
+        match self {
+            Self::Committed(db) => Ok(db.latest()?.1),
+            Self::Open(transaction) => Catalog::load(transaction.session).map(Arc::new),
+        }
+    }
+}
+
 impl Shape {
     /// `oids` are the types that the client has given its parameters.
     #[allow(clippy::useless_conversion, reason = "older versions of rusqlite list columns in a Vec")]
-    pub(super) fn of(db: &Database, sql: &str, oids: &[u32]) -> Result<Self> {
-        let mut shapes = db.prepare_each(sql, |statement| {
+    pub(super) fn of(schema: Schema<'_, '_>, sql: &str, oids: &[u32]) -> Result<Self> {
+        let mut shapes = schema.prepare_each(sql, |statement| {
             let describe = |column: rusqlite::Column<'_>| Described {
                 name: column.name().to_owned(),
                 declared: column.decl_type().map(Class::declared).and_then(Type::of),
@@ -52,24 +78,23 @@ impl Shape {
         }
         let mut shape = shapes.pop().unwrap_or_default();
         if !shape.slots.is_empty() || shape.columns.iter().any(|column| column.declared.is_none()) {
-            shape.infer(db, sql, oids)?;
+            shape.infer(&*schema.catalog()?, sql, oids);
         }
         Ok(shape)
     }
 
-    fn infer(&mut self, db: &Database, sql: &str, oids: &[u32]) -> Result<()> {
+    fn infer(&mut self, catalog: &Catalog, sql: &str, oids: &[u32]) {
         let given = self
             .slots
             .iter()
             .map(|&index| oids.get(index).map_or(Class::Any, |&oid| super::parameters::class(oid)));
-        let signature = db.signature(sql, &given.collect::<Vec<_>>())?;
+        let signature = Signature::of(sql, &given.collect::<Vec<_>>(), catalog);
         for (&index, class) in self.slots.iter().zip(signature.params) {
             self.parameters[index] = self.parameters[index].or(Type::of(class));
         }
         for (column, typed) in self.columns.iter_mut().zip(signature.columns) {
             column.inferred = typed.class;
         }
-        Ok(())
     }
 
     /// That of a statement that has run.

@@ -15,6 +15,7 @@ mod parameters;
 mod pipeline;
 mod run;
 mod session;
+mod settings;
 mod startup;
 mod statement;
 mod stream;
@@ -43,7 +44,7 @@ pub(super) fn read_statements(dispatcher: &crate::protocol::Dispatcher, text: &s
     let db = &dispatcher.service.db;
     let statements = crate::syntax::tokens::split_statements(text);
     for command in statements.into_iter().flat_map(command::Command::parse) {
-        if let Ok(statement) = statement::Statement::new(db, command, &[]) {
+        if let Ok(statement) = statement::Statement::new(describe::Schema::Committed(db), command, &[]) {
             statement.shape.columns(dispatcher, statement.sql(), &[], None);
         }
     }

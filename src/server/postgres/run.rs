@@ -63,10 +63,15 @@ impl Session<'_> {
         self.interruptibly(service.blocking(move || work(&dispatcher))).await
     }
 
-    /// Runs statements as one transaction, and interrupts them if the client cancels or leaves.
-    pub(super) async fn write(&mut self, statements: Vec<(String, Params)>) -> Outcome<Vec<crate::Executed>> {
-        let dispatcher = self.ticket.dispatcher.clone();
-        self.interruptibly(dispatcher.execute_each(statements)).await
+    /// Runs statements in the pipeline's open write, or else as one transaction. They are interrupted if the client cancels or leaves.
+    pub(super) async fn run_statements(
+        &mut self,
+        statements: Vec<(String, Params)>,
+    ) -> Outcome<Vec<crate::Executed>> {
+        let (dispatcher, mut open) = (self.ticket.dispatcher.clone(), self.batch.open.take());
+        let done = self.interruptibly(dispatcher.execute_each(statements, open.as_mut())).await?;
+        self.batch.open = open;
+        Ok(done)
     }
 
     /// `work` must start only when it is first polled.
@@ -107,9 +112,17 @@ impl Session<'_> {
             return Ok(false);
         }
         let (inner, is_block) = match commands {
-            [Command::Begin, inner @ .., Command::Commit] => (inner, true),
+            [Command::Begin(modes), inner @ .., Command::Commit] => {
+                self.settings.set_all(modes)?;
+                (inner, true)
+            }
             _ => (commands, false),
         };
+        // One by one, a write is refused as it comes.
+        let lifts_it = |command: &Command| !matches!(command, Command::Sql(_));
+        if self.settings.is_read_only() && !inner.iter().any(lifts_it) {
+            return Ok(false);
+        }
         let statements = inner
             .iter()
             .map(|command| if let Command::Sql(sql) = command { Some(sql.clone()) } else { None });
@@ -117,8 +130,9 @@ impl Session<'_> {
             .collect::<Option<_>>()
             .filter(|_| self.status == TransactionStatus::Idle)
             .ok_or_else(writes_in_block)?;
-        let results =
-            self.write(statements.iter().map(|sql| (sql.clone(), Params::default())).collect()).await?;
+        let results = self
+            .run_statements(statements.iter().map(|sql| (sql.clone(), Params::default())).collect())
+            .await?;
         if is_block {
             self.complete("BEGIN").await?;
         }
@@ -150,7 +164,7 @@ impl Session<'_> {
                 self.cursors.get(name).ok_or_else(|| no_cursor(name))?.columns.clone()
             }
             Command::Sql(_) if is_bound && !portal.statement.shape.is_write => {
-                self.commit_batch().await?;
+                self.run_batch().await?;
                 self.result(portal).await?.0.columns.clone()
             }
             Command::Sql(_) | Command::Subscribe(_) => self.sampled_columns(portal).await?,
@@ -164,8 +178,10 @@ impl Session<'_> {
             return Ok(columns.clone());
         }
         let (statement, values) = (portal.statement.clone(), portal.values.clone());
+        // A sample could have to wait for the client's own open write.
+        let rows = self.batch.open.as_ref().map(|_| crate::Rows::default());
         let own = move |dispatcher: &Dispatcher| {
-            Ok(statement.shape.columns(dispatcher, statement.sql(), &values, None))
+            Ok(statement.shape.columns(dispatcher, statement.sql(), &values, rows.as_ref()))
         };
         let own = self.blocking(own).await?;
         let all = || if is_live(&portal.statement.command) { live_columns(own) } else { own };
@@ -174,33 +190,26 @@ impl Session<'_> {
 
     /// Runs the portal's statement, unless it has run.
     async fn result<'p>(&mut self, portal: &'p mut Portal) -> Outcome<&'p mut (Cursor, u64)> {
+        let is_write = portal.statement.shape.is_write;
         let result = match portal.result.take() {
             Some(result) => result,
             None if is_live(&portal.statement.command) => (self.subscribe(portal).await?, 0),
-            None if portal.statement.shape.is_write && self.status != TransactionStatus::Idle => {
-                return Err(self
-                    .ticket
-                    .dispatcher
-                    .service
-                    .check_writes()
-                    .map_or_else(Into::into, |()| writes_in_block()));
-            }
-            None if portal.statement.shape.is_write
-                && matches!(portal.statement.command, Command::Sql(_)) =>
-            {
-                let done = self
-                    .write(vec![(portal.statement.sql().into(), portal.params())])
-                    .await?
-                    .pop()
-                    .unwrap_or_default();
-                portal.statement.result(&self.ticket.dispatcher, &done.rows, done.changes)?
-            }
             None => {
-                let (statement, params) = (portal.statement.clone(), portal.params());
-                let run = move |dispatcher: &Dispatcher| {
-                    Ok(statement.result(dispatcher, &dispatcher.query(statement.sql(), &params)?.value, 0))
+                if is_write {
+                    self.check_may_write()?;
+                }
+                let (sql, params) = (portal.statement.sql().to_owned(), portal.params());
+                let (rows, changes) = if is_write && self.status != TransactionStatus::Idle {
+                    return Err(writes_in_block());
+                } else if is_write && matches!(portal.statement.command, Command::Sql(_))
+                    || self.batch.open.is_some()
+                {
+                    let done = self.run_statements(vec![(sql, params)]).await?.pop().unwrap_or_default();
+                    (done.rows, done.changes)
+                } else {
+                    (self.read(sql, params).await?, 0)
                 };
-                self.blocking(run).await??
+                portal.statement.result(&self.ticket.dispatcher, &rows, changes)?
             }
         };
         Ok(portal.result.insert(result))
@@ -223,7 +232,7 @@ impl Session<'_> {
             Command::Empty => {
                 return self.wire.send(Backend::EmptyQueryResponse(EmptyQueryResponse::new())).await;
             }
-            Command::Begin
+            Command::Begin(_)
             | Command::Commit
             | Command::Rollback
             | Command::Savepoint(_)
@@ -239,13 +248,14 @@ impl Session<'_> {
             Command::DiscardAll => {
                 self.statements.retain(|name, _| name.is_empty());
                 self.cursors.clear();
+                self.settings.reset(None);
                 "DISCARD ALL".into()
             }
             Command::Ignored(tag) => tag.into(),
-            Command::Set(name, value) => {
-                check_room(self.settings.len(), "settings")?;
-                self.settings.insert(name.chars().take(64).collect(), value.chars().take(1024).collect());
-                "SET".into()
+            Command::Set(assignments) => self.settings.set_all(&assignments).map(|()| "SET".into())?,
+            Command::Reset(name) => {
+                self.settings.reset(name.as_deref());
+                "RESET".into()
             }
             Command::Show(name) => {
                 let value = self.settings.get(&name).ok_or_else(|| {

@@ -1,6 +1,6 @@
 //! One client's messages, in the simple and the extended protocol.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use pgwire::messages::data::{NoData, ParameterDescription};
@@ -13,7 +13,9 @@ use tokio::sync::watch;
 use super::batch::Batch;
 use super::command::Command;
 use super::cursor::Cursor;
+use super::describe::Schema;
 use super::fault::{Fault, Outcome};
+use super::settings::{REPORTED, Settings};
 use super::statement::{Portal, Statement};
 use super::types;
 use super::wire::Wire;
@@ -22,24 +24,15 @@ use crate::syntax::tokens::split_statements;
 
 /// Of prepared statements, of portals and of settings.
 pub(super) const MAX_NAMED: usize = 10_000;
-const SETTINGS: [(&str, &str); 8] = [
-    ("server_version", "15.0 (livelite)"),
-    ("server_encoding", "UTF8"),
-    ("client_encoding", "UTF8"),
-    ("DateStyle", "ISO, MDY"),
-    ("TimeZone", "UTC"),
-    ("integer_datetimes", "on"),
-    ("standard_conforming_strings", "on"),
-    ("transaction_isolation", "read committed"),
-];
-
 pub(super) struct Session<'a> {
     pub(super) wire: &'a mut Wire,
     pub(super) ticket: &'a Ticket,
     pub(super) ended: std::pin::Pin<Box<dyn Future<Output = crate::Error> + Send>>,
     pub(super) cancelled: watch::Receiver<()>,
     pub(super) status: TransactionStatus,
-    pub(super) settings: BTreeMap<String, String>,
+    pub(super) settings: Settings,
+    /// In a transaction that has to see one state, the version before its first read.
+    pub(super) first_read: Option<u64>,
     pub(super) cursors: HashMap<String, Cursor>,
     pub(super) portals: HashMap<String, Portal>,
     pub(super) statements: HashMap<String, Arc<Statement>>,
@@ -59,9 +52,12 @@ pub(super) fn check_room(count: usize, what: &str) -> Outcome {
 }
 
 impl<'a> Session<'a> {
-    pub(super) fn new(wire: &'a mut Wire, ticket: &'a Ticket, cancelled: watch::Receiver<()>) -> Self {
-        let settings =
-            SETTINGS.into_iter().map(|(name, value)| (name.to_lowercase(), value.into())).collect();
+    pub(super) fn new(
+        wire: &'a mut Wire,
+        ticket: &'a Ticket,
+        cancelled: watch::Receiver<()>,
+        settings: Settings,
+    ) -> Self {
         let (ended, (cursors, portals, statements)) = (Box::pin(ticket.ended()), Default::default());
         Self {
             wire,
@@ -70,6 +66,7 @@ impl<'a> Session<'a> {
             cancelled,
             status: TransactionStatus::Idle,
             settings,
+            first_read: None,
             cursors,
             portals,
             statements,
@@ -80,7 +77,7 @@ impl<'a> Session<'a> {
     }
 
     pub(super) async fn serve(mut self) -> Outcome {
-        for (name, value) in SETTINGS {
+        for (name, value) in REPORTED {
             self.wire.send(Backend::ParameterStatus(ParameterStatus::new(name.into(), value.into()))).await?;
         }
         self.ready().await?;
@@ -112,6 +109,9 @@ impl<'a> Session<'a> {
             }
             if ends_round {
                 is_skipping = false;
+                if self.status == TransactionStatus::Idle {
+                    self.end_transaction();
+                }
                 self.ready().await?;
             }
         }
@@ -123,8 +123,10 @@ impl<'a> Session<'a> {
     }
 
     async fn handle(&mut self, message: Frontend) -> Outcome {
-        if matches!(message, Frontend::Query(_) | Frontend::Flush(_) | Frontend::Sync(_)) {
-            self.commit_batch().await?;
+        match message {
+            Frontend::Query(_) | Frontend::Sync(_) => self.commit_batch().await?,
+            Frontend::Flush(_) => self.run_batch().await?,
+            _ => {}
         }
         let reply = match message {
             Frontend::Query(query) => return self.simple_query(&query.query).await,
@@ -185,8 +187,21 @@ impl<'a> Session<'a> {
 
     async fn prepare(&mut self, command: Command, oids: Vec<u32>) -> Outcome<Arc<Statement>> {
         self.check_usable(&command)?;
-        self.blocking(move |dispatcher| Statement::new(&dispatcher.service.db, command, &oids).map(Arc::new))
-            .await
+        if self.batch.changes_schema {
+            self.run_batch().await?;
+        }
+        let statement = match &mut self.batch.open {
+            Some(open) => {
+                open.run(move |transaction| Statement::new(Schema::Open(transaction), command, &oids)).await?
+            }
+            None => {
+                self.blocking(move |client| {
+                    Statement::new(Schema::Committed(&client.service.db), command, &oids)
+                })
+                .await?
+            }
+        };
+        Ok(statement.into())
     }
 
     async fn parse(&mut self, parse: Parse) -> Outcome {

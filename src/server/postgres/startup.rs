@@ -1,5 +1,6 @@
 //! Letting a client in, and cancel requests.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,6 +23,7 @@ use tokio::time::timeout;
 
 use super::fault::{Fault, Outcome};
 use super::session::Session;
+use super::settings::Settings;
 use super::wire::Wire;
 use crate::ErrorCode;
 use crate::protocol::Dispatcher;
@@ -55,9 +57,12 @@ impl Door {
     }
 
     async fn serve(&self, wire: &mut Wire) -> Outcome {
-        let Some(database) = timeout(LOGIN_TIME, self.log_in(wire)).await.map_err(Fault::broken)?? else {
+        let Some(startup) = timeout(LOGIN_TIME, self.log_in(wire)).await.map_err(Fault::broken)?? else {
             return Ok(());
         };
+        // Without a name, PostgreSQL takes the user's.
+        let database = startup.get("database").or(startup.get("user")).cloned().unwrap_or_default();
+        let settings = Settings::new(&startup)?;
         let refusal = |error: crate::Error| match error.code() {
             ErrorCode::NotFound => Fault::new("3D000", error.message()),
             ErrorCode::Busy => Fault::new("53300", error.message()),
@@ -73,13 +78,13 @@ impl Door {
         wire.send(Backend::Authentication(Authentication::Ok)).await?;
         wire.send(Backend::BackendKeyData(BackendKeyData::new(key.0, SecretKey::I32(key.1)))).await?;
         self.cancels.insert(key, cancel);
-        let outcome = Session::new(wire, &ticket, cancelled).serve().await;
+        let outcome = Session::new(wire, &ticket, cancelled, settings).serve().await;
         self.cancels.remove(&key);
         outcome
     }
 
-    /// Returns the name of the database, or nothing for a connection that only came to cancel.
-    async fn log_in(&self, wire: &mut Wire) -> Outcome<Option<String>> {
+    /// Returns the client's parameters, or nothing for a connection that only came to cancel.
+    async fn log_in(&self, wire: &mut Wire) -> Outcome<Option<BTreeMap<String, String>>> {
         let startup = loop {
             match wire.receive().await? {
                 Frontend::SslNegotiation(Negotiation::PostgresSsl(_)) => {
@@ -107,18 +112,11 @@ impl Door {
             wire.send(Backend::NegotiateProtocolVersion(NegotiateProtocolVersion::new(3 << 16, Vec::new())))
                 .await?;
         }
-        // Without a name, PostgreSQL takes the user's.
-        let database = startup
-            .parameters
-            .get("database")
-            .or(startup.parameters.get("user"))
-            .cloned()
-            .unwrap_or_default();
         match &self.secret {
-            Some((salt, salted)) => {
-                scram(wire, Password::new(Some(salt.clone()), salted.clone())).await.map(|()| Some(database))
-            }
-            None if self.server.access.admits_anyone() => Ok(Some(database)),
+            Some((salt, salted)) => scram(wire, Password::new(Some(salt.clone()), salted.clone()))
+                .await
+                .map(|()| Some(startup.parameters)),
+            None if self.server.access.admits_anyone() => Ok(Some(startup.parameters)),
             None => Err(Fault::new("28000", "this server has no token to take as a password")),
         }
     }

@@ -7,12 +7,12 @@ use pgwire::messages::extendedquery::Bind;
 
 use super::command::Command;
 use super::cursor::Cursor;
-use super::describe::Shape;
+use super::describe::{Schema, Shape};
 use super::fault::{Fault, Outcome};
 use super::types::{self, Column, Type};
 use super::{parameters, times};
 use crate::protocol::Dispatcher;
-use crate::{Database, Params, Result, Rows, Value};
+use crate::{Params, Result, Rows, Value};
 
 pub(super) struct Statement {
     pub(super) command: Command,
@@ -36,8 +36,8 @@ pub(super) struct Portal {
 }
 
 impl Statement {
-    pub(super) fn new(db: &Database, command: Command, oids: &[u32]) -> Result<Self> {
-        let shape = command.sql().map(|sql| Shape::of(db, sql, oids)).transpose()?.unwrap_or_default();
+    pub(super) fn new(schema: Schema<'_, '_>, command: Command, oids: &[u32]) -> Result<Self> {
+        let shape = command.sql().map(|sql| Shape::of(schema, sql, oids)).transpose()?.unwrap_or_default();
         let parameter = |at: usize| match oids.get(at) {
             None | Some(&(0 | parameters::UNKNOWN)) => {
                 (shape.parameters.get(at).copied().flatten().unwrap_or(Type::Text) as u32, true)

@@ -44,6 +44,24 @@ with connection.pipeline():
     count = run("SELECT count(*) FROM sales")
 assert count.fetchone() == (4,)
 
+# Neither a read, a Flush nor a change of schema commits a part of a pipeline.
+with pytest.raises(psycopg.errors.UniqueViolation), connection.pipeline():
+    run(insert, [13])
+    assert run("SELECT count(*) FROM sales").fetchone() == (5,)
+    run("CREATE TABLE extra (n INTEGER)")
+    assert run("INSERT INTO extra VALUES (%s) RETURNING n", [7]).fetchone() == (7,)
+    run(insert, [12])
+assert run("SELECT count(*), (SELECT count(*) FROM sqlite_master WHERE name = 'extra') FROM sales").fetchone() == (4, 0)
+
+# A client that pauses with a write open loses the write, and holds nobody up for long.
+with psycopg.connect(sys.argv[1], autocommit=True) as idle, pytest.raises(psycopg.errors.QueryCanceled), idle.pipeline():
+    idle.execute(insert + " RETURNING id", [13]).fetchone()
+    run(insert, [13])
+
+with psycopg.connect(sys.argv[1], autocommit=True, options="-c default_transaction_read_only=on") as careful:
+    with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
+        careful.execute(insert, [14])
+
 with connection.transaction() as outer:
     run("DECLARE early CURSOR FOR SUBSCRIBE (SELECT 1)")
     with connection.transaction(force_rollback=True):
