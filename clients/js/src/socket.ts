@@ -44,17 +44,17 @@ function fetchToken(token: Exclude<Token, string>): Promise<string | undefined> 
 function subprotocols(token: string | undefined): string[] {
   if (!token) return [];
   const base64 = btoa(String.fromCharCode(...new TextEncoder().encode(token)));
-  return ["livelite", `livelite.token.${base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "")}`];
+  return [
+    "livelite",
+    `livelite.token.${base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "")}`,
+  ];
 }
 
 async function open(url: URL, token: string | undefined, events: SocketEvents): Promise<Socket> {
   // Node 20 has no WebSocket. In a bundle for browsers, `ws` is an empty stand-in.
   const Constructor = globalThis.WebSocket ?? ((await import("ws")).WebSocket as unknown as typeof WebSocket);
-  const socket = new Constructor(
-    url.href.replace(/^http/, "ws"),
-    subprotocols(token),
-    ...(globalThis.WebSocket ? [] : ([{ maxPayload: 0 }] as unknown as [])),
-  );
+  const unlimited = globalThis.WebSocket ? [] : [{ maxPayload: 0 }];
+  const socket = new Constructor(url.href.replace(/^http/, "ws"), subprotocols(token), ...(unlimited as []));
   let patience: ReturnType<typeof setTimeout> | undefined;
   const isOpen = await new Promise<boolean>((settle) => {
     patience = setTimeout(() => settle(false), CONNECT_MS);

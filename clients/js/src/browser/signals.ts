@@ -12,8 +12,7 @@ export interface Failure {
   message: string;
 }
 
-export type Call =
-  { kind: "export" } | { kind: "import"; bytes: Uint8Array };
+export type Call = { kind: "export" } | { kind: "import"; bytes: Uint8Array };
 
 /** Over a session's port. A list holds messages of the protocol. */
 export type ToEngine = string[] | (Call & { id: number }) | { kind: "leave" };
