@@ -91,6 +91,7 @@ fn sqlite_vec_can_still_open_a_tracked_file() {
     run(
         "INSERT INTO notes (embedding, kind, body) VALUES ('[1, 2]', 'a', 'b'); INSERT INTO notes_tags VALUES ('x')",
     );
-    let with_triggers = "SELECT DISTINCT tbl_name FROM sqlite_master WHERE type = 'trigger'";
+    let with_triggers =
+        "SELECT DISTINCT tbl_name FROM sqlite_master WHERE type = 'trigger' AND tbl_name <> '_livelite_log'";
     assert_eq!(text(&file.open().query(with_triggers, ()).unwrap()), "notes_tags");
 }

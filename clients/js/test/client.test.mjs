@@ -101,7 +101,7 @@ test("the packed package installs and runs elsewhere", async (t) => {
   const [cwd, { url }] = [folder(t), await serve(t, database(t))];
   execFileSync("npm", ["pack", "--silent", "--ignore-scripts", "--pack-destination", cwd]);
   writeFileSync(join(cwd, "package.json"), "{}");
-  execFileSync("npm", ["install", "--silent", "--offline", "./livelite-0.1.0.tgz"], { cwd });
+  execFileSync("npm", ["install", "--silent", "--offline", "./livelite-0.2.0.tgz"], { cwd });
   const program = `import { connect } from "livelite"; const live = connect("${url}");
     live.subscribe({ sql: "SELECT 7 AS n" }, (rows) => { console.log(rows[0].n); live.close(); });`;
   assert.equal(

@@ -198,6 +198,14 @@ test("a migration changes a card's strategy and the schema, which stays open", a
   await page.getByText("text generated").waitFor();
 });
 
+test("it takes the token out of the address that the command prints", async (t) => {
+  const { page, server, run, shows } = await visit(t, TASKS, { env: { LIVELITE_TOKEN: "sesame" } });
+  await page.goto(`${server.url}/#token=sesame`);
+  await page.waitForURL(`${server.url}/`);
+  await run("SELECT count(*) FROM tasks");
+  await shows("integer 3");
+});
+
 test("it asks for the token again when that changes, and loads nothing from elsewhere", async (t) => {
   const { page, path, server, run, shows } = await visit(t, TASKS, { env: { LIVELITE_TOKEN: "sesame" } });
   page.on("request", (request) => assert.ok(request.url().startsWith(server.url)));

@@ -225,7 +225,7 @@ test("Drizzle migrates, writes and subscribes through it", async (t) => {
       return [...said, all.rows];
     }`;
   assert.deepEqual(await (await (await site(t, contents)).load()).evaluate("run()"), [
-    "LiveliteError: the migration breaks a foreign key of tasks",
+    "LiveliteError: the migration breaks a foreign key of tasks: some of its rows refer to no row of lists",
     { done: true },
     [{ id: 1, name: null }],
     undefined,

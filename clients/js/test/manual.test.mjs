@@ -1,4 +1,5 @@
 // The README's and the guide's own code, on the packed packages, with no Rust on the path.
+import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -73,4 +74,20 @@ test("the guide's application works, and works behind its proxy", async (t) => {
   await voter.getByText("▲ 1").click();
   await voter.getByText("▲ 2 Why?").waitFor();
   await deployed.stop();
+
+  const alone = launch(t, cwd, "caddy run --config Caddyfile", {
+    ...env,
+    SITE,
+    XDG_CONFIG_HOME: cwd,
+    XDG_DATA_HOME: cwd,
+  });
+  await alone.until(() => areUp(proxy));
+  await voter.evaluate(() => {
+    new WebSocket(`ws://${location.host}/v1/ws`, ["livelite", "livelite.token.sesame"]);
+    new EventSource("/v1/subscribe?token=sesame");
+  });
+  let log = "";
+  await alone.until((text) => (log = text).includes("/v1/subscribe") && /Sec-Websocket-Key/.test(text));
+  assert.doesNotMatch(log, /sesame/);
+  await alone.stop();
 });

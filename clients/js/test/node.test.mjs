@@ -181,17 +181,28 @@ test("watch calls a function again when its tables change, and never twice at on
   );
 });
 
-test("a feed of a table that is not tracked says what it misses", async (t) => {
-  const [{ path }, warn] = [application(t), t.mock.method(console, "warn", () => {})];
+test("a feed has the application's writes to a table that is not tracked", async (t) => {
+  const [{ path, sqlite }, changes] = [application(t), []];
   const live = await open(path);
   t.after(() => live.close());
-  live.changes({ tables: ["tasks"] }, () => {}).close();
-  live.changes({ tables: ["tasks"] }, () => {});
+  live.changes({ tables: ["tasks"] }, (change) => changes.push(change));
   await live.sync();
-  assert.match(warn.mock.calls[0].arguments[0], /misses other processes' writes/);
-  spawnSync(process.env.LIVELITE_BINARY, ["track", path]);
+  sqlite.exec("UPDATE tasks SET title = 'z' WHERE id = 1");
   await live.sync();
-  live.changes({ tables: ["tasks"] }, () => {});
-  await live.sync();
-  assert.equal(warn.mock.callCount(), 1);
+  assert.deepEqual(
+    changes.map(({ op, after }) => [op, after.title]),
+    [["update", "z"]],
+  );
+});
+
+test("a table is rebuilt by migrate, and not by execute", async (t) => {
+  const live = await open(":memory:");
+  t.after(() => live.close());
+  await live.migrate(`CREATE TABLE a (id INTEGER PRIMARY KEY); CREATE TABLE b (a REFERENCES a ON DELETE CASCADE);
+    INSERT INTO b VALUES (1); INSERT INTO a VALUES (1)`);
+  const sql =
+    "CREATE TABLE c (id INTEGER PRIMARY KEY, x); INSERT INTO c SELECT id, 7 FROM a; DROP TABLE a; ALTER TABLE c RENAME TO a";
+  await assert.rejects(live.execute({ sql }), { code: "forbidden", message: /use migrate/ });
+  await live.migrate(sql);
+  assert.deepEqual(await live.query({ sql: "SELECT x FROM a JOIN b ON b.a = a.id" }), [{ x: 7 }]);
 });

@@ -61,8 +61,17 @@ export async function start(t, program, args, env = {}) {
   throw new Error("the server did not start");
 }
 
-export function serve(t, db, { at = "127.0.0.1:0", flags = ["--allow-writes", "--remember-writes", "off"], env } = {}) {
-  return start(t, binary, ["serve", db, "--listen", at.replace("http://", ""), "--allow-unauthenticated", ...flags], env);
+export function serve(
+  t,
+  db,
+  { at = "127.0.0.1:0", flags = ["--allow-writes", "--remember-writes", "off"], env } = {},
+) {
+  return start(
+    t,
+    binary,
+    ["serve", db, "--listen", at.replace("http://", ""), "--allow-unauthenticated", ...flags],
+    env,
+  );
 }
 
 export async function eventually(holds, most = 3000) {

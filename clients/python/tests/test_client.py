@@ -187,6 +187,17 @@ def test_several_writes_are_one(live):
     assert [done.rows for done in live.execute_all([add(8), add(9)])] == [[(8,)], [(9,)]]
 
 
-def test_a_feed_of_a_table_that_is_not_tracked_says_what_it_misses(live, caplog):
-    live.changes(["tasks"]).close()
-    assert "misses other processes' writes" in caplog.text
+def test_a_feed_has_the_applications_writes_to_a_table_that_is_not_tracked(live, app):
+    changes = live.changes(["tasks"])
+    app.execute("UPDATE tasks SET title = 'z' WHERE id = 1")
+    assert next(changes).after["title"] == "z"
+
+
+def test_a_table_is_rebuilt_by_migrate_and_not_by_execute(live):
+    live.execute("CREATE TABLE notes (task REFERENCES tasks ON DELETE CASCADE); INSERT INTO notes VALUES (1)")
+    rebuild = """CREATE TABLE new (id INTEGER PRIMARY KEY); INSERT INTO new SELECT id FROM tasks;
+                 DROP TABLE tasks; ALTER TABLE new RENAME TO tasks"""
+    with raises("forbidden", "use migrate"):
+        live.execute(rebuild)
+    live.migrate(rebuild)
+    assert live.query("SELECT count(*) FROM notes JOIN tasks ON id = task")[0][0] == 1

@@ -54,13 +54,20 @@ with pytest.raises(psycopg.errors.UniqueViolation), connection.pipeline():
 assert run("SELECT count(*), (SELECT count(*) FROM sqlite_master WHERE name = 'extra') FROM sales").fetchone() == (4, 0)
 
 # A client that pauses with a write open loses the write, and holds nobody up for long.
-with psycopg.connect(sys.argv[1], autocommit=True) as idle, pytest.raises(psycopg.errors.QueryCanceled), idle.pipeline():
+with (
+    psycopg.connect(sys.argv[1], autocommit=True) as idle,
+    pytest.raises(psycopg.errors.QueryCanceled),
+    idle.pipeline(),
+):
     idle.execute(insert + " RETURNING id", [13]).fetchone()
     run(insert, [13])
+    idle.execute("SELECT 1").fetchone()
 
-with psycopg.connect(sys.argv[1], autocommit=True, options="-c default_transaction_read_only=on") as careful:
-    with pytest.raises(psycopg.errors.ReadOnlySqlTransaction):
-        careful.execute(insert, [14])
+with (
+    psycopg.connect(sys.argv[1], autocommit=True, options="-c default_transaction_read_only=on") as careful,
+    pytest.raises(psycopg.errors.ReadOnlySqlTransaction),
+):
+    careful.execute(insert, [14])
 
 with connection.transaction() as outer:
     run("DECLARE early CURSOR FOR SUBSCRIBE (SELECT 1)")
