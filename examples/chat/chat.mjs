@@ -16,7 +16,8 @@ const [name = "guest", url = "http://127.0.0.1:7070"] = process.argv.slice(2);
 
 // In a real application your sign-in service makes this, and clients never see the secret.
 function token() {
-  const claims = { sub: name, aud: "chat", exp: Math.floor(Date.now() / 1000) + 300 };
+  const now = Math.floor(Date.now() / 1000);
+  const claims = { sub: name, aud: "chat", iat: now, exp: now + 300 };
   const body = [{ alg: "HS256" }, claims]
     .map((part) => Buffer.from(JSON.stringify(part)).toString("base64url"))
     .join(".");

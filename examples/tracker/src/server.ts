@@ -37,8 +37,7 @@ function startLivelite(origin: string): Promise<string> {
     ["--listen", `127.0.0.1:${LIVE_PORT}`],
     ["--allow-origin", origin],
     ["--config", "livelite.toml"],
-    // A page may send a write again if the write had no answer, and the write still happens once.
-    ["--allow-writes", "--remember-writes", "24h"],
+    ["--allow-writes"],
   ];
   const child = spawn(binary(), ["serve", DATABASE, ...flags.flat()], {
     env: { ...process.env, LOGIN_SECRET, GRANT_SECRET },
@@ -63,7 +62,8 @@ app.get("/app.js", (c) => c.body(script.outputFiles[0].text, 200, { "Content-Typ
 app.post("/sign-in", async (c) => {
   const user = (await c.req.text()).trim();
   if (user === "" || user.length > 40) return c.text("A name has 1 to 40 characters.", 400);
-  const token = await sign({ sub: user, exp: Math.floor(Date.now() / 1000) + LOGIN_SECONDS }, LOGIN_SECRET);
+  const now = Math.floor(Date.now() / 1000);
+  const token = await sign({ sub: user, iat: now, exp: now + LOGIN_SECONDS }, LOGIN_SECRET);
   return c.json({ user, token, liveUrl: await liveUrl });
 });
 app.post("/grants/:name{issues|comments}", jwt({ secret: LOGIN_SECRET, alg: "HS256" }), async (c) => {
