@@ -52,6 +52,11 @@ paths:
       responses: &message
         "200": { description: The answer, content: { application/json: { schema: { $ref: "#/components/schemas/Message" } } } }
         default: *error
+  /v1/migrate:
+    post:
+      summary: Run a script as one transaction, with foreign keys checked only at its end; the answer is `done`
+      requestBody: *statement
+      responses: *message
   /v1/query:
     post: { summary: Run a query once; the answer is `rows`, requestBody: *statement, responses: *message }
   /v1/explain:
@@ -106,16 +111,16 @@ paths:
   /healthz:
     get:
       summary: Health, and a replica's position
-      responses: { "200": { description: The database can be read }, "503": { description: "It cannot, a replica is incomplete, or the server is closing" } }
+      responses: { "200": { description: The database can be read }, "503": { description: "It cannot, the disk takes no writes, a replica is incomplete, or the server is closing" } }
   /:
     get: { summary: The console, responses: { "200": { description: Its page } } }
 components:
   securitySchemes:
     bearer: { type: http, scheme: bearer }
-    query: { type: apiKey, in: query, name: token }
+    query: { type: apiKey, in: query, name: token, description: Only for GET /v1/subscribe and GET /v1/changes }
   responses:
     Error:
-      description: "An `error` message, with 400, 401, 403, 404, 405, 413, 429 or 503"
+      description: "An `error` message, with 400, 401, 403, 404, 405, 413, 422, 429 or 503"
       content: { application/json: { schema: { $ref: "#/components/schemas/Message" } } }
   schemas:
     Statement:
