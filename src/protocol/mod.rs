@@ -34,6 +34,8 @@ mod threads;
 #[cfg(feature = "dispatch")]
 mod turns;
 #[cfg(feature = "dispatch")]
+mod write_requests;
+#[cfg(feature = "dispatch")]
 mod writes;
 
 #[cfg(feature = "cli")]

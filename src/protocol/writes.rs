@@ -1,14 +1,12 @@
-//! A client's writes, from their requests to the database's queue. Nothing here blocks.
+//! A client's write, as it waits in the database's queue and as it runs.
 
 use std::sync::Arc;
 
-use web_time::Instant;
-
 use super::counters::ClientCounters;
+use super::encode;
 use super::named::Named;
 use super::once::{Answer, WriteId};
-use super::origin::{Origin, Statement};
-use super::{Dispatcher, Fields, encode};
+use super::origin::Statement;
 use crate::config::Config;
 use crate::database::{Patience, Terms};
 use crate::sqlite::Allowance;
@@ -19,17 +17,17 @@ const MIGRATION_TIME: u32 = 60;
 
 /// Statements that run in order, all or nothing.
 pub(crate) struct Write {
-    config: Arc<Config>,
-    patience: Patience,
-    counters: Arc<ClientCounters>,
+    pub(super) config: Arc<Config>,
+    pub(super) patience: Patience,
+    pub(super) counters: Arc<ClientCounters>,
     /// A write that has an id may have been answered under an earlier config, so it is queued even with an error here.
-    statements: Result<Vec<Statement>>,
-    form: Form,
-    id: Option<WriteId>,
+    pub(super) statements: Result<Vec<Statement>>,
+    pub(super) form: Form,
+    pub(super) id: Option<WriteId>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Form {
+pub(super) enum Form {
     Single,
     /// They came as `writes`, so the answer tells them apart.
     List,
@@ -37,50 +35,6 @@ enum Form {
 }
 
 impl Write {
-    fn new(client: &Dispatcher, statements: Result<Vec<Statement>>, form: Form, arrived: Instant) -> Self {
-        Self {
-            config: client.service.db.shared().config.clone(),
-            patience: Patience { arrived: Some(arrived), cancel: Some(client.cancel.clone()) },
-            counters: client.counters.clone(),
-            statements,
-            form,
-            id: None,
-        }
-    }
-
-    /// The write that an `execute` or a `migrate` asks for, if the client may make it.
-    pub(super) fn read(
-        client: &Dispatcher,
-        is_migration: bool,
-        fields: &mut Fields,
-        arrived: Instant,
-    ) -> Result<Self> {
-        let Dispatcher { service, principal, .. } = client;
-        principal.require_token()?;
-        service.check_writes()?;
-        let resolve = |fields: &mut Fields| Origin::read(fields)?.resolve(service, principal, true);
-        let id = WriteId::read(fields, service.local.ledger.as_ref(), principal)?;
-        let (statements, form) = if is_migration {
-            principal.require_admin("a migration")?;
-            let sql = fields.text("sql")?.ok_or_else(|| Error::bad_request("a migration needs sql"))?;
-            (Ok(vec![Statement::plain(sql, Params::default())]), Form::Migration)
-        } else if let Some(list) = fields.writes()? {
-            let numbered = |(at, mut one)| resolve(&mut one).map_err(|error| error.at(Some(at)));
-            ((0..).zip(list).map(numbered).collect(), Form::List)
-        } else {
-            (resolve(fields).map(|statement| vec![statement]), Form::Single)
-        };
-        let statements = if id.is_some() { statements } else { Ok(statements?) };
-        Ok(Self { id, ..Self::new(client, statements, form, arrived) })
-    }
-
-    #[cfg(feature = "postgres")]
-    pub(super) fn of_sql(client: &Dispatcher, statements: Vec<(String, Params)>) -> Result<Self> {
-        client.service.check_writes()?;
-        let statements = statements.into_iter().map(|(sql, params)| Statement::plain(sql, params));
-        Ok(Self::new(client, Ok(statements.collect()), Form::Single, Instant::now()))
-    }
-
     pub(super) fn terms(&self) -> Terms {
         let mut terms = Terms::new(self.patience.clone());
         // A requirement is a query.

@@ -3,8 +3,8 @@
 use pgwire::messages::response::TransactionStatus;
 
 use super::command::Command;
-use super::fault::{Fault, Outcome};
-use super::session::{Session, check_room};
+use super::fault::{Fault, Outcome, check_room};
+use super::session::Session;
 use crate::protocol::Dispatcher;
 use crate::{Params, Rows};
 

@@ -6,6 +6,17 @@ use rusqlite::ffi;
 
 use crate::{Error, ErrorCode};
 
+/// Of prepared statements, of portals and of settings.
+const MAX_NAMED: usize = 10_000;
+
+pub(super) fn check_room(count: usize, what: &str) -> Outcome {
+    if count < MAX_NAMED {
+        Ok(())
+    } else {
+        Err(Fault::new("53400", format!("this connection has {MAX_NAMED} {what} already")))
+    }
+}
+
 pub(super) type Outcome<T = ()> = Result<T, Fault>;
 
 #[derive(Clone, Debug)]

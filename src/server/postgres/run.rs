@@ -14,8 +14,8 @@ use pgwire::messages::response::{CommandComplete, EmptyQueryResponse, Transactio
 use super::command::Command;
 use super::cursor::{Cursor, live_columns};
 use super::describe::Shape;
-use super::fault::{Fault, Outcome};
-use super::session::{Session, check_room};
+use super::fault::{Fault, Outcome, check_room};
+use super::session::Session;
 use super::statement::Portal;
 use super::types::{self, Column, Type};
 use crate::protocol::Dispatcher;

@@ -14,7 +14,7 @@ use super::batch::Batch;
 use super::command::Command;
 use super::cursor::Cursor;
 use super::describe::Schema;
-use super::fault::{Fault, Outcome};
+use super::fault::{Fault, Outcome, check_room};
 use super::settings::{REPORTED, Settings};
 use super::statement::{Portal, Statement};
 use super::types;
@@ -22,8 +22,6 @@ use super::wire::Wire;
 use crate::server::tickets::Ticket;
 use crate::syntax::tokens::split_statements;
 
-/// Of prepared statements, of portals and of settings.
-pub(super) const MAX_NAMED: usize = 10_000;
 pub(super) struct Session<'a> {
     pub(super) wire: &'a mut Wire,
     pub(super) ticket: &'a Ticket,
@@ -41,14 +39,6 @@ pub(super) struct Session<'a> {
     pub(super) serial: u64,
     /// The start of the open block and its savepoints, each with what `serial` was then.
     pub(super) marks: Vec<(String, u64)>,
-}
-
-pub(super) fn check_room(count: usize, what: &str) -> Outcome {
-    if count < MAX_NAMED {
-        Ok(())
-    } else {
-        Err(Fault::new("53400", format!("this connection has {MAX_NAMED} {what} already")))
-    }
 }
 
 impl<'a> Session<'a> {

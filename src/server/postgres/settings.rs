@@ -2,9 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::fault::{Fault, Outcome};
+use super::fault::{Fault, Outcome, check_room};
 use super::parameters::boolean;
-use super::session::check_room;
 use crate::syntax::tokens::Token;
 
 /// What a client is told as it connects.
