@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use crate::delta::Selective;
+use crate::delta::{Rows, Selective};
 use crate::error::{Error, ErrorCode, Result};
 use crate::plan::{Branch, Child, Plan, Planning, Purpose, Template, TemplateKey};
-use crate::refresh::{Budget, ResultLimits};
+use crate::refresh::{Budget, Given, Request, ResultLimits};
 use crate::sqlite::{Allowance, Catalog, Session};
+use crate::value::Value;
 
 /// Bounds on what subscribers may use. Each has its own error code.
 ///
@@ -149,8 +150,21 @@ impl Config {
         Some(Child { template: template.into(), plan: plan.into(), lifted })
     }
 
+    /// What one refresh of a query goes by.
+    pub(crate) fn request<'a>(
+        &self,
+        session: &'a Session,
+        plan: &'a Plan,
+        params: &'a [Value],
+        given: Option<&'a Given>,
+        previous: Option<&'a Rows>,
+    ) -> Request<'a> {
+        let (costly_steps, limits) = (self.costly_steps(), self.limits.of_results());
+        Request { session, plan, params, given, costly_steps, costly: Default::default(), limits, previous }
+    }
+
     /// A slice that takes so many steps to ask for becomes a live query of its own. Keeping one up takes about half that time.
-    pub(crate) fn costly_steps(&self) -> u64 {
+    fn costly_steps(&self) -> u64 {
         if self.switched_off.iter().any(|name| name == "cheap_slices") { 0 } else { 4000 }
     }
 

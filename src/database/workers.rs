@@ -86,7 +86,7 @@ fn begin_beside_reader<'a>(open: &mut Open<'_>, shared: &'a Shared) -> Result<Re
 fn run(shared: &Shared, batch: Option<Batch>, session: &Session) -> Result<bool> {
     let Some(mut batch) = batch else { return Ok(false) };
     while let Some(job) = batch.run_next(session) {
-        shared.engine()?.finish_job(&batch, job, session);
+        shared.engine()?.finish_job(&mut batch, job, session);
     }
     Ok(true)
 }

@@ -1,16 +1,15 @@
 //! Lending queries that are behind to a reader, and publishing what it finds.
 
-use std::cmp::Reverse;
-
-use ahash::HashSet;
-use web_time::Instant;
+use ahash::{HashMap, HashSet};
+use web_time::{Duration, Instant};
 
 use super::scheduler::Choice;
 use super::state::Engine;
 use crate::delivery::BatchId;
 use crate::error::Error;
-use crate::queries::Job;
+use crate::queries::{Found, Job, Queries};
 use crate::refresh::{Pace, Refreshed};
+use crate::route::QueryId;
 use crate::sqlite::Session;
 
 /// Queries that one reader refreshes on one snapshot.
@@ -22,15 +21,34 @@ pub(crate) struct Batch {
     pace: Pace,
     /// The next to run is last.
     jobs: Vec<Job>,
+    found: Found,
 }
 
 impl Batch {
     /// Runs the next job, without the engine. `session` must see the database as it was when the batch began.
     pub(crate) fn run_next(&mut self, session: &Session) -> Option<Job> {
         let mut job = self.jobs.pop()?;
-        job.run(session, self.pace);
+        job.run(session, self.pace, &self.found);
         Some(job)
     }
+}
+
+/// The queries of a batch with the first to run last. Each result goes out as soon as it is there, so the quickest run
+/// first. A parent counts as no quicker than its children, and follows them.
+fn running_order(lent: &HashSet<QueryId>, queries: &Queries) -> Vec<QueryId> {
+    let (mut order, mut slowness) =
+        (Vec::from_iter(lent.iter().copied()), HashMap::<_, (bool, Duration)>::default());
+    order.sort_unstable_by_key(|&query| (queries.height(query), query));
+    for &query in &order {
+        let own = (queries.is_slow(query), queries.expected_time(query));
+        slowness.insert(
+            query,
+            queries.awaited_children(query).map(|(_, child)| slowness[&child]).fold(own, Ord::max),
+        );
+    }
+    order.sort_by_key(|query| slowness[query]);
+    order.reverse();
+    order
 }
 
 impl Engine {
@@ -52,13 +70,9 @@ impl Engine {
         let Choice { queries: lent, pace } = choice?;
         self.last_batch += 1;
         self.scheduler.slow_batches += usize::from(pace == Pace::Patient);
-        let (id, version, mut order) = (self.last_batch, self.version, Vec::from_iter(lent.iter().copied()));
-        // Each result goes out as soon as it is there, so the quickest run first.
-        order.sort_by_key(|&query| {
-            Reverse((self.queries.is_slow(query), self.queries.expected_time(query), query))
-        });
+        let (id, version, order) = (self.last_batch, self.version, running_order(&lent, &self.queries));
         order.iter().for_each(|&query| self.scheduler.leave_line(query));
-        let jobs = order.into_iter().filter_map(|query| self.queries.lend(query, session)).collect();
+        let jobs = order.into_iter().map(|query| self.queries.lend(query, session)).collect();
         let connections: HashSet<_> =
             lent.iter().flat_map(|&query| self.delivery.waiting_for(query)).collect();
         for connection in connections {
@@ -66,17 +80,22 @@ impl Engine {
                 self.delivery.open_group(connection, id, version, &self.queries);
             }
         }
-        Some(Batch { id, version, started: self.clock.now(), pace, jobs })
+        Some(Batch { id, version, started: self.clock.now(), pace, jobs, found: Found::default() })
     }
 
     /// Publishes what a job of `batch` has found.
-    pub(crate) fn finish_job(&mut self, batch: &Batch, job: Job, session: &Session) {
+    pub(crate) fn finish_job(&mut self, batch: &mut Batch, job: Job, session: &Session) {
         let query = job.query;
         if self.queries.is_lender(&job) {
             let refreshed = self.queries.take_back(job, session);
-            self.delivery.fill_groups(batch.id, query, refreshed.as_ref().map(|refreshed| &refreshed.result));
-            if let Some(refreshed) = refreshed {
-                self.publish(query, refreshed, batch.version, batch.started, self.clock.now());
+            match refreshed {
+                Some(refreshed) => {
+                    let old = self.record(query, refreshed, batch.version);
+                    self.delivery.fill_groups(batch.id, query, self.queries.result(query));
+                    self.announce(query, old, batch.version, batch.started, self.clock.now());
+                    batch.found.extend(self.queries.told(query).map(|outcome| (query, outcome)));
+                }
+                None => self.delivery.fill_groups(batch.id, query, None),
             }
             self.scheduler.join_line(query, self.clock.now());
         }
@@ -90,8 +109,8 @@ impl Engine {
     /// Fails the queries that wait for a reader, because none can be had. They are retried like any that fail.
     pub(crate) fn fail_waiting(&mut self, error: &Error) {
         let (waiting, now) = (self.scheduler.in_line().collect::<Vec<_>>(), self.clock.now());
+        self.queries.fail(&waiting, error);
         for query in waiting {
-            self.queries.unmark(query);
             self.publish(query, Refreshed::failed(error.clone()), self.version, now, now);
         }
         self.settle();

@@ -13,6 +13,19 @@ use crate::sqlite::Session;
 /// New results, which count only once their transaction has committed.
 type Staged = SmallVec<[(QueryId, Refreshed); 2]>;
 
+/// A query that promotes a slice is refreshed once more, after that slice.
+fn last_of_each(staged: Staged) -> Staged {
+    let (mut later, mut kept) = (ahash::HashMap::<QueryId, usize>::default(), Staged::new());
+    for (query, refreshed) in staged.into_iter().rev() {
+        match *later.entry(query).or_insert(kept.len()) {
+            at if at == kept.len() => kept.push((query, refreshed)),
+            at => kept[at].1.count_in(&refreshed),
+        }
+    }
+    kept.reverse();
+    kept
+}
+
 impl Engine {
     /// Brings every query to the state that `session` sees, and returns that state's version.
     ///
@@ -67,8 +80,9 @@ impl Engine {
 
     /// Refreshes the marked queries, and leaves those that do not fit the budget to readers.
     fn refresh_marked(&mut self, session: &Session, version: u64, now: Instant) -> Staged {
-        let (mut staged, mut budget) = (Staged::new(), self.scheduler.budget());
+        let (mut staged, mut budget, mut rounds) = (Staged::new(), self.scheduler.budget(), 0);
         while self.queries.has_marked() {
+            rounds += 1;
             for query in self.queries.take_marked() {
                 if !budget.is_untouched() {
                     budget.note_elapsed(self.clock.now() - now);
@@ -86,7 +100,7 @@ impl Engine {
                 }
             }
         }
-        staged
+        if rounds > 2 { last_of_each(staged) } else { staged }
     }
 
     fn publish_all(&mut self, staged: Staged, started: Instant) {
@@ -99,9 +113,9 @@ impl Engine {
 
     /// Stalls every query, because the database cannot be read. They run again when they are planned anew.
     pub(crate) fn stall_all(&mut self, error: &Error) {
-        let mut staged = Staged::new();
-        for query in self.queries.ids().collect::<Vec<_>>() {
-            self.queries.unmark(query);
+        let (mut staged, all) = (Staged::new(), self.queries.ids().collect::<Vec<_>>());
+        self.queries.fail(&all, error);
+        for query in all {
             let knows = self.queries.result(query).is_some_and(|result| result.as_ref().err() == Some(error));
             if !knows || self.scheduler.is_behind(query) {
                 staged.push((query, Refreshed::failed(error.clone())));

@@ -9,6 +9,9 @@
 //! from the query that has waited longest, and takes what that query's longest-waiting connection needs.
 //! If some of those are on a reader, the connection reserves its others, provided that they are no quicker.
 //! So it gets its turn, and no query is held up by one that is slower than itself.
+//!
+//! A batch has the children that its queries await. With a slow child come all the parents that wait for that child,
+//! so that one run serves them all.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -115,10 +118,10 @@ impl Scheduler {
         queries: &Queries,
         budget: &CommitBudget,
     ) -> Option<Pace> {
-        if !self.has_readers && queries.result(query).is_some() {
-            Some(Pace::Patient)
-        } else if queries.result(query).is_none() && queries.awaits_child(query) {
+        if queries.awaited_children(query).next().is_some() {
             None
+        } else if !self.has_readers && !queries.is_new(query) {
+            Some(Pace::Patient)
         } else {
             (!budget.is_spent()).then_some(Pace::Quick)
         }
@@ -214,7 +217,10 @@ impl Scheduler {
             let Some(needed) = search.needed_with(query) else { continue };
             if needed.iter().any(|&query| queries.is_slow(query)) {
                 if quick.is_empty() {
-                    return Some(Choice { queries: needed, pace: Pace::Patient });
+                    return Some(Choice {
+                        queries: search.with_waiting_parents(needed),
+                        pace: Pace::Patient,
+                    });
                 }
                 break;
             }
@@ -244,13 +250,13 @@ impl Search<'_> {
     /// All that has to run with `query` for one of its connections to move on, if that can start now.
     fn needed_with(&mut self, query: QueryId) -> Option<HashSet<QueryId>> {
         if !self.delivery.is_awaited(query) {
-            return Some([query].into_iter().collect()).filter(|alone| self.can_start(alone));
+            return Some(self.with_awaited_children([query])).filter(|alone| self.can_start(alone));
         }
         for connection in self.delivery.waiting_for(query) {
             if self.reserved.contains(&query) {
                 break;
             } else if !self.refused.contains(&connection) {
-                let needed = self.delivery.awaited_by(connection).collect();
+                let needed = self.with_awaited_children(self.delivery.awaited_by(connection));
                 if self.can_start(&needed) {
                     return Some(needed);
                 }
@@ -261,12 +267,36 @@ impl Search<'_> {
         None
     }
 
+    fn with_awaited_children(&self, queries: impl IntoIterator<Item = QueryId>) -> HashSet<QueryId> {
+        let (mut all, mut pending) = (HashSet::default(), Vec::from_iter(queries));
+        while let Some(query) = pending.pop() {
+            if all.insert(query) {
+                pending.extend(self.queries.awaited_children(query).map(|(_, child)| child));
+            }
+        }
+        all
+    }
+
+    /// Adds the queries above the slow ones, as far as they can start now.
+    fn with_waiting_parents(&self, mut batch: HashSet<QueryId>) -> HashSet<QueryId> {
+        let mut pending: Vec<QueryId> =
+            batch.iter().copied().filter(|&query| self.queries.is_slow(query)).collect();
+        let mut seen = HashSet::default();
+        while let Some(child) = pending.pop() {
+            for &(parent, _) in self.queries.parents(child) {
+                let family = (self.queries.is_dirty(parent) && seen.insert(parent))
+                    .then(|| self.with_awaited_children([parent]));
+                if let Some(family) = family.filter(|family| self.can_start(family)) {
+                    batch.extend(family);
+                    pending.push(parent);
+                }
+            }
+        }
+        batch
+    }
+
     fn can_start(&self, needed: &HashSet<QueryId>) -> bool {
-        let is_free = |query| {
-            !self.queries.is_on_reader(query)
-                && !self.queries.awaits_child(query)
-                && !self.reserved.contains(&query)
-        };
+        let is_free = |query| !self.queries.is_on_reader(query) && !self.reserved.contains(&query);
         needed.iter().all(|&query| is_free(query) && (self.may_be_slow || !self.queries.is_slow(query)))
     }
 

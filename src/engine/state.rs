@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::defer::drop_when_free;
 use crate::delivery::{Announcement, Delivery};
 use crate::delta::Rows;
-use crate::error::ErrorCode;
+use crate::error::{ErrorCode, Result};
 use crate::memory::{Charge, Memory};
 use crate::queries::Queries;
 use crate::refresh::Refreshed;
@@ -66,7 +66,28 @@ impl Engine {
         started: Instant,
         now: Instant,
     ) {
-        let old = self.queries.record(query, refreshed, self.results.elsewhere());
+        let old = self.record(query, refreshed, version);
+        self.announce(query, old, version, started, now);
+    }
+
+    /// Returns the result before.
+    pub(super) fn record(
+        &mut self,
+        query: QueryId,
+        refreshed: Refreshed,
+        version: u64,
+    ) -> Option<Result<Rows>> {
+        self.queries.record(query, refreshed, version == self.version, self.results.elsewhere())
+    }
+
+    pub(super) fn announce(
+        &mut self,
+        query: QueryId,
+        old: Option<Result<Rows>>,
+        version: u64,
+        started: Instant,
+        now: Instant,
+    ) {
         let Some(new) = self.queries.result(query) else { return };
         if let Err(error) = new {
             *self.failures.entry(error.code()).or_default() += 1;

@@ -3,7 +3,7 @@
 use ahash::HashMap;
 use web_time::{Duration, Instant};
 
-use crate::error::Error;
+use crate::error::{Error, ErrorCode};
 use crate::queries::Queries;
 use crate::route::QueryId;
 
@@ -42,13 +42,15 @@ impl Timers {
         if queries.reads_clock() || !self.retries.is_empty() { self.next } else { self.never }
     }
 
-    /// Has a query tried again if it has failed for a passing reason, each time after twice as long.
+    /// Has a query tried again if it has failed for a passing reason or for want of memory, each time after twice as long.
     pub(super) fn note_outcome(&mut self, query: QueryId, error: Option<&Error>, now: Instant) {
         if self.retries.is_empty() && error.is_none() {
             return;
         }
         let failures = self.retries.remove(&query).map_or(0, |retry| retry.failures + 1);
-        if let Some(error) = error.filter(|error| error.is_passing()) {
+        if let Some(error) =
+            error.filter(|error| error.is_passing() || error.code() == ErrorCode::GlobalLimit)
+        {
             tracing::warn!(code = %error.code(), failures, "a refresh failed, and will be retried");
             let at = now + LAST_RETRY.min(FIRST_RETRY * (1 << failures.min(10)));
             self.retries.insert(query, Retry { at, failures });
@@ -69,7 +71,7 @@ impl Timers {
         }
         for (&query, retry) in self.retries.iter_mut().filter(|(_, retry)| retry.at <= now) {
             retry.at = now + LAST_RETRY;
-            queries.mark(query);
+            queries.retry(query);
         }
         self.next = self.retries.values().map(|retry| retry.at).fold(self.next_clock, Instant::min);
     }

@@ -87,6 +87,18 @@ impl Plan {
             && self.kept.iter().zip(&other.kept).all(is_same)
     }
 
+    pub(crate) fn children(&self) -> impl Iterator<Item = &Child> {
+        self.kept
+            .iter()
+            .filter_map(|kept| if let Origin::Query(child) = &kept.origin { Some(child) } else { None })
+    }
+
+    /// By itself or through its children, some perhaps more than once.
+    pub(crate) fn all_tables_read(&self) -> Vec<Arc<str>> {
+        let own = self.routing.reads.iter().map(|read| read.table.name.clone());
+        own.chain(self.children().flat_map(|child| child.plan.all_tables_read())).collect()
+    }
+
     pub(crate) fn branches(&self) -> &[Branch] {
         self.method.branches()
     }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::state::{Queries, Readers};
 use crate::capture::Hints;
 use crate::plan::{Basis, Slice};
-use crate::refresh::{Dirty, FEW_STEPS};
+use crate::refresh::FEW_STEPS;
 use crate::route::{Lookups, QueryId};
 use crate::sqlite::{Allowance, Session};
 
@@ -18,6 +18,10 @@ impl Queries {
         let lookups = Lookups::new(slots.len());
         let mut mark =
             |id: QueryId, slice: Option<&Slice>| self.entries[id as usize].mark(id, slice, &mut self.marked);
+        if !self.unrouted.is_empty() {
+            let unrouted = hints.all().iter().filter_map(|changed| self.unrouted.get(&changed.table));
+            unrouted.flatten().for_each(|&id| mark(id, None));
+        }
         for slot in slots {
             let template = &mut self.templates[slot];
             let Ok(router) = &mut template.router else { continue };
@@ -25,7 +29,6 @@ impl Queries {
                 template.by_params.values().for_each(|&id| mark(id, None));
                 continue;
             }
-            template.stalled.iter().for_each(|&id| mark(id, None));
             // Following links is not worth more than rerunning all that it could spare.
             let steps = template.cost.clamp(FEW_STEPS, FEW_STEPS.max(self.config.slow_steps));
             router.route(
@@ -42,15 +45,27 @@ impl Queries {
         let mut slots: SmallVec<[usize; 8]> = self.on_every_commit.iter().copied().collect();
         for changed in hints.all() {
             let Some(Readers { templates, .. }) = self.by_table.get(&changed.table) else { continue };
-            if templates.len() > FEW_TEMPLATES && self.sieve.find(changed, &mut slots).is_some() {
-                slots.extend(self.stalled.intersection(templates).copied());
-            } else {
+            if templates.len() <= FEW_TEMPLATES || self.sieve.find(changed, &mut slots).is_none() {
                 slots.extend(templates.iter().copied());
             }
         }
         slots.sort_unstable();
         slots.dedup();
         slots
+    }
+
+    /// Says whether a query hears of every change to its family's tables. Returns whether it has come to just now.
+    pub(super) fn set_unrouted(&mut self, id: QueryId, is_unrouted: bool) -> bool {
+        if std::mem::replace(&mut self.entries[id as usize].is_unrouted, is_unrouted) == is_unrouted {
+            return false;
+        } else if is_unrouted {
+            for table in self.plan(id).map(|plan| plan.all_tables_read()).unwrap_or_default() {
+                self.unrouted.entry(table).or_default().insert(id);
+            }
+        } else {
+            self.unrouted.retain(|_, queries| !(queries.remove(&id) && queries.is_empty()));
+        }
+        is_unrouted
     }
 
     pub(crate) fn mark_unwatched(&mut self) {
@@ -90,15 +105,6 @@ impl Queries {
         });
         ready.sort_by_key(|&id| self.expected_steps(id));
         ready
-    }
-
-    /// Drops what a query has yet to take in, and stops any reader that has it.
-    pub(crate) fn unmark(&mut self, id: QueryId) {
-        let query = &mut self.entries[id as usize];
-        query.cancel_job();
-        query.evaluator.invalidate();
-        query.dirty = Dirty::No;
-        query.family.iter_mut().for_each(|family| family.told = None);
     }
 
     /// Has a query refreshed again, since what it found was not committed.

@@ -5,10 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::job::Job;
 use super::state::Queries;
-use crate::defer::drop_when_free;
-use crate::delta::Rows;
-use crate::error::{ErrorCode, Result};
-use crate::refresh::{Dirty, News, Pace, Refreshed, Request};
+use crate::refresh::{Dirty, News, Pace, Refreshed};
 use crate::route::{Focus, FocusChange, QueryId};
 use crate::sqlite::Session;
 
@@ -21,12 +18,11 @@ impl Queries {
         pace: Option<Pace>,
     ) -> Option<Refreshed> {
         let refreshed = pace.and_then(|pace| self.evaluate(id, session, pace));
-        self.tell_parents(id, refreshed.as_ref().and_then(|refreshed| refreshed.result.as_ref().ok()));
+        self.tell_parents(id, refreshed.as_ref().map(|refreshed| &refreshed.result));
         refreshed
     }
 
     fn evaluate(&mut self, id: QueryId, session: &Session, pace: Pace) -> Option<Refreshed> {
-        let (kept, promoted) = (&self.kept_rows(id), &self.promoted_rows(id));
         let (query, limits) = (&mut self.entries[id as usize], &self.config.limits);
         let plan = match self.templates[query.template].plan() {
             Ok(plan) => plan,
@@ -36,17 +32,8 @@ impl Queries {
             }
         };
         let previous = query.result.as_ref().and_then(|result| result.as_ref().ok());
-        let request = Request {
-            session,
-            plan,
-            params: &query.params,
-            kept,
-            promoted,
-            costly_steps: self.config.costly_steps(),
-            costly: Default::default(),
-            limits: limits.of_results(),
-            previous,
-        };
+        let given = query.family.as_ref().map(|family| &*family.given);
+        let request = self.config.request(session, plan, &query.params, given, previous);
         let (was_slow, edge) = (
             query.evaluator.is_slow(&query.dirty),
             query.is_focused.then(|| query.evaluator.edge(plan).cloned()),
@@ -94,18 +81,17 @@ impl Queries {
         }
     }
 
-    /// Lends a query to a reader, unless it has no plan. Meanwhile it hears of all that may come into its focus.
-    pub(crate) fn lend(&mut self, id: QueryId, session: &Session) -> Option<Job> {
-        let promoted = self.promoted_rows(id);
-        let (plan, kept, query) =
-            (self.plan(id).ok()?.clone(), self.kept_rows(id), &mut self.entries[id as usize]);
+    /// Lends a query to a reader, after the children that it awaits. Meanwhile it hears of all that may come into its focus.
+    pub(crate) fn lend(&mut self, id: QueryId, session: &Session) -> Job {
+        let awaited = self.awaited_children(id).map(|(place, child)| (place.clone(), child)).collect();
+        let (plan, query) = (self.plan(id).cloned(), &mut self.entries[id as usize]);
         let job = Job {
             query: id,
             config: self.config.clone(),
             plan,
             params: query.params.clone(),
-            kept,
-            promoted,
+            given: query.family.as_ref().map(|family| family.given.clone()),
+            awaited,
             costly: Vec::new(),
             previous: query.rows().cloned(),
             evaluator: std::mem::take(&mut query.evaluator),
@@ -114,7 +100,7 @@ impl Queries {
             outcome: None,
         };
         self.refocus(id, FocusChange::EdgeAndLists, session);
-        Some(job)
+        job
     }
 
     /// Whether the job's query is still there. Its number may have gone to another.
@@ -125,84 +111,26 @@ impl Queries {
 
     /// Takes a query back from a reader. Returns what the reader found, unless it was stopped.
     pub(crate) fn take_back(&mut self, job: Job, session: &Session) -> Option<Refreshed> {
-        let query = &mut self.entries[job.query as usize];
+        let (id, query) = (job.query, &mut self.entries[job.query as usize]);
         query.job = None;
-        query.enqueue(job.query, &mut self.marked);
+        query.enqueue(id, &mut self.marked);
         if job.cancel.load(Relaxed) {
+            self.tell_parents(id, None);
             return None;
-        } else if job.outcome.is_none() {
-            (query.dirty, query.last_time) = (Dirty::All, None);
         }
+        query.dirty.absorb(job.dirty, query.cost);
+        query.last_time.take_if(|_| job.outcome.is_none() && job.awaited.is_empty());
         query.evaluator = job.evaluator;
-        // Its parents have run it themselves, on the same rows or on newer ones.
-        let rows = job
+        self.refocus(id, FocusChange::EdgeAndLists, session);
+        let has_promoted = self.promote(id, job.costly, session);
+        // A first result waits for the first runs of its slices, so that the first write finds them ready.
+        let outcome = job
             .outcome
-            .as_ref()
-            .and_then(|outcome| outcome.result.as_ref().ok())
-            .filter(|_| matches!(query.dirty, Dirty::No));
-        query.family.iter_mut().for_each(|family| _ = family.tell(rows));
-        self.refocus(job.query, FocusChange::EdgeAndLists, session);
-        if self.promote(job.query, job.costly, session)
-            && self.result(job.query).is_none()
-            && self.entry(job.query).evaluator.can_patch()
-        {
-            // Its first result waits for the slices' first runs, and then comes from a patch.
-            self.entries[job.query as usize].touch(job.query, &mut self.marked);
-            return None;
+            .filter(|_| !has_promoted || self.result(id).is_some() || !self.entry(id).evaluator.can_patch());
+        if outcome.is_none() {
+            self.entries[id as usize].touch(id, &mut self.marked);
         }
-        job.outcome
-    }
-
-    /// Makes a refresh's result the query's, and returns the one before.
-    pub(crate) fn record(
-        &mut self,
-        id: QueryId,
-        mut refreshed: Refreshed,
-        memory_elsewhere: usize,
-    ) -> Option<Result<Rows>> {
-        let query = &mut self.entries[id as usize];
-        self.memory -= query.memory;
-        query.memory = refreshed.result.as_ref().map_or(0, |rows| rows.memory() + query.evaluator.memory());
-        // A query that has had rows may grow past the limit.
-        let is_new = query
-            .result
-            .as_ref()
-            .is_none_or(|old| old.as_ref().is_err_and(|error| error.code() == ErrorCode::GlobalLimit));
-        if is_new
-            && refreshed.result.is_ok()
-            && let Err(error) = self.config.limits.check_memory(memory_elsewhere + self.memory + query.memory)
-        {
-            drop_when_free(std::mem::replace(&mut refreshed.result, Err(error)));
-            query.evaluator.invalidate();
-            query.memory = 0;
-        }
-        self.memory += query.memory;
-        let template = &mut self.templates[query.template];
-        if refreshed.read_clock {
-            self.on_clock.insert(id);
-        } else if !self.on_clock.is_empty()
-            && !template.plan().is_ok_and(|plan| plan.reads_clock(&query.params))
-        {
-            self.on_clock.remove(&id);
-        }
-        template.cost = template.cost - query.cost + query.evaluator.cost;
-        (query.cost, query.last_time) = (query.evaluator.cost, Some(refreshed.time));
-        for work in [&mut query.work, &mut self.totals] {
-            work.time += refreshed.time;
-            match query.result {
-                Some(_) if refreshed.patched => work.patches += 1,
-                Some(_) => work.reruns += 1,
-                None => {}
-            }
-        }
-        self.first_runs += u64::from(query.result.is_none());
-        match (&query.result, &refreshed.result) {
-            (_, Err(_)) => _ = (template.stalled.insert(id), self.stalled.insert(query.template)),
-            (Some(Err(_)), Ok(_)) if template.stalled.remove(&id) && template.stalled.is_empty() => {
-                self.stalled.remove(&query.template);
-            }
-            (_, Ok(_)) => {}
-        }
-        query.result.replace(refreshed.result)
+        self.tell_parents(id, outcome.as_ref().map(|refreshed| &refreshed.result));
+        outcome
     }
 }

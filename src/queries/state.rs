@@ -8,11 +8,12 @@ use std::time::Duration;
 use ahash::{HashMap, HashSet};
 use slab::Slab;
 
+use super::family::Family;
 use crate::config::Config;
 use crate::delta::Rows;
 use crate::error::Result;
 use crate::plan::{Child, Plan, Slice, Template, TemplateKey};
-use crate::refresh::{Dirty, Evaluator, KeptRows, STEPS_PER_ASK};
+use crate::refresh::{Dirty, Evaluator, STEPS_PER_ASK};
 use crate::route::{QueryId, Router, Sieve};
 use crate::sqlite::Catalog;
 use crate::value::Value;
@@ -33,8 +34,9 @@ pub(crate) struct Queries {
     pub(super) by_table: HashMap<Arc<str>, Readers>,
     pub(super) on_every_commit: HashSet<usize>,
     pub(super) sieve: Sieve,
-    /// The templates that have a stalled query.
-    pub(super) stalled: HashSet<usize>,
+    /// By table, the queries that hear of every change. Routing may pass over the very row that makes a query fail, or
+    /// that the user's own SQL has taken where a child has taken another.
+    pub(super) unrouted: HashMap<Arc<str>, HashSet<QueryId>>,
     /// The templates whose tables may have no triggers yet.
     pub(super) unwatched: Vec<usize>,
     /// A template is gone, and with it perhaps the need for some triggers.
@@ -61,8 +63,6 @@ pub(super) struct TemplateEntry {
     /// An error while the schema does not fit the query.
     pub(super) router: Result<Router>,
     pub(super) by_params: HashMap<Arc<[Value]>, QueryId>,
-    /// A row that routing passes over can be what makes a query fail, so these hear of every change.
-    pub(super) stalled: HashSet<QueryId>,
     /// By branch, the plan of its promoted slices, if it can have any.
     pub(super) slices: HashMap<u8, Option<Child>>,
     /// The steps that rerunning all its queries takes.
@@ -79,6 +79,9 @@ pub(super) struct QueryEntry {
     /// Whether the router has it filed by an edge or by what it has looked up.
     pub(super) is_focused: bool,
     pub(super) is_marked: bool,
+    pub(super) is_unrouted: bool,
+    /// Whether the memory limit has refused its rows. It then hears of nothing until it is retried.
+    pub(super) is_refused: bool,
     /// While a reader has it: the flag that stops that reader, and voids its result.
     pub(super) job: Option<Arc<AtomicBool>>,
     /// What was last published. There is none before the first run.
@@ -90,42 +93,6 @@ pub(super) struct QueryEntry {
     pub(super) work: Work,
     /// Its part of [`Queries::memory`].
     pub(super) memory: usize,
-}
-
-/// A query's place among kept relations, if it has any or is one.
-#[derive(Debug, Default)]
-pub(super) struct Family {
-    /// The live query of each of its plan's kept relations. The clock has none.
-    pub(super) children: Vec<Option<QueryId>>,
-    pub(super) parents: HashSet<QueryId>,
-    /// Its slices that are queries of their own, and how many of those were in use when that was last looked at.
-    pub(super) promoted: HashMap<Slice, QueryId>,
-    pub(super) in_use: usize,
-    /// The queries that it is a slice of.
-    pub(super) owners: HashSet<QueryId>,
-    /// It is higher than that of any of its children, which are refreshed first.
-    pub(super) height: u32,
-    /// Its rows as its parents were last told of them. They may not have been committed yet.
-    pub(super) told: Option<Arc<KeptRows>>,
-}
-
-impl Family {
-    /// Whether any other query reads its rows.
-    pub(super) fn is_read(&self) -> bool {
-        !self.parents.is_empty() || !self.owners.is_empty()
-    }
-
-    /// Notes the query's rows, or that they are not known. Returns whether that is news.
-    pub(super) fn tell(&mut self, rows: Option<&Rows>) -> bool {
-        let (told, rows) = (self.told.take(), rows.filter(|_| self.is_read()));
-        let is_same = told.as_ref().zip(rows).is_some_and(|(told, rows)| told.has(rows));
-        self.told = match (told, rows) {
-            (Some(told), Some(rows)) if told.rows.is_clone_of(rows) => Some(told),
-            (Some(told), Some(rows)) => Some(told.followed_by(rows).into()),
-            (_, rows) => rows.map(|rows| KeptRows::new(rows.clone()).into()),
-        };
-        !is_same
-    }
 }
 
 /// Totals of refreshes. A first run counts only in the time.
@@ -149,14 +116,18 @@ impl QueryEntry {
 
     /// Notes that one slice, or else everything, is out of date.
     pub(super) fn mark(&mut self, id: QueryId, slice: Option<&Slice>, marked: &mut Vec<QueryId>) {
-        self.dirty.add(slice, self.cost);
-        self.enqueue(id, marked);
+        if !self.is_refused {
+            self.dirty.add(slice, self.cost);
+            self.enqueue(id, marked);
+        }
     }
 
     /// Has it look at its kept relations. Where it cannot be patched, that is a rerun.
     pub(super) fn touch(&mut self, id: QueryId, marked: &mut Vec<QueryId>) {
-        self.dirty.touch();
-        self.enqueue(id, marked);
+        if !self.is_refused {
+            self.dirty.touch();
+            self.enqueue(id, marked);
+        }
     }
 
     pub(super) fn height(&self) -> u32 {
@@ -186,6 +157,12 @@ impl Queries {
     /// Has a query rerun.
     pub(crate) fn mark(&mut self, id: QueryId) {
         self.entries[id as usize].mark(id, None, &mut self.marked);
+    }
+
+    /// Has a query rerun, even one that has been refused.
+    pub(crate) fn retry(&mut self, id: QueryId) {
+        self.entries[id as usize].is_refused = false;
+        self.mark(id);
     }
 
     pub(crate) fn ids(&self) -> impl Iterator<Item = QueryId> {
@@ -220,12 +197,22 @@ impl Queries {
         self.entry(id).result.as_ref()
     }
 
+    /// It is more than that of any of its children.
+    pub(crate) fn height(&self, id: QueryId) -> u32 {
+        self.entry(id).height()
+    }
+
     pub(crate) fn work(&self, id: QueryId) -> Work {
         self.entry(id).work
     }
 
     pub(crate) fn is_dirty(&self, id: QueryId) -> bool {
         !matches!(self.entry(id).dirty, Dirty::No)
+    }
+
+    /// Whether its last outcome may lack a commit.
+    pub(super) fn is_behind(&self, id: QueryId) -> bool {
+        self.is_dirty(id) || self.is_on_reader(id)
     }
 
     /// Whether its next refresh is known not to fit the budget.

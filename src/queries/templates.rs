@@ -87,8 +87,8 @@ impl Queries {
             let queries: Vec<QueryId> = known.by_params.values().copied().collect();
             queries.into_iter().for_each(|id| self.enroll(id, session));
         } else {
-            let (template, (by_params, stalled, slices)) = (template.clone(), Default::default());
-            self.templates.insert(TemplateEntry { template, router, by_params, stalled, slices, cost: 0 });
+            let (template, (by_params, slices)) = (template.clone(), Default::default());
+            self.templates.insert(TemplateEntry { template, router, by_params, slices, cost: 0 });
         }
         self.index(slot);
         self.unwatched.push(slot);
@@ -121,7 +121,7 @@ impl Queries {
 
     pub(super) fn instance(&mut self, template: usize, params: Arc<[Value]>, session: &Session) -> QueryId {
         if let Some(&id) = self.templates[template].by_params.get(&params) {
-            self.catch_up_with_clock(id);
+            self.renew(id);
             return id;
         }
         let id = self.entries.insert(QueryEntry { template, params: params.clone(), ..QueryEntry::default() })
@@ -141,21 +141,20 @@ impl Queries {
             router.add(id, &query.params, session, &mut self.sieve);
             self.on_clock.extend(router.plan.reads_clock(&query.params).then_some(id));
         }
+        self.set_unrouted(id, false);
+        self.retry(id);
         self.attach_children(id, session);
-        self.mark(id);
     }
 
     /// Frees a query that has no subscription and no parent, and its template if that was the last of it.
     pub(crate) fn release(&mut self, id: QueryId) {
         self.detach_children(id);
+        self.set_unrouted(id, false);
         let query = self.entries.remove(id as usize);
         query.cancel_job();
         self.on_clock.remove(&id);
         let template = &mut self.templates[query.template];
         template.cost -= query.cost;
-        if template.stalled.remove(&id) && template.stalled.is_empty() {
-            self.stalled.remove(&query.template);
-        }
         template.by_params.remove(&query.params);
         template.router.iter_mut().for_each(|router| router.remove(id, &mut self.sieve));
         if template.by_params.is_empty() {
@@ -191,10 +190,10 @@ impl Queries {
                 (Ok(plan), Ok(router)) if !is_changed && plan.works_like(&router.plan) => {
                     router.plan = plan.into();
                     // One that has run out of time may now be quick enough.
-                    template
-                        .stalled
-                        .iter()
-                        .for_each(|&id| self.entries[id as usize].mark(id, None, &mut self.marked));
+                    for &id in template.by_params.values() {
+                        let query = &mut self.entries[id as usize];
+                        query.is_unrouted.then(|| query.mark(id, None, &mut self.marked));
+                    }
                 }
                 (plan, _) => {
                     queries.extend(template.by_params.values().copied());

@@ -43,14 +43,23 @@ impl ResultLimits {
     }
 }
 
+/// Where a query reads the rows of one of its children.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Place {
+    /// As the kept relation with this index.
+    Kept(usize),
+    Slice(Slice),
+}
+
+/// The outcomes of a query's children.
+pub(crate) type Given = HashMap<Place, Result<Arc<KeptRows>>>;
+
 pub(crate) struct Request<'a> {
     pub(crate) session: &'a Session,
     pub(crate) plan: &'a Plan,
     pub(crate) params: &'a [Value],
-    /// For each kept relation, its rows, if its own query is up to date.
-    pub(crate) kept: &'a [Option<Arc<KeptRows>>],
-    /// The rows of those slices that are live queries of their own, and are up to date.
-    pub(crate) promoted: &'a HashMap<Slice, Arc<KeptRows>>,
+    /// They are of the version that `session` sees.
+    pub(crate) given: Option<&'a Given>,
     /// A slice that takes so many steps to ask for is added to `costly`.
     pub(crate) costly_steps: u64,
     pub(crate) costly: RefCell<Vec<Slice>>,
@@ -85,9 +94,9 @@ impl Request<'_> {
         let sql =
             branch.ask.as_ref().ok_or_else(|| Error::new(ErrorCode::Internal, "the plan has changed"))?;
         let before = self.session.meter.steps();
-        let mut rows = match self.promoted.get(slice) {
-            Some(own) => own.rows.iter().map(|row| row.values().to_vec()).collect(),
-            None => slice.key.with_values(|values| self.fetch(sql, values))?,
+        let mut rows = match self.given.and_then(|given| given.get(&Place::Slice(slice.clone()))) {
+            Some(Ok(own)) => own.rows.iter().map(|row| row.values().to_vec()).collect(),
+            _ => slice.key.with_values(|values| self.fetch(sql, values))?,
         };
         if branch.own_query.is_some() && self.session.meter.steps() - before >= self.costly_steps {
             self.costly.borrow_mut().push(slice.clone());
@@ -111,8 +120,10 @@ impl Request<'_> {
             let (branch, known) =
                 (&self.plan.branches()[usize::from(slice.branch)], self.costly.borrow().len());
             if branch.own_query.is_some() && misses < 3 + known {
+                let is_promoted =
+                    self.given.is_some_and(|given| given.contains_key(&Place::Slice(slice.clone())));
                 self.ask(branch, slice)?;
-                misses += usize::from(self.costly.borrow().len() == known);
+                misses += usize::from(self.costly.borrow().len() == known && !is_promoted);
             }
         }
         Ok(())

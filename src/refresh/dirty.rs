@@ -33,8 +33,15 @@ impl Dirty {
         }
     }
 
-    pub(crate) fn slices(&self) -> &[Slice] {
-        if let Self::Some(slices) = self { slices } else { &[] }
+    pub(crate) fn absorb(&mut self, other: Self, cost: u64) {
+        match other {
+            Self::No => {}
+            Self::Some(slices) => {
+                self.touch();
+                slices.iter().for_each(|slice| self.add(Some(slice), cost));
+            }
+            Self::All => *self = Self::All,
+        }
     }
 
     /// Has the query refreshed, though no slice is known to have changed.

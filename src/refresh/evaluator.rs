@@ -52,6 +52,12 @@ pub(crate) struct Refreshed {
 }
 
 impl Refreshed {
+    /// Adds the work of an earlier refresh, whose result never came to count.
+    pub(crate) fn count_in(&mut self, earlier: &Self) {
+        self.patched &= earlier.patched;
+        self.time += earlier.time;
+    }
+
     pub(crate) fn failed(error: Error) -> Self {
         Self { result: Err(error), patched: false, read_clock: false, time: Duration::ZERO }
     }
@@ -77,6 +83,8 @@ pub(crate) struct Evaluator {
     reruns_until_load: u16,
     /// The steps of the last full run.
     pub(crate) cost: u64,
+    /// Whether that was a run of the user's own statement, though the query has children.
+    pub(crate) has_left_out_children: bool,
     slow_patch: bool,
     slow_run: bool,
 }
@@ -271,7 +279,8 @@ impl Evaluator {
     }
 
     fn run(&mut self, request: &Request<'_>) -> Result<Rows> {
-        self.reruns_until_load = self.reruns_until_load.saturating_sub(1);
+        (self.reruns_until_load, self.has_left_out_children) =
+            (self.reruns_until_load.saturating_sub(1), false);
         if matches!(request.plan.method, Method::Rerun)
             || request.plan.reruns_by_clock(request.params)
             || self.reruns_until_load > 0
@@ -286,7 +295,7 @@ impl Evaluator {
             Ok(rows)
         });
         loaded.or_else(|error| match error.code() {
-            ErrorCode::Timeout => Err(error),
+            ErrorCode::Timeout | ErrorCode::GlobalLimit => Err(error),
             ErrorCode::ResultTooLarge => {
                 self.rerun(request).inspect(|_| self.reruns_until_load = RERUNS_BETWEEN_LOADS)
             }
@@ -296,6 +305,7 @@ impl Evaluator {
 
     /// Runs the user's own statement, which reads no kept relation.
     fn rerun(&mut self, request: &Request<'_>) -> Result<Rows> {
+        self.has_left_out_children = request.plan.children().next().is_some();
         let rows = rerun::run(request)?;
         self.lists.load(request, |basis| matches!(basis, Basis::Nothing | Basis::Tables));
         Ok(rows)

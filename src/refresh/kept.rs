@@ -5,13 +5,13 @@
 
 use std::sync::Arc;
 
-use super::context::Request;
+use super::context::{Place, Request};
 use super::dirty::{STEPS_PER_ASK, Slices, remove_repeats};
 use super::kept_rows::KeptRows;
 use super::windows::Windowed;
 use crate::delta::Rows;
-use crate::error::Result;
-use crate::plan::{Kept, KeptEffect, Lead, Role};
+use crate::error::{Error, ErrorCode, Result};
+use crate::plan::{Kept, KeptEffect, Lead, Origin, Role};
 use crate::sqlite::Lendable;
 use crate::sqlite::clock::noticing_clock;
 use crate::syntax::Access;
@@ -35,32 +35,23 @@ impl Needs {
     const RELOAD: Self = Self { has_changed: true, compose: false, bounds: false, reload: true };
 }
 
-/// The present rows of each. One whose own query is not up to date is run here. A recursion has `own` rows.
+/// The present rows of each. A recursion has `own` rows.
 pub(super) fn read(request: &Request<'_>, own: Option<&Arc<KeptRows>>) -> Result<Box<[Arc<KeptRows>]>> {
-    let run = |kept: &Kept| {
-        if kept.role == Role::Itself {
-            return Ok(own
-                .cloned()
-                .unwrap_or_else(|| KeptRows::new(Rows::new(&request.plan.header, [])).into()));
+    let of = |header: &Arc<Header>, rows: Vec<Row>| Arc::new(KeptRows::new(Rows::new(header, rows)));
+    let read = |(index, kept): (usize, &Kept)| match &kept.origin {
+        Origin::Query(_) => {
+            let given = request.given.and_then(|given| given.get(&Place::Kept(index)).cloned());
+            given.unwrap_or_else(|| Err(Error::new(ErrorCode::Internal, "a kept relation has no query")))
         }
-        let computed = if let Role::Window(windows) = &kept.role { windows.functions.len() } else { 0 };
-        let (header, mut rows) =
-            (Header::unkeyed(kept.tables.now.columns[computed..].iter().map(|_| "")), Vec::new());
-        let params = kept.params.iter().map(|&param| &request.params[param]);
-        request.session.each_row(
-            &kept.sql,
-            params,
-            request.limits.collect(&mut rows, |values| Row::new(&header, values)),
-        )?;
-        Ok(Arc::new(KeptRows::new(Rows::new(&header, rows))))
+        Origin::Itself => Ok(own.cloned().unwrap_or_else(|| of(&request.plan.header, Vec::new()))),
+        Origin::Clock => {
+            let (header, params) =
+                (Header::unkeyed([""]), kept.params.iter().map(|&param| &request.params[param]));
+            let time = noticing_clock(|| request.session.rows(&kept.sql, params)).0?;
+            Ok(of(&header, time.into_iter().map(|values| Row::new(&header, values)).collect()))
+        }
     };
-    request
-        .plan
-        .kept
-        .iter()
-        .zip(request.kept)
-        .map(|(kept, rows)| rows.clone().map_or_else(|| noticing_clock(|| run(kept)).0, Ok))
-        .collect()
+    request.plan.kept.iter().enumerate().map(read).collect()
 }
 
 /// Lets the plan's statements read the rows `now` and those from `before`, until the guard is dropped.

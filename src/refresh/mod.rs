@@ -22,7 +22,7 @@ mod tally;
 mod unique;
 mod windows;
 
-pub(crate) use context::{Request, ResultLimits};
+pub(crate) use context::{Given, Place, Request, ResultLimits};
 pub(crate) use dirty::{Dirty, STEPS_PER_ASK};
 pub(crate) use evaluator::{Budget, Evaluator, FEW_STEPS, LARGE_STATE, Pace, Refreshed};
 pub(crate) use kept_rows::KeptRows;
