@@ -17,6 +17,7 @@ use crate::plan::facts::order::{follows_recursion, reads_order};
 use crate::plan::facts::recursion::Recursion;
 use crate::plan::facts::sources::Sources;
 use crate::plan::routes::context::{Context, Part};
+use crate::plan::template::Purpose;
 use crate::syntax::{
     Access, Alias, Block, Compound, Expr, KeptTable, OrderTerm, Relation, Select, Source, SourceId, Type,
     Writer,
@@ -25,10 +26,7 @@ use crate::value::Affinity;
 
 /// The query without its parts, and the parts. Besides the clock, there are at most `room` of them.
 pub(in crate::plan) fn take_out(whole: &Select, room: usize, context: &Context<'_>) -> (Select, Vec<Part>) {
-    // A subquery that could not be kept in any other form comes as this query, and must not be kept once more.
-    let is_wrapper = matches!(whole.arms[0].items.as_slice(), [item] if matches!(&item.expr, Expr::Scalar(inner) if *whole == first_value(inner)));
     let (sources, mut select) = (Sources::of(whole, context.catalog), whole.clone());
-    let room = if is_wrapper { 0 } else { room };
     let mut keeper = Keeper::new(whole, &sources, room, context);
     if let Some(mut joined) = keeper.windows(whole) {
         keeper.visit(&mut joined, false, &[]);
@@ -110,6 +108,7 @@ fn unseen(select: &Select, context: &Context<'_>) -> Vec<SourceId> {
 
 struct Keeper<'a> {
     context: &'a Context<'a>,
+    whole: &'a Select,
     /// Those of the query as it was.
     sources: &'a Sources<'a>,
     room: usize,
@@ -119,9 +118,10 @@ struct Keeper<'a> {
 }
 
 impl<'a> Keeper<'a> {
-    fn new(whole: &Select, sources: &'a Sources<'a>, room: usize, context: &'a Context<'a>) -> Self {
+    fn new(whole: &'a Select, sources: &'a Sources<'a>, room: usize, context: &'a Context<'a>) -> Self {
         Self {
             context,
+            whole,
             sources,
             room,
             next_source: whole.next_source(),
@@ -291,13 +291,11 @@ impl<'a> Keeper<'a> {
             .into()
     }
 
-    /// Equal parts of any queries come out as the same text, and so share one live query.
-    fn add(&mut self, mut select: Select, types: Vec<Type>, access: Access, role: Role) -> Option<KeptTable> {
-        let (original, params) = (select.clone(), Expr::Exists(select.clone().into()).params());
-        select.replace(&mut |node| matches!(node, Expr::Param(_)).then(|| node.renumbered(&params, 1)));
-        select.renumber_sources();
-        let sql: Arc<str> = Writer::default().statement(&select).into();
-        let params: Vec<usize> = params.iter().map(|number| number - 1).collect();
+    /// Refuses a part that is the whole query again, which would be its own child.
+    fn add(&mut self, select: Select, types: Vec<Type>, access: Access, role: Role) -> Option<KeptTable> {
+        let (sql, params) = standing_alone(&select);
+        let is_planned_alike = self.context.purpose == Purpose::Any && role != Role::Recursion;
+        (!is_planned_alike || sql != standing_alone(self.whole).0).then_some(())?;
         let as_column = |ty: Type| Type { collation: ty.collation.clone().or(Some("BINARY".into())), ..ty };
         let columns: Arc<[Type]> = types.into_iter().map(as_column).collect();
         let is_same = |known: &&Part| {
@@ -310,9 +308,19 @@ impl<'a> Keeper<'a> {
         }
         let table = |slot| KeptTable::new(2 * self.parts.len() + slot, columns.clone(), access);
         let tables = KeptTables { now: table(0)?, before: table(1)? };
-        self.parts.push(Part { select: original, sql, params, tables: tables.clone(), role });
+        self.parts.push(Part { select, sql, params, tables: tables.clone(), role });
         Some(tables.now)
     }
+}
+
+/// A part's text, and which of the query's parameters it takes. Equal parts of any queries come out as the same text, and
+/// so share one live query.
+fn standing_alone(part: &Select) -> (Arc<str>, Vec<usize>) {
+    let (mut select, params) = (part.clone(), Expr::Exists(part.clone().into()).params());
+    select.replace(&mut |node| matches!(node, Expr::Param(_)).then(|| node.renumbered(&params, 1)));
+    select.renumber_sources();
+    select.name_columns();
+    (Writer::default().statement(&select).into(), params.iter().map(|number| number - 1).collect())
 }
 
 /// A query whose first value is that of the scalar subquery `select`. Where several rows could be the first, only the
