@@ -42,7 +42,8 @@ fn needs_order(select: &Select) -> bool {
 }
 
 /// Accepts a block that merges no rows, and sorts it as its subqueries are sorted. With window functions and no
-/// `ORDER BY`, it sorts as the first window does, which is how SQLite returns the rows.
+/// `ORDER BY`, it sorts as the first window does, which is how SQLite returns the rows. So do the rows that an aggregate
+/// such as `group_concat` takes from a window.
 pub(super) fn inherit_order(select: &Select, _: &Catalog) -> Option<Select> {
     let mut sorted = select.clone();
     inherit(&mut sorted);
@@ -53,6 +54,13 @@ fn inherit(select: &mut Select) {
     let is_plain = matches!(select.arms.as_slice(), [block] if !block.distinct && !block.is_aggregate());
     if is_plain && select.has_window() && select.order.is_empty() {
         select.order = order_of_window(select);
+    } else if matches!(select.arms.as_slice(), [block] if block.is_aggregate() && reads_order(select, block, true))
+        && let [block] = select.arms.as_mut_slice()
+        && let [source] = block.sources.as_mut_slice()
+        && let Some(inner) = source.select_mut().filter(|inner| inner.order.is_empty())
+        && inner.all_selects().into_iter().any(Select::has_window)
+    {
+        inherit(inner);
     } else if is_plain && !merges_rows(select) {
         let (has_own, is_alone) = (!select.order.is_empty(), select.arms[0].sources.len() == 1);
         for source in select.arms[0].sources.iter_mut().filter(|source| source.join != Join::Left) {
