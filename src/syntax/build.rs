@@ -113,6 +113,11 @@ impl Expr {
         Self::Literal(Token::new(Kind::Number, number.to_string()))
     }
 
+    /// The `LIMIT` that takes all rows.
+    pub(crate) fn no_limit() -> Self {
+        Self::Apply(Operator::Prefix("-"), vec![Self::integer(1)])
+    }
+
     pub(crate) fn text(text: &str) -> Self {
         Self::Literal(Token::new(Kind::Text, string(text)))
     }

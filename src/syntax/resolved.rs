@@ -56,6 +56,23 @@ impl Block {
         Self { sources: vec![Source::of(Relation::Select(select.into()), Alias::Id(id))], ..columns }
     }
 
+    /// An expression of the block that has the source `holder`, passed up to this one through the subqueries on the way.
+    pub(crate) fn expose(&mut self, holder: SourceId, expr: &Expr) -> Option<Expr> {
+        self.sources.iter_mut().find_map(|source: &mut Source| {
+            let id = source.id();
+            if id == holder {
+                return Some(expr.clone());
+            }
+            let select = source.select_mut().filter(|select| select.arms.len() == 1)?;
+            let inner = select.arms[0].expose(holder, expr)?;
+            // Beside arms of other types, SQLite may convert the values of a column that is there already.
+            let is_plain = select.void_arms.iter().all(Vec::is_empty);
+            let known = select.arms[0].items.iter().position(|item| item.expr == inner).filter(|_| is_plain);
+            let index = known.unwrap_or_else(|| select.add_column(inner));
+            Some(select.column(id, index))
+        })
+    }
+
     /// Whether it makes one row of each group.
     pub(crate) fn is_aggregate(&self) -> bool {
         !self.group_by.is_empty()

@@ -8,7 +8,7 @@ use crate::plan::reason::Reason;
 use crate::plan::routes::conditions::operand;
 use crate::plan::terms::SortKey;
 use crate::sqlite::Session;
-use crate::syntax::{Block, Expr, Item, Select, Source, SourceId};
+use crate::syntax::{Block, Expr, Item, Select, SourceId};
 use crate::value::Collation;
 
 pub(in crate::plan) struct Selection<'a> {
@@ -68,7 +68,7 @@ impl<'a> Selection<'a> {
         expr: &Expr,
     ) -> Option<usize> {
         let identity = self.identity(expr);
-        self.find(&identity).or_else(|| Some(self.push(identity, expose(block, holder, expr)?)))
+        self.find(&identity).or_else(|| Some(self.push(identity, block.expose(holder, expr)?)))
     }
 
     /// The user's order and limit. The caller adds what settles ties.
@@ -122,21 +122,4 @@ impl Sorting {
             }
         }
     }
-}
-
-/// An expression of the block that has the source `holder`, passed up to `block` through the subqueries on the way.
-pub(super) fn expose(block: &mut Block, holder: SourceId, expr: &Expr) -> Option<Expr> {
-    block.sources.iter_mut().find_map(|source: &mut Source| {
-        let id = source.id();
-        if id == holder {
-            return Some(expr.clone());
-        }
-        let select = source.select_mut().filter(|select| select.arms.len() == 1)?;
-        let inner = expose(&mut select.arms[0], holder, expr)?;
-        // Beside arms of other types, SQLite may convert the values of a column that is there already.
-        let is_plain = select.void_arms.iter().all(Vec::is_empty);
-        let known = select.arms[0].items.iter().position(|item| item.expr == inner).filter(|_| is_plain);
-        let index = known.unwrap_or_else(|| select.add_column(inner));
-        Some(select.column(id, index))
-    })
 }

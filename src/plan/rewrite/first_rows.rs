@@ -79,8 +79,7 @@ fn first_rows(select: &Select, column: usize, most: &Expr, pinned: &[Expr]) -> O
     let is_a = |kind| Expr::call("typeof", vec![most.clone()]).compare(Comparison::Equal, Expr::text(kind));
     let is_number = Expr::Apply(Operator::Or, vec![is_a("integer"), is_a("real")]);
     let whole = Expr::Apply(Operator::Cast("INTEGER".into()), vec![most.clone()]);
-    let all = Expr::Apply(Operator::Prefix("-"), vec![Expr::integer(1)]);
-    let limit = Some(Expr::call("iif", vec![is_number, whole, all]));
+    let limit = Some(Expr::call("iif", vec![is_number, whole, Expr::no_limit()]));
     let mut test = Expr::In(first.expr.clone().into(), Select { order, limit, ..rows.into() }.into());
     // Where NULLs sort last and are not among the first, they still rank too low to be shown.
     if !first.expr.ty().is_never_null {

@@ -33,8 +33,7 @@ fn joined(select: &Select, source: SourceId) -> Option<Select> {
         ..Block::selecting([element.clone()])
     };
     // The `LIMIT` has the subquery kept, and its order too.
-    let all = Expr::Apply(Operator::Prefix("-"), vec![Expr::integer(1)]);
-    let mut elements = Select { order: call.order.clone(), limit: Some(all), ..rows.into() };
+    let mut elements = Select { order: call.order.clone(), limit: Some(Expr::no_limit()), ..rows.into() };
     let is_accepted = block.is_total()
         && block.having.is_none()
         && calls.all(|other| other == call)

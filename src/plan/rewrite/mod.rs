@@ -1,7 +1,7 @@
 //! The passes that bring a resolved query into the few forms that the operators know.
 //!
-//! Each pass keeps the query's meaning, names what it accepts, and leaves all else alone. No pass is needed for right
-//! rows: a query that keeps its form costs more, and at worst is rerun.
+//! Each pass keeps the query's meaning, names what it accepts, and leaves all else alone. Only `ties` is needed for right
+//! rows. Without any other, a query costs more, and at worst is rerun.
 
 mod compounds;
 pub(super) mod first_rows;
@@ -12,6 +12,7 @@ mod membership;
 mod order;
 #[cfg(test)]
 mod tests;
+mod ties;
 mod totals;
 mod unwrap;
 
@@ -21,7 +22,7 @@ use crate::syntax::Select;
 /// It returns nothing for a query that it does not accept.
 type Pass = fn(&Select, &Catalog) -> Option<Select>;
 
-const PASSES: [(&str, Pass); 11] = [
+const PASSES: [(&str, Pass); 12] = [
     ("right_joins", joins::turn_right_joins),
     ("unwrap", unwrap::unwrap),
     ("drop_order", order::drop_order),
@@ -33,6 +34,7 @@ const PASSES: [(&str, Pass); 11] = [
     ("json_arrays", json_arrays::join_elements),
     ("totals", totals::as_scalars),
     ("membership", membership::spell_out),
+    ("ties", ties::settle),
 ];
 
 /// Runs the passes whose names are not `switched_off`.

@@ -11,7 +11,6 @@ use demand::{Demand, calls_window};
 use list::{List, keys_of};
 
 use super::composer::as_tally;
-use super::selection::expose;
 use crate::plan::compiled::Role;
 use crate::plan::facts::governing::Bound;
 use crate::plan::facts::keys;
@@ -69,7 +68,7 @@ pub(super) fn split(whole: &Select, context: &Context<'_>) -> Option<(Select, Ve
     let ties = splitter.lists.first().map_or(&splitter.ids, |list| &list.keys).clone();
     if !rest.order.is_empty() && !merges_rows(&rest) {
         for tie in &ties {
-            let expr = expose(&mut rest.arms[0], splitter.first_source, &splitter.shown_column(&tie.expr))?;
+            let expr = rest.arms[0].expose(splitter.first_source, &splitter.shown_column(&tie.expr))?;
             rest.order.push(OrderTerm { expr, ..*tie });
         }
     }
@@ -127,7 +126,7 @@ impl<'a> Splitter<'a> {
         let mut base = Block { distinct: false, items: Vec::new(), group_by, ..block.clone() };
         let identity = keys::identity(&base, &[], bound);
         let exposed = identity.and_then(|parts| {
-            parts.iter().map(|(holder, expr)| expose(&mut base, *holder, expr)).collect::<Option<Vec<_>>>()
+            parts.iter().map(|(holder, expr)| base.expose(*holder, expr)).collect::<Option<Vec<_>>>()
         });
         let has_identity = exposed.is_some()
             && !has_inner_order(&Block { group_by: Vec::new(), having: None, ..base.clone() }.into());
