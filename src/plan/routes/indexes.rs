@@ -5,7 +5,7 @@ use sqlparser::keywords::ALL_KEYWORDS;
 use super::links::Tree;
 use crate::plan::facts::governing::Bound;
 use crate::plan::parts::{Read, Route, Test};
-use crate::sqlite::{Table, join};
+use crate::sqlite::{Table, TableKind, join};
 use crate::syntax::{Expr, is_keyword};
 
 /// `sought` has the anchor's columns by which a window is refilled or a group is asked for, if either happens.
@@ -41,7 +41,10 @@ pub(in crate::plan) fn missing(
     let wanted =
         wanted.into_iter().map(|(occurrence, columns)| (&bound.occurrences[occurrence].table, columns));
     wanted
-        .filter(|(table, columns)| !columns.is_empty() && !table.is_kept() && !table.is_indexed_by(columns))
+        .filter(|(table, columns)| {
+            let is_named = |&column: &usize| !table.columns[column].hidden;
+            table.kind == TableKind::Ordinary && columns.iter().any(is_named) && !table.is_indexed_by(columns)
+        })
         .map(|(table, columns)| create_index(table, &columns))
         .collect()
 }
