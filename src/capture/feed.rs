@@ -94,7 +94,7 @@ impl Feed {
             let layout = self.layouts.len() as i64;
             self.layouts.push(Layout::of(table, &columns));
             // Where rows cannot be told exactly, listeners are told to read the table again.
-            let conflicts = table.conflicts.as_ref().map_err(|why| *why);
+            let conflicts = table.conflicts_for_log();
             let triggers =
                 conflicts.and_then(|conflicts| LOG.triggers(catalog, table, conflicts, layout, &columns, ""));
             let triggers = triggers.unwrap_or_else(|_| {

@@ -69,12 +69,15 @@ struct Slot {
     columns: Arc<[usize]>,
     /// Where the rowid is among them.
     rowid: Option<usize>,
+    /// Beside a TEMP trigger of the user's, how many more of its triggers have been announced than have fired.
+    unreported: i64,
 }
 
 #[derive(Debug, Default)]
 struct Inbox {
     slots: Slab<Slot>,
     changes: Hints,
+    has_announced: bool,
 }
 
 #[derive(Debug, Default)]
@@ -108,6 +111,7 @@ impl Triggers {
 
     pub(super) fn take(&self, session: &Session) -> Hints {
         self.collect_shadows(session);
+        self.inbox.lock().note_unreported();
         std::mem::take(&mut self.inbox.lock().changes)
     }
 
@@ -123,6 +127,7 @@ impl Triggers {
 
     pub(super) fn has_hints(&self, session: &Session) -> bool {
         self.collect_shadows(session);
+        self.inbox.lock().note_unreported();
         !self.inbox.lock().changes.is_empty()
     }
 
@@ -193,6 +198,7 @@ impl Triggers {
     /// Returns whether the table had triggers.
     fn uninstall(&mut self, session: &Session, table: &str) -> Result<bool> {
         let Some(installed) = self.installed.remove(table) else { return Ok(false) };
+        self.inbox.lock().note_unreported();
         self.inbox.lock().slots.remove(installed.slot);
         drop_temporary(session, &installed.prefix).map(|()| true)
     }
@@ -219,6 +225,7 @@ impl Triggers {
             table: table.name.clone(),
             columns: columns.clone(),
             rowid,
+            unreported: 0,
         });
         let (mut create, mut drop) = (String::new(), String::new());
         self.created += 1;
@@ -265,10 +272,25 @@ impl Triggers {
 }
 
 impl Inbox {
-    /// A call has a slot, the columns written, and one or two images. Any other is not ours.
+    /// A table on which a trigger has been skipped counts as changed.
+    fn note_unreported(&mut self) {
+        if std::mem::take(&mut self.has_announced) {
+            for (_, slot) in &mut self.slots {
+                (std::mem::take(&mut slot.unreported) != 0).then(|| self.changes.touch(&slot.table));
+            }
+        }
+    }
+
+    /// A call has a slot, the columns written, and one or two images. With no columns, it adjusts the count of
+    /// unreported changes. Any other is not ours.
     fn receive(&mut self, call: &Context<'_>) -> Option<()> {
         let integer = |at: usize| (at < call.len()).then(|| call.get_raw(at).as_i64().ok())?;
-        let Slot { table, columns, rowid } = self.slots.get(usize::try_from(integer(0)?).ok()?)?;
+        let Slot { table, columns, rowid, unreported } =
+            self.slots.get_mut(usize::try_from(integer(0)?).ok()?)?;
+        if integer(1)? == 0 {
+            (*unreported, self.has_announced) = (unreported.wrapping_add(integer(2)?), true);
+            return Some(());
+        }
         let (written, changed) = (ColumnSet(integer(1)?.cast_unsigned()), self.changes.table(table, columns));
         let images = (call.len() - 2).checked_div(columns.len()).unwrap_or(1);
         if rowid.is_some_and(|at| integer(2 + at) == Some(UNCHOSEN_ROWID)) {
@@ -316,6 +338,14 @@ fn definitions(
     ];
     for &class in classes.iter().filter(|&&class| !table.assignable_names(class).is_empty()) {
         triggers.push((format!("AFTER {}", update_of(class)), hint(class, &["old", "new"]) + ";"));
+    }
+    // The user's TEMP trigger may skip any of those that come after the change, so each is announced before.
+    for at in (2..triggers.len()).filter(|_| table.has_temp_trigger) {
+        triggers[at].1 += &format!("SELECT {FUNCTION}({slot}, 0, -1);");
+        triggers.push((
+            triggers[at].0.replacen("AFTER", "BEFORE", 1),
+            format!("SELECT {FUNCTION}({slot}, 0, 1);"),
+        ));
     }
     triggers
 }

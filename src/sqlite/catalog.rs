@@ -149,10 +149,7 @@ impl Catalog {
                 .claim(&table.name)
                 .or(is_mistaken.then_some("SQLite takes it for the storage of a full-text index"));
             table.can_stop_midway = can_fail_midway && self.cascades_into_trigger(&table.name);
-            // It can keep a row's change and skip our AFTER trigger. Stored triggers fire after TEMP ones.
-            if self.triggers_on(&table.name).any(|trigger| trigger.temporary) {
-                table.conflicts = Err("it has a TEMP trigger");
-            }
+            table.has_temp_trigger = self.triggers_on(&table.name).any(|trigger| trigger.temporary);
             let filters = table.indexes.iter().filter_map(|index| Some(index.parts()?.1));
             self.partially_indexed
                 .extend(filters.flatten().filter_map(|token| Some(token.name()?.to_ascii_lowercase())));

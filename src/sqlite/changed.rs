@@ -47,7 +47,8 @@ impl Redefined {
             names.0.insert(action.child.to_ascii_lowercase());
         }
         // These follow from other tables' definitions.
-        let derived = |table: &Table| (table.kind, table.foreign, table.can_stop_midway);
+        let derived =
+            |table: &Table| (table.kind, table.foreign, table.can_stop_midway, table.has_temp_trigger);
         let differs = |table: &&std::sync::Arc<Table>| {
             old.table(&table.name).is_none_or(|was| derived(was) != derived(table))
         };

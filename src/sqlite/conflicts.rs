@@ -21,10 +21,11 @@ impl Conflicts {
         let mut conflicts = Self {
             conditions: table.rowid.map(same_rowid).into_iter().collect(),
             columns: ColumnSet::of(table.rowid),
-            awaits_default: false,
+            on_defaults: 0,
         };
+        let mut in_expressions = ColumnSet::default();
         for index in table.indexes.iter().filter(|index| index.unique) {
-            let condition = conflicts.condition(table, index).ok_or(COMPLEX_INDEX)?;
+            let condition = conflicts.condition(table, index, &mut in_expressions).ok_or(COMPLEX_INDEX)?;
             // A trigger's body is first checked when it fires, and a wrong one would fail the user's write.
             let trial = format!(
                 "SELECT (SELECT 1 FROM main.{0} WHERE {condition}) FROM main.{0} AS new",
@@ -33,34 +34,39 @@ impl Conflicts {
             session.prepare(&trial).map_err(|_| COMPLEX_INDEX)?;
             conflicts.conditions.push(condition);
         }
-        // `REPLACE` puts a default in place of a NULL after the trigger has run, and only then are generated columns
-        // computed from it. Until then, any row may be the victim.
-        let is_generated = |column: usize| table.columns[column].generated;
-        let has_default = |&column: &usize| {
-            table.under_generated.has(column)
-                && table.columns[column].not_null
-                && table.columns[column].default.is_some()
+        // `REPLACE` puts a default in place of a NULL after the trigger has run. Only then does the default get its
+        // column's type, and are generated columns computed from it. Until then, any row may be the victim.
+        let is_generated = |column: usize| table.columns[column].generated && conflicts.columns.has(column);
+        let in_generated = if (0..table.columns.len()).any(is_generated) {
+            table.under_generated
+        } else {
+            ColumnSet::default()
         };
-        let nulls = (0..table.columns.len())
-            .filter(has_default)
-            .map(|column| table.qualified("new", column) + " ISNULL");
-        let any_null = join(nulls, " OR ");
-        if !any_null.is_empty()
-            && (0..table.columns.len()).any(|column| is_generated(column) && conflicts.columns.has(column))
-        {
-            conflicts.conditions.push(format!("({any_null})"));
-            conflicts.awaits_default = true;
+        for sources in [in_generated, ColumnSet(in_expressions.0 & !in_generated.0)] {
+            let has_default = |&column: &usize| {
+                sources.has(column)
+                    && table.columns[column].not_null
+                    && table.columns[column].default.is_some()
+            };
+            let nulls = (0..table.columns.len()).filter(has_default);
+            let any_null = join(nulls.map(|column| table.qualified("new", column) + " ISNULL"), " OR ");
+            conflicts.on_defaults += usize::from(!any_null.is_empty());
+            conflicts.conditions.extend((!any_null.is_empty()).then(|| format!("({any_null})")));
         }
         Ok(conflicts)
     }
 
-    /// What earlier releases have stored in their triggers, where that differs.
-    pub(crate) fn without_defaults(&self) -> Option<Self> {
-        let (_, conditions) = self.conditions.split_last().filter(|_| self.awaits_default)?;
-        Some(Self { conditions: conditions.to_vec(), columns: self.columns, awaits_default: false })
+    /// What earlier releases may have stored in their triggers, where that differs.
+    pub(crate) fn of_earlier_releases(&self) -> impl Iterator<Item = Self> {
+        (1..=self.on_defaults).map(|lacking| Self {
+            conditions: self.conditions[..self.conditions.len() - lacking].to_vec(),
+            columns: self.columns,
+            on_defaults: self.on_defaults - lacking,
+        })
     }
 
-    fn condition(&mut self, table: &Table, index: &Index) -> Option<String> {
+    /// Adds to `in_expressions` the columns that the index computes with.
+    fn condition(&mut self, table: &Table, index: &Index, in_expressions: &mut ColumnSet) -> Option<String> {
         let is_plain = !index.partial && index.terms.iter().all(|(column, _)| column.is_some());
         let (expressions, filter) = if is_plain { Default::default() } else { index.parts()? };
         let mut tests = Vec::new();
@@ -84,6 +90,7 @@ impl Conflicts {
                     table.columns_named_in(expression.iter().filter(|token| token.kind != Kind::Text));
                 named.sort_unstable();
                 named.dedup();
+                *in_expressions |= ColumnSet::of(named.iter().copied());
                 computed_from |= table.with_sources(ColumnSet::of(named.iter().copied()));
                 let define = |&column: &usize| {
                     let info = &table.columns[column];

@@ -71,8 +71,8 @@ pub(crate) struct Conflicts {
     /// Conditions on the table, in terms of a trigger's `new`. They may match more than the victims.
     /// That on the rowid comes first.
     pub(crate) conditions: Vec<String>,
-    /// Whether the last of them is the one for a default that goes into a generated column.
-    pub(super) awaits_default: bool,
+    /// So many of them, at the end, are for a default that a generated column or an index computes with.
+    pub(super) on_defaults: usize,
     /// An update of any other column replaces nothing.
     pub(crate) columns: ColumnSet,
 }
@@ -105,6 +105,8 @@ pub(crate) struct Table {
     pub(crate) conflicts: Result<Conflicts, &'static str>,
     /// Whether a failure inside one of its cascades can keep a row's change, and skip its AFTER triggers.
     pub(crate) can_stop_midway: bool,
+    /// One of the user's, which may fire before livelite's own, and keep a row's change while it skips those.
+    pub(crate) has_temp_trigger: bool,
     pub(crate) full_text: Option<FullText>,
     /// Why nothing may be stored on it, if it belongs to another program.
     pub(crate) foreign: Option<&'static str>,
@@ -132,6 +134,7 @@ impl Table {
             under_generated: ColumnSet::default(),
             conflicts: Err("it is not an ordinary table"),
             can_stop_midway: false,
+            has_temp_trigger: false,
             full_text: None,
             foreign: None,
         }
@@ -268,6 +271,15 @@ impl Table {
         }
         let stopped = self.can_stop_midway.then_some("its foreign keys cascade into a trigger that can FAIL");
         self.conflicts.as_ref().err().copied().or(stopped)
+    }
+
+    /// Its conflicts, if triggers can log each of its changes exactly.
+    pub(crate) fn conflicts_for_log(&self) -> Result<&Conflicts, &'static str> {
+        if self.has_temp_trigger {
+            Err("it has a TEMP trigger")
+        } else {
+            self.conflicts.as_ref().map_err(|why| *why)
+        }
     }
 
     /// Whether it is a virtual table whose changes cannot be told by row.

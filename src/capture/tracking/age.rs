@@ -5,22 +5,15 @@
 
 use web_time::{Duration, SystemTime};
 
+use super::format::AGE_TRIGGER as TRIGGER;
 use super::state::Tracking;
 use crate::capture::log::{NOW, op, time_of};
 use crate::error::Result;
-use crate::sqlite::{Catalog, Session};
+use crate::sqlite::Session;
 
 pub(super) const DEFAULT_LOG_AGE: Duration = Duration::from_secs(24 * 3600);
-const TRIGGER: &str = "_livelite_age";
 /// A trim also takes the entries in this last part of their time, so that most writes need no trim.
 const SLACK: u32 = 16;
-
-/// The age as the trigger has it, which is the only place where it is stored.
-pub(super) fn stored(catalog: &Catalog) -> Option<Duration> {
-    let trigger = catalog.triggers.iter().find(|trigger| trigger.name == TRIGGER)?;
-    let (seconds, _) = trigger.sql.split_once("< new.time - ")?.1.split_once(" / 86400.0")?;
-    seconds.parse().ok().map(Duration::from_secs)
-}
 
 /// An assignment that empties an entry.
 pub(super) fn emptied(session: &Session) -> Result<String> {

@@ -36,3 +36,13 @@ pub(super) fn trigger_name(layout: i64, suffix: &str) -> String {
 
 pub(super) const TABLES: [&str; 5] =
     ["_livelite_meta", "_livelite_tables", "_livelite_columns", LOG.entries, LOG.displaced];
+
+/// The trigger that trims the log by age.
+pub(super) const AGE_TRIGGER: &str = "_livelite_age";
+
+/// The log's age as that trigger has it, which is the only place where it is stored.
+pub(super) fn stored_age(catalog: &crate::sqlite::Catalog) -> Option<web_time::Duration> {
+    let trigger = catalog.triggers.iter().find(|trigger| trigger.name == AGE_TRIGGER)?;
+    let (seconds, _) = trigger.sql.split_once("< new.time - ")?.1.split_once(" / 86400.0")?;
+    seconds.parse().ok().map(web_time::Duration::from_secs)
+}

@@ -7,7 +7,7 @@ use web_time::{Duration, SystemTime};
 
 use super::format::{DEFAULT_LOG_ROWS, FORMAT, LOG, Registered, Standing, TABLES, trigger_name};
 use super::options::{TableTracking, TrackingState};
-use super::{age, salvage};
+use super::{format, salvage};
 use crate::capture::log::{Layout, NOW, op};
 use crate::error::{Error, Result};
 use crate::sqlite::{Catalog, Conflicts, Session, Table, TableKind, Trigger};
@@ -49,7 +49,7 @@ impl Tracking {
         } else if format == FORMAT && TABLES.iter().all(has) {
             self.stored =
                 Some((format, session.integer("SELECT log_rows FROM main._livelite_meta")?.cast_unsigned()));
-            self.log_age = age::stored(catalog);
+            self.log_age = format::stored_age(catalog);
             self.note_expiry(session)?;
             self.load_tables(session, catalog)?;
             self.has_strays = catalog.triggers.iter().any(|trigger| self.is_stray(trigger));
@@ -113,13 +113,11 @@ impl Tracking {
         }
         let is_in_place = |sql: &String| own.iter().any(|trigger| trigger.sql == *sql);
         let is_of_earlier_release = || {
-            let conflicts = table.conflicts.as_ref().ok()?.without_defaults()?;
-            Some(
-                self.definitions_with(&conflicts, catalog, table, registered.layout, &columns)
-                    .ok()?
-                    .iter()
-                    .all(is_in_place),
-            )
+            let is_stored = |conflicts: Conflicts| {
+                let earlier = self.definitions_with(&conflicts, catalog, table, registered.layout, &columns);
+                earlier.is_ok_and(|earlier| earlier.iter().all(is_in_place))
+            };
+            table.conflicts.iter().flat_map(Conflicts::of_earlier_releases).any(is_stored)
         };
         // The newest trigger fires first. One that fires before ours can end the chain, or write out of order.
         let mut later = catalog.triggers.iter().skip_while(|trigger| !is_own(trigger));
@@ -138,7 +136,7 @@ impl Tracking {
             )
         } else if wanted.iter().all(|sql| own.iter().any(|trigger| unquoted(&trigger.sql) == unquoted(sql))) {
             Standing::Stale("its triggers have a double-quoted string, which some writers refuse", false)
-        } else if is_of_earlier_release() == Some(true) {
+        } else if is_of_earlier_release() {
             Standing::Stale("its triggers can miss a row that is replaced by way of a default", false)
         } else {
             Standing::Stale("its unique indexes or triggers have changed", true)
@@ -153,7 +151,7 @@ impl Tracking {
         columns: &[usize],
     ) -> Result<Vec<String>, &'static str> {
         table.foreign.map_or(Ok(()), Err)?;
-        self.definitions_with(table.conflicts.as_ref().map_err(|why| *why)?, catalog, table, layout, columns)
+        self.definitions_with(table.conflicts_for_log()?, catalog, table, layout, columns)
     }
 
     fn definitions_with(
