@@ -10,7 +10,7 @@ mod listing;
 mod query;
 mod requests;
 mod scheduler;
-#[cfg(test)]
+#[cfg(all(test, feature = "dispatch"))]
 mod simulation;
 mod state;
 mod status;
