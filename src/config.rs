@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::delta::{Rows, Selective};
 use crate::error::{Error, ErrorCode, Result};
-use crate::plan::{Branch, Child, Plan, Planning, Purpose, Template, TemplateKey};
+use crate::plan::{Branch, Child, Plan, Planning, Template};
 use crate::refresh::{Budget, Given, Request, ResultLimits};
 use crate::sqlite::{Allowance, Catalog, Session};
 use crate::value::Value;
@@ -143,11 +143,8 @@ impl Config {
 
     /// The plan of a branch's slices as live queries, if that would spare them anything.
     pub(crate) fn plan_slices(&self, branch: &Branch, session: &Session, catalog: &Catalog) -> Option<Child> {
-        let key =
-            TemplateKey { purpose: Purpose::Slice, ..TemplateKey::of(branch.own_query.as_deref()?.into()) };
-        let (template, lifted) = Template::of(key, catalog);
-        let plan = self.plan(&template, session, catalog).ok().filter(Plan::adjusts)?;
-        Some(Child { template: template.into(), plan: plan.into(), lifted })
+        let mut planning = Planning::new(session, catalog, self.always_rerun, &self.switched_off);
+        session.meter.within(&self.limits.allowance(), || planning.slices(branch))
     }
 
     /// What one refresh of a query goes by.
@@ -160,7 +157,8 @@ impl Config {
         previous: Option<&'a Rows>,
     ) -> Request<'a> {
         let (costly_steps, limits) = (self.costly_steps(), self.limits.of_results());
-        Request { session, plan, params, given, costly_steps, costly: Default::default(), limits, previous }
+        let (costly, lacks_delegate) = Default::default();
+        Request { session, plan, params, given, costly_steps, costly, lacks_delegate, limits, previous }
     }
 
     /// A slice that takes so many steps to ask for becomes a live query of its own. Keeping one up takes about half that time.

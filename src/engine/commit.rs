@@ -80,9 +80,9 @@ impl Engine {
 
     /// Refreshes the marked queries, and leaves those that do not fit the budget to readers.
     fn refresh_marked(&mut self, session: &Session, version: u64, now: Instant) -> Staged {
-        let (mut staged, mut budget, mut rounds) = (Staged::new(), self.scheduler.budget(), 0);
+        let (mut staged, mut budget, promotions) =
+            (Staged::new(), self.scheduler.budget(), self.queries.promotions);
         while self.queries.has_marked() {
-            rounds += 1;
             for query in self.queries.take_marked() {
                 if !budget.is_untouched() {
                     budget.note_elapsed(self.clock.now() - now);
@@ -100,7 +100,7 @@ impl Engine {
                 }
             }
         }
-        if rounds > 2 { last_of_each(staged) } else { staged }
+        if self.queries.promotions > promotions { last_of_each(staged) } else { staged }
     }
 
     fn publish_all(&mut self, staged: Staged, started: Instant) {

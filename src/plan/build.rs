@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use ahash::HashMap;
 
-use super::compiled::{Child, ClockUse, Kept, Method, Origin, Plan, Role};
+use super::compiled::{Branch, Child, ClockUse, Kept, Method, Origin, Plan, Role};
 use super::facts::governing::Bound;
 use super::facts::keys;
 use super::facts::order::shows_order;
 use super::facts::sources::Sources;
 use super::operators::kept;
 use super::operators::{groups, is_tallied, recursion, rows};
-use super::parts::{KeptEffect, Routing};
+use super::parts::{Effect, KeptEffect, Routing};
 use super::reason::{Reason, TOO_COMPLEX, UNUSUAL};
 use super::resolve::checked_tree;
 use super::resolve::dependencies::Dependencies;
@@ -37,8 +37,9 @@ pub(crate) struct Planning<'a> {
     always_rerun: bool,
     switched_off: &'a [String],
     /// By their text, so that equal parts are planned once.
-    children: HashMap<Arc<str>, Child>,
-    depth: usize,
+    children: HashMap<TemplateKey, Child>,
+    /// The templates that are being planned, the outermost first.
+    ancestors: Vec<TemplateKey>,
 }
 
 /// What SQLite says of a query.
@@ -55,6 +56,7 @@ struct Upkeep {
     method: Method,
     routing: Routing,
     kept: Vec<Kept>,
+    delegate: Option<Child>,
     reason: String,
 }
 
@@ -65,10 +67,28 @@ impl<'a> Planning<'a> {
         always_rerun: bool,
         switched_off: &'a [String],
     ) -> Self {
-        Self { session, catalog, always_rerun, switched_off, children: HashMap::default(), depth: 0 }
+        Self {
+            session,
+            catalog,
+            always_rerun,
+            switched_off,
+            children: HashMap::default(),
+            ancestors: Vec::new(),
+        }
     }
 
+    /// Fails for a template that would be among its own descendants.
     pub(crate) fn plan(&mut self, template: &Template) -> Result<Plan> {
+        if self.ancestors.contains(&template.key) {
+            return Err(Error::bad_request(TOO_COMPLEX));
+        }
+        self.ancestors.push(template.key.clone());
+        let plan = self.plan_last(template);
+        self.ancestors.pop();
+        plan
+    }
+
+    fn plan_last(&mut self, template: &Template) -> Result<Plan> {
         let Judged { sql, slots, header, program, dependencies } = self.judge(template)?;
         let (session, catalog, columns) = (self.session, self.catalog, header.columns.clone());
         let resolved = match template.has_same_params(&slots) {
@@ -96,7 +116,7 @@ impl<'a> Planning<'a> {
         let patched = obstacles::in_dependencies(&dependencies, self.always_rerun).and_then(|()| {
             self.patched(tree.as_ref().map_err(Clone::clone)?, &header, unproven_key, &context)
         });
-        let Upkeep { method, mut routing, kept, reason } =
+        let Upkeep { method, mut routing, kept, delegate, reason } =
             patched.unwrap_or_else(|reason| rerun(tree.as_ref().ok(), &reason, &context));
         if let Ok(select) = &tree {
             routing.reads.extend(search::reads_behind(select, &Sources::of(select, catalog), &dependencies));
@@ -123,6 +143,7 @@ impl<'a> Planning<'a> {
             method,
             routing,
             kept,
+            delegate,
             clock,
             reason,
         })
@@ -161,16 +182,18 @@ impl<'a> Planning<'a> {
                 kept::take_out(whole, self.room(), context)
             }
         };
-        obstacles::in_rest(&select)?;
+        obstacles::in_node(&select, context)?;
 
         let (context, mut routing) = (&Context { parts: &parts, ..*context }, Routing::default());
         let key = header.key.as_deref();
         let method = if context.purpose == Purpose::Recursion {
-            Method::Recursion(recursion::plan(&select, context, &mut routing)?)
+            Method::Recursion(recursion::plan(&select, context, &mut routing)?.into())
         } else if is_tallied(&select, context) {
-            Method::Groups(groups::plan(&select, key.is_some() && !unproven_key, context, &mut routing)?)
+            Method::Groups(
+                groups::plan(&select, key.is_some() && !unproven_key, context, &mut routing)?.into(),
+            )
         } else {
-            Method::Rows(rows::plan(&select, key, context, &mut routing)?)
+            Method::Rows(rows::plan(&select, key, context, &mut routing)?.into())
         };
         let in_limit = select.limit.iter().chain(&select.offset).flat_map(|bound| bound.all_sources());
         routing.kept_effects.extend(in_limit.filter_map(kept_index).map(|kept| (kept, KeptEffect::Bounds)));
@@ -180,31 +203,50 @@ impl<'a> Planning<'a> {
 
         let kept =
             parts.into_iter().map(|part| self.keep(part)).collect::<Result<Vec<_>>>().map_err(|_| UNUSUAL)?;
-        Ok(Upkeep { reason: explain::describe(&method, &routing), method, routing, kept })
+        let delegate = self.delegate(&method, &mut routing);
+        Ok(Upkeep { reason: explain::describe(&method, &routing), method, routing, kept, delegate })
+    }
+
+    /// Leaves the tables that no link reaches to the slices, if those can be kept up as queries of their own.
+    fn delegate(&mut self, method: &Method, routing: &mut Routing) -> Option<Child> {
+        let (Method::Rows(_), [branch]) = (method, method.branches()) else { return None };
+        let child = (branch.can_delegate && self.room() > 0).then(|| self.slices(branch))??;
+        let unlinked = routing.reads.iter_mut().filter(|read| read.effect == Effect::Rerun);
+        unlinked.for_each(|read| read.effect = Effect::Delegated);
+        Some(child)
+    }
+
+    /// The plan of a branch's slices as live queries, if that would spare them anything.
+    pub(crate) fn slices(&mut self, branch: &Branch) -> Option<Child> {
+        self.child(branch.own_query.as_deref()?.into(), Purpose::Slice)
+            .ok()
+            .filter(|child| child.plan.adjusts())
+    }
+
+    fn child(&mut self, sql: Arc<str>, purpose: Purpose) -> Result<Child> {
+        let key = TemplateKey { purpose, ..TemplateKey::of(sql) };
+        if let Some(known) = self.children.get(&key) {
+            return Ok(known.clone());
+        }
+        let (template, lifted) = Template::of(key.clone(), self.catalog);
+        let child = Child { plan: self.plan(&template)?.into(), template: template.into(), lifted };
+        self.children.insert(key, child.clone());
+        Ok(child)
     }
 
     /// How many more relations may be kept.
     fn room(&self) -> usize {
-        let is_off = self.depth >= MAX_KEPT_DEPTH || self.switched_off.iter().any(|name| name == "keep");
+        let is_off =
+            self.ancestors.len() > MAX_KEPT_DEPTH || self.switched_off.iter().any(|name| name == "keep");
         if is_off { 0 } else { MAX_KEPT.saturating_sub(self.children.len()) }
     }
 
     fn keep(&mut self, Part { sql, params, tables, role, .. }: Part) -> Result<Kept> {
-        let origin = match self.children.get(&sql) {
-            _ if role == Role::Clock => Origin::Clock,
-            _ if role == Role::Itself => Origin::Itself,
-            Some(known) => Origin::Query(known.clone()),
-            None => {
-                let purpose = if role == Role::Recursion { Purpose::Recursion } else { Purpose::Any };
-                let (template, lifted) =
-                    Template::of(TemplateKey { purpose, ..TemplateKey::of(sql.clone()) }, self.catalog);
-                self.depth += 1;
-                let plan = self.plan(&template);
-                self.depth -= 1;
-                let child = Child { plan: plan?.into(), template: template.into(), lifted };
-                self.children.insert(sql.clone(), child.clone());
-                Origin::Query(child)
-            }
+        let origin = match role {
+            Role::Clock => Origin::Clock,
+            Role::Itself => Origin::Itself,
+            Role::Recursion => Origin::Query(self.child(sql.clone(), Purpose::Recursion)?),
+            _ => Origin::Query(self.child(sql.clone(), Purpose::Any)?),
         };
         Ok(Kept { sql, params, tables, origin, role })
     }
@@ -221,6 +263,7 @@ fn rerun(tree: Option<&Select>, reason: &Reason, context: &Context<'_>) -> Upkee
         method: Method::Rerun,
         routing,
         kept: Vec::new(),
+        delegate: None,
         reason: format!("it is rerun because {reason}"),
     }
 }

@@ -26,6 +26,9 @@ pub(crate) struct Plan {
     pub(crate) method: Method,
     pub(crate) routing: Routing,
     pub(crate) kept: Vec<Kept>,
+    /// The plan of its slices, if every slice that it holds has to be promoted. Each then hears for itself of the tables
+    /// that no link reaches.
+    pub(crate) delegate: Option<Child>,
     /// Whether SQLite takes long just to compile the query.
     pub(crate) is_heavy: bool,
     pub(crate) every_commit: bool,
@@ -40,9 +43,9 @@ pub(crate) struct Plan {
 #[derive(Debug, PartialEq)]
 pub(crate) enum Method {
     Rerun,
-    Rows(RowsPlan),
-    Groups(GroupsPlan),
-    Recursion(RecursionPlan),
+    Rows(Arc<RowsPlan>),
+    Groups(Arc<GroupsPlan>),
+    Recursion(Arc<RecursionPlan>),
 }
 
 impl Method {
@@ -83,6 +86,7 @@ impl Plan {
         };
         (&self.header, &self.method, self.unproven_key) == (&other.header, &other.method, other.unproven_key)
             && self.routing.works_like(&other.routing)
+            && self.delegate.is_some() == other.delegate.is_some()
             && self.kept.len() == other.kept.len()
             && self.kept.iter().zip(&other.kept).all(is_same)
     }
@@ -191,6 +195,8 @@ pub(crate) struct Branch {
     pub(crate) ask: Option<String>,
     /// The same as a live query, for a slice that takes long to ask for.
     pub(crate) own_query: Option<String>,
+    /// Whether it has tables that no link reaches, and those only give values to rows that the others have picked.
+    pub(super) can_delegate: bool,
     /// What asking for a slice takes.
     pub(super) cost: Cost,
     pub(crate) refill: Option<Refill>,

@@ -110,6 +110,7 @@ impl Plan {
         let by_effect = || match &read.effect {
             Effect::Anchor(anchor) => anchor.detour.is_some(),
             Effect::Reach(anchor, _) => self.is_routed(&self.routing.reads[*anchor]),
+            Effect::Delegated => true,
             Effect::Rerun => false,
         };
         !self.every_commit

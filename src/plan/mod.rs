@@ -16,6 +16,8 @@ mod reason;
 mod resolve;
 mod rewrite;
 mod routes;
+#[cfg(test)]
+mod stored_plans;
 mod template;
 mod terms;
 mod tree;
@@ -32,6 +34,6 @@ pub(crate) use parts::{
     Anchor, Basis, Detour, Effect, KeptEffect, Lead, List, Lookup, Operand, Projection, Read, Residual,
     Route, Slice, Test, Tested,
 };
-pub(crate) use template::{Purpose, Template, TemplateKey};
+pub(crate) use template::{Template, TemplateKey};
 pub(crate) use terms::{SortKey, Tally};
 pub(crate) use windows::{Function, Length, Span, Step, Windows};

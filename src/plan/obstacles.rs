@@ -1,12 +1,12 @@
 //! What rules out patching, at each stage of planning. The query is then rerun, and any query around it is still patched.
 
 use super::compiled::{ClockUse, Method, Role};
-use super::facts::functions::{is_time, reads_clock, says_now};
+use super::facts::functions::{reads_clock, says_now};
 use super::facts::order::{follows_recursion, has_inner_order};
 use super::facts::recursion::Recursion;
 use super::facts::sources::Sources;
 use super::parts::{Effect, Read, Routing};
-use super::reason::{Reason, TOO_COMPLEX, UNUSUAL};
+use super::reason::{Reason, UNUSUAL};
 use super::resolve::dependencies::Dependencies;
 use super::routes::context::{Context, Part};
 use crate::sqlite::Session;
@@ -28,18 +28,29 @@ pub(super) fn in_dependencies(dependencies: &Dependencies, always_rerun: bool) -
     })
 }
 
-/// In the rewritten query. With a key and no order, a patched result is sorted by that key.
+/// In the outermost `SELECT` of the rewritten query. With a key and no order, a patched result is sorted by that key.
 pub(super) fn in_query(select: &Select, is_keyed: bool, context: &Context<'_>) -> Result<(), Reason> {
-    let (dependencies, sources) = (context.dependencies, Sources::of(select, context.catalog));
-    let mixes_clock = || {
-        let mut rest = select.clone();
-        rest.replace(&mut |node| is_time(node).then(Expr::null));
-        rest.all_nodes().into_iter().any(|node| reads_clock(node) || says_now(node))
-    };
-    Err(if dependencies.clock == ClockUse::Always && mixes_clock() {
-        "it reads the clock together with a column, so it also runs on a timer; compare the column with a time".into()
-    } else if select.arms.len() > 1 {
+    Err(if select.arms.len() > 1 {
         "the arms of its compound disagree on a collation".into()
+    } else if shows_constant(&select.arms[0], &Sources::of(select, context.catalog)) {
+        BARE_CONSTANT.into()
+    } else if is_recursion(select) || (select.limit.is_some() || is_keyed) && follows_recursion(select) {
+        RECURSIVE.into()
+    } else if has_inner_order(select) {
+        "its order may come from a view, a subquery or a recursive CTE; sort in the outermost SELECT".into()
+    } else {
+        return Ok(());
+    })
+}
+
+const BARE_CONSTANT: &str = "beside an aggregate of all rows, it has a bare column that a subquery computes";
+
+/// In what is left of a query or a subquery without its kept relations. A subquery that has one is kept, if it can be.
+pub(super) fn in_node(select: &Select, context: &Context<'_>) -> Result<(), Reason> {
+    let reads_time = |node: &Expr| reads_clock(node) || says_now(node);
+    let sources = Sources::of(select, context.catalog);
+    Err(if context.dependencies.clock == ClockUse::Always && select.all_nodes().into_iter().any(reads_time) {
+        "it reads the clock together with a column, so it also runs on a timer; compare the column with a time".into()
     } else if has_right_join(select) && select.has_disputed_column() {
         "it has a RIGHT or FULL JOIN, and a compound whose arms disagree on a column's type; CAST that column in each arm".into()
     } else if select.all_selects().into_iter().any(groups_by_disputed) {
@@ -50,11 +61,9 @@ pub(super) fn in_query(select: &Select, is_keyed: bool, context: &Context<'_>) -
         .flat_map(|select| &select.arms)
         .any(|block| shows_constant(block, &sources))
     {
-        "beside an aggregate of all rows, it has a bare column that a subquery computes".into()
-    } else if is_recursion(select) || (select.limit.is_some() || is_keyed) && follows_recursion(select) {
+        BARE_CONSTANT.into()
+    } else if select.all_selects().iter().any(|select| !select.with.is_empty() && select.names_table()) {
         RECURSIVE.into()
-    } else if has_inner_order(select) {
-        "its order may come from a view, a subquery or a recursive CTE; sort in the outermost SELECT".into()
     } else {
         return Ok(());
     })
@@ -115,17 +124,6 @@ fn is_recursion(select: &Select) -> bool {
         })
 }
 
-/// In what is left of the query without its kept relations.
-pub(super) fn in_rest(select: &Select) -> Result<(), Reason> {
-    if select.all_selects().iter().any(|select| !select.with.is_empty() && select.names_table()) {
-        Err(RECURSIVE.into())
-    } else if select.all_nodes().into_iter().any(reads_clock) {
-        Err(TOO_COMPLEX.into())
-    } else {
-        Ok(())
-    }
-}
-
 /// In the plan: it has to spare some change a run, and SQLite has to accept all its statements.
 pub(super) fn in_plan(
     select: &Select,
@@ -145,7 +143,7 @@ pub(super) fn in_plan(
     statements(method, routing).try_for_each(|sql| session.prepare(sql).map(drop).map_err(|_| UNUSUAL.into()))
 }
 
-fn statements<'a>(method: &'a Method, routing: &'a Routing) -> impl Iterator<Item = &'a String> {
+pub(super) fn statements<'a>(method: &'a Method, routing: &'a Routing) -> impl Iterator<Item = &'a String> {
     let (branches, mut all) = match method {
         Method::Rerun => (&[][..], Vec::new()),
         Method::Rows(plan) => (&plan.branches[..], Vec::new()),
@@ -171,7 +169,7 @@ fn statements<'a>(method: &'a Method, routing: &'a Routing) -> impl Iterator<Ite
                     .chain(&anchor.values.sql),
             ),
             Effect::Reach(_, lookup) => all.push(&lookup.sql),
-            Effect::Rerun => {}
+            Effect::Delegated | Effect::Rerun => {}
         }
     }
     all.into_iter()

@@ -114,6 +114,8 @@ pub(crate) enum Effect {
     Anchor(Anchor),
     /// Ask for the slices of the rows that it is linked to, in the read at this index.
     Reach(usize, Lookup),
+    /// Nothing: each slice is a query of its own, which hears of the row.
+    Delegated,
     Rerun,
 }
 
@@ -199,9 +201,13 @@ impl Test {
 
     /// Whether it tests against values that a statement has to find.
     pub(crate) fn has_list(&self) -> bool {
+        self.has_list_among(&|_| true)
+    }
+
+    pub(crate) fn has_list_among(&self, is_meant: &impl Fn(usize) -> bool) -> bool {
         match self {
-            Self::All(tests) | Self::Any(tests) => tests.iter().any(Self::has_list),
-            _ => matches!(self, Self::Among(..)),
+            Self::All(tests) | Self::Any(tests) => tests.iter().any(|test| test.has_list_among(is_meant)),
+            _ => matches!(self, Self::Among(_, list) if is_meant(*list)),
         }
     }
 }
@@ -261,8 +267,8 @@ pub(crate) enum Basis {
     Kept,
     /// These are the values that a recursion has looked up, or the rows that a search matches.
     Tables,
-    /// There is one for each row of the recursion that the query is, and a patch adds those of its new rows.
-    Itself,
+    /// Each follows from one row of the kept relation with this index, so a patch adds those of its new rows.
+    EachRow(usize),
 }
 
 impl List {

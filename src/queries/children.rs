@@ -42,8 +42,8 @@ impl Queries {
         }
     }
 
-    /// Finds or makes the query whose rows `parent` reads in one place. One that would close a circle is left out, and
-    /// `parent` does without it as without a child that fails.
+    /// Finds or makes the query whose rows `parent` reads in one place. One plan has no circle. Should the plans of two
+    /// templates close one, the child is left out, and `parent` fails.
     pub(super) fn adopt(
         &mut self,
         parent: QueryId,

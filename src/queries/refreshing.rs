@@ -36,7 +36,7 @@ impl Queries {
         let request = self.config.request(session, plan, &query.params, given, previous);
         let (was_slow, edge) = (
             query.evaluator.is_slow(&query.dirty),
-            query.is_focused.then(|| query.evaluator.edge(plan).cloned()),
+            query.is_focused.then(|| query.evaluator.edge().cloned()),
         );
         let refreshed = query.evaluator.refresh(
             &request,
@@ -47,24 +47,18 @@ impl Queries {
         );
         let costly = request.costly.into_inner();
         query.last_time.take_if(|_| refreshed.is_none() && !was_slow);
+        let has_moved = edge.is_none_or(|edge| edge.as_ref() != query.evaluator.edge());
         match query.evaluator.take_news() {
-            Some(News::All) => self.refocus(id, FocusChange::EdgeAndLists, session),
-            Some(News::Added(lists)) => {
-                let router = self.templates[query.template].router.iter_mut();
-                router.for_each(|router| {
-                    router.refocus(
-                        id,
-                        Focus { edge: None, lists: &lists },
-                        FocusChange::MoreValues,
-                        session,
-                        &mut self.sieve,
-                    )
-                });
+            News::All => self.refocus(id, FocusChange::EdgeAndLists, session),
+            News::Grown(lists) => {
+                if let Ok(router) = &mut self.templates[query.template].router {
+                    for growth in lists {
+                        let focus = Focus { growth: Some(growth), ..query.evaluator.focus() };
+                        router.refocus(id, focus, FocusChange::EdgeAndLists, session, &mut self.sieve);
+                    }
+                }
+                has_moved.then(|| self.refocus(id, FocusChange::Edge, session));
             }
-            None if edge.is_none_or(|edge| edge.as_ref() != query.evaluator.edge(plan)) => {
-                self.refocus(id, FocusChange::Edge, session)
-            }
-            None => {}
         }
         self.promote(id, costly, session);
         refreshed
@@ -74,10 +68,10 @@ impl Queries {
     fn refocus(&mut self, id: QueryId, change: FocusChange, session: &Session) {
         let query = &mut self.entries[id as usize];
         let Ok(router) = &mut self.templates[query.template].router else { return };
-        let is_narrow = !router.plan.routing.lists.is_empty()
-            || query.evaluator.edge(&router.plan).is_some() && router.uses_edge(id);
+        let is_narrow =
+            !router.plan.routing.lists.is_empty() || query.evaluator.edge().is_some() && router.uses_edge(id);
         if std::mem::replace(&mut query.is_focused, is_narrow) || is_narrow {
-            router.refocus(id, query.evaluator.focus(&router.plan), change, session, &mut self.sieve);
+            router.refocus(id, query.evaluator.focus(), change, session, &mut self.sieve);
         }
     }
 

@@ -1,6 +1,7 @@
 //! Slices that have been *promoted* to children of their query, because they took long to ask for.
 //!
-//! The query's own routes still reach such a slice, so a slice can be promoted or given up at any time.
+//! The query's own routes still reach such a slice, so a slice can be promoted or given up at any time. A plan that
+//! *delegates* has tables that its routes do not reach, and so it has every slice promoted that it holds.
 
 use super::state::Queries;
 use crate::plan::{Child, Slice};
@@ -14,7 +15,7 @@ const SPARE_SLICES: usize = 16;
 impl Queries {
     /// Returns whether any of the slices is promoted that was not before.
     pub(super) fn promote(&mut self, parent: QueryId, slices: Vec<Slice>, session: &Session) -> bool {
-        let mut has_promoted = false;
+        let before = self.promotions;
         for slice in slices {
             let (place, family) = (Place::Slice(slice.clone()), self.entry(parent).family.as_ref());
             if family.is_some_and(|family| family.children.contains_key(&place)) {
@@ -27,9 +28,11 @@ impl Queries {
                 own.chain(&child.lifted).cloned().collect()
             });
             self.adopt(parent, place, &child, params, session);
-            has_promoted = true;
+            // The slice's query may have been there already, and have seen more commits than the parent.
+            self.entries[parent as usize].mark(parent, Some(&slice), &mut self.marked);
+            self.promotions += 1;
         }
-        has_promoted
+        self.promotions > before
     }
 
     /// The plan for the slices of one of a query's branches, if it would spare them anything. It is made when first needed.
@@ -37,6 +40,9 @@ impl Queries {
         let slot = self.entry(parent).template;
         let entry = &mut self.templates[slot];
         let plan = entry.plan().ok()?.clone();
+        if plan.delegate.is_some() {
+            return plan.delegate.clone();
+        }
         let make =
             || self.config.plan_slices(plan.branches().get(usize::from(branch))?, session, &self.catalog);
         entry.slices.entry(branch).or_insert_with(make).clone()

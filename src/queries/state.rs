@@ -25,6 +25,7 @@ pub(crate) struct Queries {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) totals: Work,
     pub(crate) first_runs: u64,
+    pub(crate) promotions: u64,
     /// The bytes of all results and their state.
     pub(crate) memory: usize,
 

@@ -1,6 +1,6 @@
 //! What a refresh is given, and running a plan's statements with it.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use ahash::HashMap;
@@ -11,6 +11,9 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::plan::{Branch, Plan, Slice};
 use crate::sqlite::Session;
 use crate::value::{Row, Value};
+
+/// A query that delegates and loads more slices than this is rerun by each write.
+const MAX_DELEGATED: usize = 10_000;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ResultLimits {
@@ -63,6 +66,8 @@ pub(crate) struct Request<'a> {
     /// A slice that takes so many steps to ask for is added to `costly`.
     pub(crate) costly_steps: u64,
     pub(crate) costly: RefCell<Vec<Slice>>,
+    /// Whether the plan delegates, and the query holds a slice for which no working child stands.
+    pub(crate) lacks_delegate: Cell<bool>,
     pub(crate) limits: ResultLimits,
     /// The rows that subscribers hold. Without an `ORDER BY`, they keep their places.
     pub(crate) previous: Option<&'a Rows>,
@@ -98,11 +103,27 @@ impl Request<'_> {
             Some(Ok(own)) => own.rows.iter().map(|row| row.values().to_vec()).collect(),
             _ => slice.key.with_values(|values| self.fetch(sql, values))?,
         };
-        if branch.own_query.is_some() && self.session.meter.steps() - before >= self.costly_steps {
+        rows.retain(|row| branch.slice_of(row) == *slice);
+        if self.plan.delegate.is_some() {
+            self.delegate(rows.first().map(|_| slice).into_iter());
+        } else if branch.own_query.is_some() && self.session.meter.steps() - before >= self.costly_steps {
             self.costly.borrow_mut().push(slice.clone());
         }
-        rows.retain(|row| branch.slice_of(row) == *slice);
         Ok(rows)
+    }
+
+    /// Has slices promoted that the query has come to hold, if its plan delegates.
+    pub(super) fn delegate<'s>(&self, slices: impl ExactSizeIterator<Item = &'s Slice>) {
+        if slices.len() > MAX_DELEGATED {
+            return self.lacks_delegate.set(self.plan.delegate.is_some());
+        }
+        for slice in slices.filter(|_| self.plan.delegate.is_some()) {
+            match self.given.and_then(|given| given.get(&Place::Slice(slice.clone()))) {
+                Some(Ok(_)) => {}
+                Some(Err(_)) => self.lacks_delegate.set(true),
+                None => self.costly.borrow_mut().push(slice.clone()),
+            }
+        }
     }
 
     /// Finds the costly ones among the slices of a load that has taken `steps`, so that no write has to.
@@ -111,20 +132,15 @@ impl Request<'_> {
         slices: impl ExactSizeIterator<Item = &'s Slice>,
         steps: u64,
     ) -> Result<()> {
-        if steps < (self.costly_steps / 2).saturating_mul(slices.len() as u64) {
+        if self.plan.delegate.is_some() {
+            self.delegate(slices);
+            return Ok(());
+        } else if steps < (self.costly_steps / 2).saturating_mul(slices.len() as u64) {
             return Ok(());
         }
-        // The steps may have gone into picking the slices, and then none is costly.
-        let mut misses = 0;
         for slice in slices {
-            let (branch, known) =
-                (&self.plan.branches()[usize::from(slice.branch)], self.costly.borrow().len());
-            if branch.own_query.is_some() && misses < 3 + known {
-                let is_promoted =
-                    self.given.is_some_and(|given| given.contains_key(&Place::Slice(slice.clone())));
-                self.ask(branch, slice)?;
-                misses += usize::from(self.costly.borrow().len() == known && !is_promoted);
-            }
+            let branch = &self.plan.branches()[usize::from(slice.branch)];
+            branch.own_query.iter().try_for_each(|_| self.ask(branch, slice).map(drop))?;
         }
         Ok(())
     }

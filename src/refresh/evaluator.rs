@@ -9,10 +9,11 @@ use super::dirty::{Dirty, Slices, is_worth_patching, remove_repeats};
 use super::kept::{self, Needs};
 use super::kept_rows::KeptRows;
 use super::lists::{Lists, News};
+use super::operator::Operator;
 use super::{groups, recursion, rerun, rows, unique};
 use crate::delta::Rows;
 use crate::error::{Error, ErrorCode, Result};
-use crate::plan::{Basis, Method, Plan, Slice};
+use crate::plan::{Basis, Method, Slice};
 use crate::route::Focus;
 use crate::sqlite::Allowance;
 use crate::sqlite::clock::noticing_clock;
@@ -63,19 +64,11 @@ impl Refreshed {
     }
 }
 
-#[derive(Debug, Default)]
-enum State {
-    #[default]
-    None,
-    Rows(Box<rows::State>),
-    Groups(Box<groups::State>),
-    Recursion(Box<recursion::State>),
-}
-
 /// What one query keeps between commits.
 #[derive(Debug, Default)]
 pub(crate) struct Evaluator {
-    state: State,
+    /// Without one, the next refresh is a full run.
+    operator: Option<Box<dyn Operator>>,
     /// The rows of the kept relations that the state was made with.
     kept: Box<[Arc<KeptRows>]>,
     unique: unique::Check,
@@ -83,7 +76,7 @@ pub(crate) struct Evaluator {
     reruns_until_load: u16,
     /// The steps of the last full run.
     pub(crate) cost: u64,
-    /// Whether that was a run of the user's own statement, though the query has children.
+    /// Whether it has done without a child since then, as a run of the user's own statement does.
     pub(crate) has_left_out_children: bool,
     slow_patch: bool,
     slow_run: bool,
@@ -102,7 +95,7 @@ impl Evaluator {
     }
 
     fn drop_state(&mut self) {
-        let (is_large, state) = (self.memory() > LARGE_STATE, std::mem::take(&mut self.state));
+        let (is_large, state) = (self.memory() > LARGE_STATE, self.operator.take());
         if is_large {
             crate::defer::drop_when_free(state);
         }
@@ -110,40 +103,30 @@ impl Evaluator {
 
     /// The bytes that it holds besides the result, roughly.
     pub(crate) fn memory(&self) -> usize {
-        self.lists.memory()
-            + match &self.state {
-                State::None => 0,
-                State::Rows(state) => state.memory(),
-                State::Groups(state) => state.memory(),
-                State::Recursion(state) => state.memory(),
-            }
+        self.lists.memory() + self.operator.as_ref().map_or(0, |operator| operator.memory())
     }
 
     /// The first sort value of the last row of a full window.
-    pub(crate) fn edge(&self, plan: &Plan) -> Option<&Value> {
-        if let (State::Rows(state), Method::Rows(plan)) = (&self.state, &plan.method) {
-            state.edge(plan)
-        } else {
-            None
-        }
+    pub(crate) fn edge(&self) -> Option<&Value> {
+        self.operator.as_ref()?.edge()
     }
 
-    pub(crate) fn focus(&self, plan: &Plan) -> Focus<'_> {
-        Focus { edge: self.edge(plan), lists: &self.lists.values }
+    pub(crate) fn focus(&self) -> Focus<'_> {
+        Focus { edge: self.edge(), lists: &self.lists.values, growth: None }
     }
 
     /// What the router has yet to hear of its lists.
-    pub(crate) fn take_news(&mut self) -> Option<News> {
+    pub(crate) fn take_news(&mut self) -> News {
         self.lists.take_news()
     }
 
     /// Whether it holds any row of a slice, if that is known.
     pub(crate) fn holds(&self, slice: &Slice) -> Option<bool> {
-        if let State::Rows(state) = &self.state { Some(state.holds(slice)) } else { None }
+        self.operator.as_ref()?.holds(slice)
     }
 
     pub(crate) fn can_patch(&self) -> bool {
-        !matches!(self.state, State::None)
+        self.operator.is_some()
     }
 
     /// Whether the last refresh of this kind did not fit the budget.
@@ -168,6 +151,7 @@ impl Evaluator {
                 .within(allowance, || self.patch_or_run(request, dirty, budget, pace == Pace::Quick))
         };
         let (outcome, read_clock) = noticing_clock(|| catch_unwind(AssertUnwindSafe(refresh)));
+        self.has_left_out_children |= request.lacks_delegate.get();
         // Any row may be out of date in a moment, so no patch can build on these.
         if read_clock {
             self.drop_state();
@@ -245,8 +229,7 @@ impl Evaluator {
 
     /// Returns nothing where it takes a full run.
     fn patch(&mut self, request: &Request<'_>, mut slices: Slices) -> Result<Option<Rows>> {
-        let own = if let State::Recursion(state) = &self.state { Some(&state.rows) } else { None };
-        let (before, now) = (std::mem::take(&mut self.kept), kept::read(request, own)?);
+        let (before, now) = (std::mem::take(&mut self.kept), kept::read(request, self.own_rows())?);
         let _loan = kept::lend(request, &now, &before)?;
         let needs = if now.is_empty() {
             Needs::default()
@@ -255,32 +238,30 @@ impl Evaluator {
         };
         remove_repeats(&mut slices);
         let is_worth_it = now.is_empty() || !needs.reload && is_worth_patching(slices.len(), self.cost);
-        let rows = match (&mut self.state, &request.plan.method) {
-            _ if !is_worth_it && request.plan.patches_by_load => self.load(request)?,
-            _ if !is_worth_it => return Ok(None),
-            (State::Rows(state), Method::Rows(plan)) => state.patch(request, plan, &slices, needs)?,
-            (State::Groups(state), Method::Groups(plan)) => state.patch(request, plan, &slices, needs)?,
-            (State::Recursion(state), Method::Recursion(plan)) => {
-                let (rows, new) = state.patch(request, plan, &slices)?;
-                if self.lists.is_bloated(request, rows.len()) {
-                    self.lists.renew(request, Basis::Itself);
-                } else if !new.is_empty() {
-                    state.with_only(request, new, || self.lists.extend(request));
-                }
-                rows
-            }
+        let rows = match &mut self.operator {
+            Some(operator) if is_worth_it => operator.patch(request, &slices, needs)?,
+            _ if request.plan.patches_by_load => self.load(request)?,
             _ => return Ok(None),
         };
-        if needs.has_changed {
-            self.lists.renew(request, Basis::Kept);
-        }
-        self.kept = now;
+        self.hold(now);
+        self.lists.follow(request, &before, &self.kept);
         Ok(Some(rows))
+    }
+
+    fn own_rows(&self) -> Option<&Arc<KeptRows>> {
+        self.operator.as_ref()?.own_rows()
+    }
+
+    /// Notes the kept relations that its rows have been made with.
+    fn hold(&mut self, mut kept: Box<[Arc<KeptRows>]>) {
+        self.own_rows().into_iter().for_each(|rows| kept[0] = rows.clone());
+        self.kept = kept;
     }
 
     fn run(&mut self, request: &Request<'_>) -> Result<Rows> {
         (self.reruns_until_load, self.has_left_out_children) =
             (self.reruns_until_load.saturating_sub(1), false);
+        kept::check_children(request)?;
         if matches!(request.plan.method, Method::Rerun)
             || request.plan.reruns_by_clock(request.params)
             || self.reruns_until_load > 0
@@ -291,7 +272,7 @@ impl Evaluator {
             let _loan = kept::lend(request, &now, &now)?;
             let rows = self.load(request)?;
             self.lists.load(request, |_| true);
-            self.kept = now;
+            self.hold(now);
             Ok(rows)
         });
         loaded.or_else(|error| match error.code() {
@@ -305,24 +286,22 @@ impl Evaluator {
 
     /// Runs the user's own statement, which reads no kept relation.
     fn rerun(&mut self, request: &Request<'_>) -> Result<Rows> {
-        self.has_left_out_children = request.plan.children().next().is_some();
+        self.has_left_out_children = request.plan.children().chain(&request.plan.delegate).next().is_some();
         let rows = rerun::run(request)?;
         self.lists.load(request, |basis| matches!(basis, Basis::Nothing | Basis::Tables));
         Ok(rows)
     }
 
     fn load(&mut self, request: &Request<'_>) -> Result<Rows> {
+        fn boxed((operator, rows): (impl Operator + 'static, Rows)) -> (Option<Box<dyn Operator>>, Rows) {
+            (Some(Box::new(operator)), rows)
+        }
         let rows;
-        (self.state, rows) = match &request.plan.method {
-            Method::Rerun => (State::None, rerun::run(request)?),
-            Method::Rows(plan) => {
-                rows::State::load(request, plan).map(|(state, rows)| (State::Rows(state.into()), rows))?
-            }
-            Method::Groups(plan) => {
-                groups::State::load(request, plan).map(|(state, rows)| (State::Groups(state.into()), rows))?
-            }
-            Method::Recursion(plan) => recursion::State::load(request, plan)
-                .map(|(state, rows)| (State::Recursion(state.into()), rows))?,
+        (self.operator, rows) = match &request.plan.method {
+            Method::Rerun => (None, rerun::run(request)?),
+            Method::Rows(plan) => boxed(rows::State::load(request, plan)?),
+            Method::Groups(plan) => boxed(groups::State::load(request, plan)?),
+            Method::Recursion(plan) => boxed(recursion::State::load(request, plan)?),
         };
         Ok(rows)
     }

@@ -12,6 +12,7 @@ use slab::Slab;
 use super::context::Request;
 use super::inputs::{Input, Inputs};
 use super::kept::Needs;
+use super::operator::Operator;
 use super::picked::Picked;
 use super::sorted::Sorted;
 use super::tally::Running;
@@ -31,6 +32,7 @@ const OVERHEAD: usize = 200;
 
 #[derive(Debug)]
 pub(super) struct State {
+    plan: Arc<GroupsPlan>,
     list: Sorted,
     inputs: Inputs,
     groups: Slab<Group>,
@@ -60,11 +62,62 @@ struct Group {
     row: Option<Row>,
 }
 
+impl Operator for State {
+    fn patch(&mut self, request: &Request<'_>, slices: &[Slice], needs: Needs) -> Result<Rows> {
+        let plan = &*self.plan.clone();
+        if needs.bounds {
+            self.list.read_bounds(request, &plan.sorting)?;
+        }
+        let mut dirty: Vec<usize> =
+            if needs.compose { self.groups.iter().map(|(index, _)| index).collect() } else { Vec::new() };
+        for slice in slices {
+            let (now, held) =
+                (request.ask(&plan.branches[usize::from(slice.branch)], slice)?, self.inputs.take(slice));
+            if held.len() == now.len()
+                && held.iter().zip(&now).all(|(held, now)| self.is_unchanged(plan, held, now))
+            {
+                held.iter().for_each(|input| self.inputs.add(slice, input.traits, &input.arguments));
+                continue;
+            }
+            // Adding first keeps an extreme that stays.
+            for row in now {
+                dirty.push(self.add(request, plan, slice, &row)?);
+            }
+            dirty.extend(held.iter().map(|input| self.remove(plan, input)));
+        }
+        dirty.sort_unstable();
+        dirty.dedup();
+        let (mut leaving, mut arriving) = (Vec::new(), Vec::new());
+        for index in dirty {
+            let group = &mut self.groups[index];
+            leaving.extend(group.row.take());
+            if group.traits.is_empty() && !plan.grouping.is_empty() {
+                self.bytes -= size(&group.values);
+                self.by_values.remove(&self.groups.remove(index).values);
+                continue;
+            }
+            let output = match group.compose(request, plan)? {
+                None => group.ask(request, plan)?,
+                composed => composed,
+            };
+            arriving.extend(output.and_then(|output| group.finish(plan, output)));
+        }
+        let rows = self.list.exchange(&plan.sorting, &leaving, arriving);
+        self.adopt(plan, rows);
+        Ok(self.list.shown())
+    }
+
+    fn memory(&self) -> usize {
+        self.list.hidden_memory() + self.inputs.memory() + self.bytes
+    }
+}
+
 impl State {
-    pub(super) fn load(request: &Request<'_>, plan: &GroupsPlan) -> Result<(Self, Rows)> {
+    pub(super) fn load(request: &Request<'_>, plan: &Arc<GroupsPlan>) -> Result<(Self, Rows)> {
         let (list, (inputs, groups, by_values, traits, by_traits, bytes)) =
             (Sorted::new(request, &plan.sorting)?, Default::default());
-        let mut state = Self { list, inputs, groups, by_values, traits, by_traits, bytes };
+        let mut state =
+            Self { plan: plan.clone(), list, inputs, groups, by_values, traits, by_traits, bytes };
         if plan.grouping.is_empty() {
             state.group_of(plan, &[]);
         }
@@ -112,64 +165,11 @@ impl State {
         Ok((state, shown))
     }
 
-    pub(super) fn patch(
-        &mut self,
-        request: &Request<'_>,
-        plan: &GroupsPlan,
-        slices: &[Slice],
-        needs: Needs,
-    ) -> Result<Rows> {
-        if needs.bounds {
-            self.list.read_bounds(request, &plan.sorting)?;
-        }
-        let mut dirty: Vec<usize> =
-            if needs.compose { self.groups.iter().map(|(index, _)| index).collect() } else { Vec::new() };
-        for slice in slices {
-            let (now, held) =
-                (request.ask(&plan.branches[usize::from(slice.branch)], slice)?, self.inputs.take(slice));
-            if held.len() == now.len()
-                && held.iter().zip(&now).all(|(held, now)| self.is_unchanged(plan, held, now))
-            {
-                held.iter().for_each(|input| self.inputs.add(slice, input.traits, &input.arguments));
-                continue;
-            }
-            // Adding first keeps an extreme that stays.
-            for row in now {
-                dirty.push(self.add(request, plan, slice, &row)?);
-            }
-            dirty.extend(held.iter().map(|input| self.remove(plan, input)));
-        }
-        dirty.sort_unstable();
-        dirty.dedup();
-        let (mut leaving, mut arriving) = (Vec::new(), Vec::new());
-        for index in dirty {
-            let group = &mut self.groups[index];
-            leaving.extend(group.row.take());
-            if group.traits.is_empty() && !plan.grouping.is_empty() {
-                self.bytes -= size(&group.values);
-                self.by_values.remove(&self.groups.remove(index).values);
-                continue;
-            }
-            let output = match group.compose(request, plan)? {
-                None => group.ask(request, plan)?,
-                composed => composed,
-            };
-            arriving.extend(output.and_then(|output| group.finish(plan, output)));
-        }
-        let rows = self.list.exchange(&plan.sorting, &leaving, arriving);
-        self.adopt(plan, rows);
-        Ok(self.list.shown())
-    }
-
     /// An input row holds all that the outputs depend on only where the outputs can be composed.
     fn is_unchanged(&self, plan: &GroupsPlan, held: &Input, now: &[Value]) -> bool {
         let traits = &self.traits[held.traits];
         let is_decisive = plan.cells.is_some() && self.groups[traits.group].traits.len() == 1;
         is_decisive && traits.values.iter().chain(&held.arguments).zip(now).all(|(held, now)| held == now)
-    }
-
-    pub(super) fn memory(&self) -> usize {
-        self.list.hidden_memory() + self.inputs.memory() + self.bytes
     }
 
     fn adopt(&mut self, plan: &GroupsPlan, rows: Vec<Row>) {

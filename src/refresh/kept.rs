@@ -23,7 +23,6 @@ const FEW_NEIGHBOURS: usize = 4;
 /// What a change to kept relations takes, besides asking for slices.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Needs {
-    pub(super) has_changed: bool,
     /// Making each group's row anew from its tallies.
     pub(super) compose: bool,
     /// Working out the `LIMIT` and the `OFFSET` again.
@@ -32,17 +31,26 @@ pub(super) struct Needs {
 }
 
 impl Needs {
-    const RELOAD: Self = Self { has_changed: true, compose: false, bounds: false, reload: true };
+    const RELOAD: Self = Self { compose: false, bounds: false, reload: true };
+}
+
+fn given<'a>(request: &Request<'a>, index: usize) -> Result<&'a Result<Arc<KeptRows>>> {
+    let given = request.given.and_then(|given| given.get(&Place::Kept(index)));
+    given.ok_or_else(|| Error::new(ErrorCode::Internal, "a kept relation has no query"))
+}
+
+/// Without a child, nobody may be watching that child's tables.
+pub(super) fn check_children(request: &Request<'_>) -> Result<()> {
+    let mut queries =
+        request.plan.kept.iter().enumerate().filter(|(_, kept)| matches!(kept.origin, Origin::Query(_)));
+    queries.try_for_each(|(index, _)| given(request, index).map(drop))
 }
 
 /// The present rows of each. A recursion has `own` rows.
 pub(super) fn read(request: &Request<'_>, own: Option<&Arc<KeptRows>>) -> Result<Box<[Arc<KeptRows>]>> {
     let of = |header: &Arc<Header>, rows: Vec<Row>| Arc::new(KeptRows::new(Rows::new(header, rows)));
     let read = |(index, kept): (usize, &Kept)| match &kept.origin {
-        Origin::Query(_) => {
-            let given = request.given.and_then(|given| given.get(&Place::Kept(index)).cloned());
-            given.unwrap_or_else(|| Err(Error::new(ErrorCode::Internal, "a kept relation has no query")))
-        }
+        Origin::Query(_) => given(request, index)?.clone(),
         Origin::Itself => Ok(own.cloned().unwrap_or_else(|| of(&request.plan.header, Vec::new()))),
         Origin::Clock => {
             let (header, params) =
@@ -100,7 +108,7 @@ pub(super) fn reach(
     let Some(changes) = request.plan.kept.iter().enumerate().map(changes).collect::<Option<Vec<_>>>() else {
         return Ok(Needs::RELOAD);
     };
-    let mut needs = Needs { has_changed: changes.iter().any(|rows| !rows.is_empty()), ..Needs::default() };
+    let mut needs = Needs::default();
     for (kept, effect) in routing.kept_effects.iter().filter(|(kept, _)| !changes[*kept].is_empty()) {
         match effect {
             KeptEffect::Slice(key, columns) => {

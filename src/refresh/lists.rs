@@ -1,29 +1,40 @@
 //! The values of a plan's lists, as routing has to know them for one query.
+//!
+//! A long list that follows a kept relation row by row only grows, so that a change costs the rows that have come. The
+//! values of rows that have gone wake the query in vain, until the list is twice as long as it needs to be.
+
+use std::sync::Arc;
 
 use super::context::Request;
+use super::kept_rows::KeptRows;
+use crate::delta::Rows;
 use crate::plan::{Basis, List};
 use crate::value::Value;
 
 /// Here and in the router.
 const BYTES_FOR_VALUE: usize = 96;
-/// A recursion's list may have so many values more than twice its rows.
-const SPARE_VALUES: usize = 64;
-
-type Values = Box<[Option<Vec<Value>>]>;
+/// So short a list is looked up anew.
+const FEW_VALUES: usize = 64;
 
 #[derive(Debug, Default)]
 pub(super) struct Lists {
     /// See [`Focus::lists`](crate::route::Focus::lists).
-    pub(super) values: Values,
-    news: Option<News>,
+    pub(super) values: Box<[Option<Vec<Value>>]>,
+    news: News,
 }
 
 /// What the router has yet to hear of.
 #[derive(Debug)]
 pub(crate) enum News {
     All,
-    /// The same as all values, but with only the new ones in a recursion's lists.
-    Added(Values),
+    /// Each list that has grown, and where its new values start.
+    Grown(Vec<(usize, usize)>),
+}
+
+impl Default for News {
+    fn default() -> Self {
+        Self::Grown(Vec::new())
+    }
 }
 
 impl Lists {
@@ -31,8 +42,8 @@ impl Lists {
         self.values.iter().flatten().map(Vec::len).sum::<usize>() * BYTES_FOR_VALUE
     }
 
-    pub(super) fn take_news(&mut self) -> Option<News> {
-        self.news.take()
+    pub(super) fn take_news(&mut self) -> News {
+        std::mem::take(&mut self.news)
     }
 
     /// Looks up the lists that `can_read` accepts. Any row passes the others.
@@ -40,49 +51,56 @@ impl Lists {
         let lists = &request.plan.routing.lists;
         self.values =
             lists.iter().map(|list| can_read(list.basis).then(|| look_up(list, request))?).collect();
-        self.news = (!lists.is_empty()).then_some(News::All);
+        self.news = if lists.is_empty() { News::default() } else { News::All };
     }
 
-    /// Looks up again the lists with this basis. One that was too long stays so until the next full run.
-    pub(super) fn renew(&mut self, request: &Request<'_>, basis: Basis) {
-        for (list, values) in request.plan.routing.lists.iter().zip(&mut self.values) {
-            if list.basis == basis && values.is_some() {
-                (*values, self.news) = (look_up(list, request), Some(News::All));
-            }
-        }
-    }
-
-    /// Whether a recursion with so many rows lists many values of rows that are gone.
-    pub(super) fn is_bloated(&self, request: &Request<'_>, rows: usize) -> bool {
-        let mut lists = request.plan.routing.lists.iter().zip(&self.values);
-        lists.any(|(list, values)| {
-            list.basis == Basis::Itself
-                && values.as_ref().is_some_and(|values| values.len() > 2 * rows + SPARE_VALUES)
-        })
-    }
-
-    /// Adds to a recursion's lists the values of the rows that statements see of it now.
-    pub(super) fn extend(&mut self, request: &Request<'_>) {
-        let (mut added, mut has_any) = (Vec::new(), false);
-        for (list, values) in request.plan.routing.lists.iter().zip(&mut self.values) {
-            let Some(known) = values.as_mut().filter(|_| list.basis == Basis::Itself) else {
-                added.push(values.clone());
-                continue;
+    /// Takes in a change of the kept relations, whose rows `now` are lent. A list that was too long stays so until the
+    /// next full run.
+    pub(super) fn follow(&mut self, request: &Request<'_>, before: &[Arc<KeptRows>], now: &[Arc<KeptRows>]) {
+        let has_changed = |kept: usize| !before[kept].rows.is_clone_of(&now[kept].rows);
+        for (index, (list, values)) in request.plan.routing.lists.iter().zip(&mut self.values).enumerate() {
+            let Some(known) = values else { continue };
+            let added = match list.basis {
+                Basis::Kept if (0..now.len()).any(has_changed) => None,
+                Basis::EachRow(kept) if has_changed(kept) => (FEW_VALUES..2 * now[kept].rows.len())
+                    .contains(&known.len())
+                    .then(|| look_up_new(list, request, kept, [&before[kept], &now[kept]]))
+                    .flatten()
+                    .filter(|new| known.len() + new.len() <= list.most),
+                _ => continue,
             };
-            let new = look_up(list, request).filter(|new| known.len() + new.len() <= list.most);
-            match &new {
-                Some(new) => known.extend_from_slice(new),
-                None => (*values, self.news) = (None, Some(News::All)),
+            match (added, &mut self.news) {
+                (Some(new), News::Grown(grown)) => {
+                    grown.extend((!new.is_empty()).then_some((index, known.len())));
+                    known.extend(new);
+                }
+                (Some(new), News::All) => known.extend(new),
+                (None, _) => {
+                    let renewed = look_up(list, request);
+                    if renewed != *values {
+                        (*values, self.news) = (renewed, News::All);
+                    }
+                }
             }
-            has_any = true;
-            added.push(new);
-        }
-        if has_any {
-            self.news = Some(if self.news.is_none() { News::Added(added.into()) } else { News::All });
         }
     }
 }
 
 fn look_up(list: &List, request: &Request<'_>) -> Option<Vec<Value>> {
     request.session.column_up_to(&list.sql, request.params, list.most)
+}
+
+/// The values of the rows that a kept relation has gained.
+fn look_up_new(
+    list: &List,
+    request: &Request<'_>,
+    kept: usize,
+    [before, now]: [&Arc<KeptRows>; 2],
+) -> Option<Vec<Value>> {
+    let [_, new] = before.rows.unshared(&now.rows);
+    let new = Rows::new(now.rows.header(), new.into_iter().map(|(_, row)| row.clone()));
+    request.session.lend_instead(2 * kept, Arc::new(KeptRows::new(new)));
+    let values = look_up(list, request);
+    request.session.lend_instead(2 * kept, now.clone());
+    values
 }

@@ -1,6 +1,6 @@
 //! Refreshing one query on one connection, which may be the writer or a reader.
 //!
-//! The `evaluator` patches with `rows` or `groups`, which keep a `sorted` list and read the `kept` relations. A patch that fails or costs too much
+//! The `evaluator` patches with an `operator`: `rows`, `groups` or `recursion`. Each reads the `kept` relations. A patch that fails or costs too much
 //! gives way to a full run, and a derived statement that fails gives way to the user's own, which alone decides
 //! whether the query has an error.
 
@@ -13,6 +13,7 @@ mod inputs;
 mod kept;
 mod kept_rows;
 mod lists;
+mod operator;
 mod picked;
 mod recursion;
 mod rerun;

@@ -11,7 +11,9 @@ use ahash::HashMap;
 use smallvec::SmallVec;
 
 use super::context::Request;
+use super::kept::Needs;
 use super::kept_rows::KeptRows;
+use super::operator::Operator;
 use crate::delta::Rows;
 use crate::error::{Error, ErrorCode, Result};
 use crate::plan::{RecursionPlan, Slice};
@@ -25,8 +27,9 @@ const ROUND: usize = 1;
 
 #[derive(Debug)]
 pub(super) struct State {
+    plan: Arc<RecursionPlan>,
     /// By their serial numbers, which follow their columns.
-    pub(super) rows: Arc<KeptRows>,
+    rows: Arc<KeptRows>,
     last_serial: i64,
     below: HashMap<i64, SmallVec<[i64; 2]>>,
     /// Under `UNION`, the row that has each set of canonical values.
@@ -35,9 +38,29 @@ pub(super) struct State {
     also_from: HashMap<i64, BTreeSet<i64>>,
 }
 
+impl Operator for State {
+    fn patch(&mut self, request: &Request<'_>, slices: &[Slice], _: Needs) -> Result<Rows> {
+        let plan = &*self.plan.clone();
+        let serial = |slice: &Slice| if let RowId::Integer(serial) = slice.key { serial } else { ROOT };
+        self.derive(request, plan, slices.iter().map(serial).collect())
+    }
+
+    fn memory(&self) -> usize {
+        let copies = if self.by_values.is_empty() { 0 } else { self.rows.rows.memory() };
+        copies
+            + self.below.capacity() * size_of::<(i64, SmallVec<[i64; 2]>)>()
+            + self.rows.rows.len() * size_of::<i64>()
+    }
+
+    fn own_rows(&self) -> Option<&Arc<KeptRows>> {
+        Some(&self.rows)
+    }
+}
+
 impl State {
-    pub(super) fn load(request: &Request<'_>, plan: &RecursionPlan) -> Result<(Self, Rows)> {
+    pub(super) fn load(request: &Request<'_>, plan: &Arc<RecursionPlan>) -> Result<(Self, Rows)> {
         let mut state = Self {
+            plan: plan.clone(),
             rows: KeptRows::new(Rows::new(&request.plan.header, [])).into(),
             last_serial: ROOT,
             below: HashMap::default(),
@@ -45,35 +68,6 @@ impl State {
             also_from: HashMap::default(),
         };
         state.derive(request, plan, BTreeSet::from([ROOT])).map(|rows| (state, rows))
-    }
-
-    /// Returns all rows, and the new ones among them.
-    pub(super) fn patch(
-        &mut self,
-        request: &Request<'_>,
-        plan: &RecursionPlan,
-        slices: &[Slice],
-    ) -> Result<(Rows, Rows)> {
-        let serial = |slice: &Slice| if let RowId::Integer(serial) = slice.key { serial } else { ROOT };
-        let last_old = self.last_serial;
-        let rows = self.derive(request, plan, slices.iter().map(serial).collect())?;
-        let new = Rows::new(rows.header(), rows.iter_from(place(&rows, last_old + 1)).cloned());
-        Ok((rows, new))
-    }
-
-    /// Runs `work` while the plan's statements see only these of the recursion's rows.
-    pub(super) fn with_only<T>(&self, request: &Request<'_>, rows: Rows, work: impl FnOnce() -> T) -> T {
-        request.session.lend_instead(ALL_ROWS, Arc::new(KeptRows::new(rows)));
-        let outcome = work();
-        request.session.lend_instead(ALL_ROWS, self.rows.clone());
-        outcome
-    }
-
-    pub(super) fn memory(&self) -> usize {
-        let copies = if self.by_values.is_empty() { 0 } else { self.rows.rows.memory() };
-        copies
-            + self.below.capacity() * size_of::<(i64, SmallVec<[i64; 2]>)>()
-            + self.rows.rows.len() * size_of::<i64>()
     }
 
     /// Brings up to date what the rows with these numbers lead to.

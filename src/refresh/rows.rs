@@ -3,11 +3,14 @@
 //! Invariant: the list holds exactly the query's rows (before `LIMIT`) that sort at or before the
 //! *edge*, and all of them if there is no edge. A patch replaces what some slices contribute.
 
+use std::sync::Arc;
+
 use ahash::HashMap;
 use smallvec::SmallVec;
 
 use super::context::Request;
 use super::kept::Needs;
+use super::operator::Operator;
 use super::sorted::{Sorted, compare};
 use crate::delta::Rows;
 use crate::error::Result;
@@ -19,6 +22,7 @@ const SPARE_ROWS: usize = 8;
 
 #[derive(Debug)]
 pub(super) struct State {
+    plan: Arc<RowsPlan>,
     list: Sorted,
     by_slice: HashMap<Slice, SmallVec<[Row; 1]>>,
     edge: Option<Row>,
@@ -38,30 +42,9 @@ fn slice_of(plan: &RowsPlan, row: &Row) -> Slice {
     plan.branches[branch as usize].slice_of(values)
 }
 
-impl State {
-    pub(super) fn load(request: &Request<'_>, plan: &RowsPlan) -> Result<(Self, Rows)> {
-        let started = request.session.meter.steps();
-        let (mut list, mut rows) = (Sorted::new(request, &plan.sorting)?, Vec::new());
-        let most = if plan.is_partial { list.wanted().max(1) } else { usize::MAX };
-        plan.branches.iter().try_for_each(|branch| {
-            request.fetch_rows(&branch.load, &[limit(most)][..plan.is_partial.into()], &mut rows)
-        })?;
-        list.fill(request, &plan.sorting, rows, most);
-        let mut by_slice = HashMap::<_, SmallVec<_>>::default();
-        by_slice.reserve(list.len());
-        list.rows().for_each(|row| by_slice.entry(slice_of(plan, row)).or_default().push(row.clone()));
-        request.review(by_slice.keys(), request.session.meter.steps() - started)?;
-        let (edge, rows) = (list.last().filter(|_| list.len() == most).cloned(), list.shown());
-        Ok((Self { list, by_slice, edge }, rows))
-    }
-
-    pub(super) fn patch(
-        &mut self,
-        request: &Request<'_>,
-        plan: &RowsPlan,
-        slices: &[Slice],
-        needs: Needs,
-    ) -> Result<Rows> {
+impl Operator for State {
+    fn patch(&mut self, request: &Request<'_>, slices: &[Slice], needs: Needs) -> Result<Rows> {
+        let plan = &*self.plan.clone();
         if needs.bounds {
             self.list.read_bounds(request, &plan.sorting)?;
         }
@@ -89,16 +72,34 @@ impl State {
         Ok(self.list.shown())
     }
 
-    pub(super) fn edge(&self, plan: &RowsPlan) -> Option<&Value> {
-        Some(&self.edge.as_ref()?.all_values()[plan.sorting.order.first()?.column])
-    }
-
-    pub(super) fn holds(&self, slice: &Slice) -> bool {
-        self.by_slice.contains_key(slice)
-    }
-
-    pub(super) fn memory(&self) -> usize {
+    fn memory(&self) -> usize {
         self.list.hidden_memory() + self.by_slice.capacity() * size_of::<(Slice, SmallVec<[Row; 1]>)>()
+    }
+
+    fn edge(&self) -> Option<&Value> {
+        Some(&self.edge.as_ref()?.all_values()[self.plan.sorting.order.first()?.column])
+    }
+
+    fn holds(&self, slice: &Slice) -> Option<bool> {
+        Some(self.by_slice.contains_key(slice))
+    }
+}
+
+impl State {
+    pub(super) fn load(request: &Request<'_>, plan: &Arc<RowsPlan>) -> Result<(Self, Rows)> {
+        let started = request.session.meter.steps();
+        let (mut list, mut rows) = (Sorted::new(request, &plan.sorting)?, Vec::new());
+        let most = if plan.is_partial { list.wanted().max(1) } else { usize::MAX };
+        plan.branches.iter().try_for_each(|branch| {
+            request.fetch_rows(&branch.load, &[limit(most)][..plan.is_partial.into()], &mut rows)
+        })?;
+        list.fill(request, &plan.sorting, rows, most);
+        let mut by_slice = HashMap::<_, SmallVec<_>>::default();
+        by_slice.reserve(list.len());
+        list.rows().for_each(|row| by_slice.entry(slice_of(plan, row)).or_default().push(row.clone()));
+        request.review(by_slice.keys(), request.session.meter.steps() - started)?;
+        let (edge, rows) = (list.last().filter(|_| list.len() == most).cloned(), list.shown());
+        Ok((Self { plan: plan.clone(), list, by_slice, edge }, rows))
     }
 
     fn exchange(&mut self, plan: &RowsPlan, leaving: &[Row], arriving: Vec<Vec<Value>>) {
@@ -120,6 +121,9 @@ impl State {
         rows.truncate(count);
         let has_more = rows.len() == count;
         rows.retain(|row| compare(&plan.sorting, row, edge).is_gt());
+        if request.plan.delegate.is_some() {
+            request.delegate(Vec::from_iter(rows.iter().map(|row| plan.branches[0].slice_of(row))).iter());
+        }
         self.exchange(plan, &[], rows);
         self.edge = self.list.last().filter(|_| has_more).cloned();
         Ok(())

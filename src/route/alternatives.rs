@@ -14,6 +14,8 @@ pub(crate) struct Focus<'a> {
     pub(crate) edge: Option<&'a Value>,
     /// For each of the plan's lists, the values that the query's rows were made with, unless they were too many.
     pub(crate) lists: &'a [Option<Vec<Value>>],
+    /// A list that has grown, and where its new values start. The others of that list are filed already.
+    pub(crate) growth: Option<(usize, usize)>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -83,7 +85,11 @@ impl Simplifier<'_> {
             }
             Test::Holds(condition) => return value(condition)?.is_null().then(Vec::new),
             Test::OneOf(term, operands) => one_of(*term, operands.iter().map(value).collect::<Option<_>>()?),
-            Test::Among(term, list) => one_of(*term, self.focus.lists.get(*list)?.clone()?),
+            Test::Among(term, list) => {
+                let start =
+                    self.focus.growth.filter(|(grown, _)| grown == list).map_or(0, |(_, start)| start);
+                one_of(*term, self.focus.lists.get(*list)?.as_ref()?[start..].to_vec())
+            }
             Test::AtLeast(term, bound) => {
                 Alternative { at_least: vec![(*term, value(bound)?)], ..Alternative::default() }
             }

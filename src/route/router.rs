@@ -41,8 +41,6 @@ pub(crate) struct Router {
 pub(crate) enum FocusChange {
     Edge,
     EdgeAndLists,
-    /// Its lists have these values besides those that they had.
-    MoreValues,
 }
 
 /// Whom a changed row concerns.
@@ -88,7 +86,7 @@ impl Router {
         sieve: &mut Sieve,
     ) {
         self.all.insert(query, params.clone());
-        self.file(query, Focus::default(), false, session, sieve, |_| true);
+        self.file(query, Focus::default(), session, sieve, |_| true);
         for ((_, index, sought), (_, arrivals)) in searches(&self.plan).zip(&mut self.arrivals) {
             let terms = match sought.value(params, session).as_deref() {
                 Ok(Value::Text(search)) if !self.plan.reruns_by_clock(params) => {
@@ -109,9 +107,11 @@ impl Router {
         session: &Session,
         sieve: &mut Sieve,
     ) {
-        let is_meant =
-            |route: &Route| route.edge.is_some() || change != FocusChange::Edge && route.test.has_list();
-        self.file(query, focus, change == FocusChange::MoreValues, session, sieve, is_meant);
+        let is_meant = |route: &Route| match focus.growth {
+            Some((grown, _)) => route.test.has_list_among(&|list| list == grown),
+            None => route.edge.is_some() || change != FocusChange::Edge && route.test.has_list(),
+        };
+        self.file(query, focus, session, sieve, is_meant);
     }
 
     /// Whether a query's edge, when it has one, narrows any of its routes.
@@ -125,7 +125,6 @@ impl Router {
         &mut self,
         query: QueryId,
         focus: Focus<'_>,
-        is_added: bool,
         session: &Session,
         sieve: &mut Sieve,
         is_meant: impl Fn(&Route) -> bool,
@@ -135,7 +134,7 @@ impl Router {
         for (read, index) in self.plan.routing.reads.iter().zip(&mut self.indexes) {
             if let Some(route) = read.route.as_ref().filter(|route| !route.is_shared && is_meant(route)) {
                 let sieve = sieve.of(&read.table.name);
-                if !is_added {
+                if focus.growth.is_none() {
                     index.remove(query, sieve);
                 }
                 index.file(
@@ -220,7 +219,8 @@ struct Pass<'a, 'm> {
 impl Pass<'_, '_> {
     fn run(mut self) -> Option<()> {
         for (index, read) in self.router.plan.routing.reads.iter().enumerate() {
-            let Some(changed) = self.hints.of(&read.table.name) else { continue };
+            let is_own = !matches!(read.effect, Effect::Delegated);
+            let Some(changed) = self.hints.of(&read.table.name).filter(|_| is_own) else { continue };
             (!changed.whole).then_some(())?;
             changed.images(read.columns).try_for_each(|image| self.changed_row(index, image))?;
         }
@@ -283,7 +283,7 @@ impl Pass<'_, '_> {
         let reached = match &self.router.plan.routing.reads[read].effect {
             Effect::Anchor(_) => return self.anchor_row(read, row, &audience),
             Effect::Reach(anchor, lookup) => self.follow(lookup, row).map(|rows| (*anchor, lookup, rows)),
-            Effect::Rerun => None,
+            Effect::Delegated | Effect::Rerun => None,
         };
         let Some((anchor, lookup, rows)) = reached else {
             let Audience::Only(queries) = audience else { return None };

@@ -13,8 +13,9 @@ use case::Case;
 use judge::Tally;
 
 /// What a case may switch off.
-const SWITCHES: [&str; 12] = [
+const SWITCHES: [&str; 13] = [
     "right_joins",
+    "left_joins",
     "unwrap",
     "drop_order",
     "compounds",

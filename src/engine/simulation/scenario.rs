@@ -64,7 +64,11 @@ fn relation(rng: &mut Rng, depth: u8) -> String {
         8 => format!("SELECT * FROM ({one}) WHERE EXISTS (SELECT 1 FROM ({other}) WHERE b = 2)"),
         9 | 10 => {
             let rows = stored(rng);
-            format!("SELECT id, (SELECT count(*) FROM ({rows}) c WHERE c.a = p.id) AS a, b FROM ({one}) p")
+            let link = pick(
+                rng,
+                &["c.a = p.id", "c.a = p.id", "c.a < p.id", "c.a IN (SELECT id FROM u WHERE b < p.b)"],
+            );
+            format!("SELECT id, (SELECT count(*) FROM ({rows}) c WHERE {link}) AS a, b FROM ({one}) p")
         }
         11 => {
             let call = match rng.u8(..4) {

@@ -187,7 +187,8 @@ impl<'a> Bound<'a> {
     /// Equalities of a column of `this` with a column of another occurrence, of which `condition` demands one at least.
     fn equalities(&self, this: usize, condition: &Expr, is_enclosed: bool) -> Vec<Equality> {
         let with_any = |own: &Expr, other: &Expr, types: &[Type; 2]| {
-            let own = self.origin(own.uncollated()).filter(|own| own.occurrence == this)?;
+            let [own] = self.sources.choices(own.uncollated())[..] else { return None };
+            let own = self.origin(own).filter(|own| own.occurrence == this)?;
             let choices = self.sources.choices(other.uncollated()).into_iter();
             choices.map(|other| self.equality(own, other, types, is_enclosed)).collect::<Option<Vec<_>>>()
         };

@@ -44,6 +44,13 @@ impl<'a> Sources<'a> {
         self.optional.contains(&source)
     }
 
+    /// Whether an outer join can put NULL in place of a column, here or in the subqueries that the column comes through.
+    pub(in crate::plan) fn may_be_left_out(&self, column: &Column) -> bool {
+        let definitions = self.select(column.source).map(|select| select.definitions(column.index));
+        let mut inner = definitions.into_iter().flatten().flat_map(Expr::free_columns);
+        self.may_be_missing(column.source) || inner.any(|inner| self.may_be_left_out(inner))
+    }
+
     pub(in crate::plan) fn names(&self, table: &str) -> bool {
         self.by_id.keys().any(|&id| self.table(id).is_some_and(|own| *own.name == *table))
     }
@@ -114,17 +121,7 @@ impl<'a> Sources<'a> {
     {
         let operands: Vec<&Expr> = match expr {
             Expr::Column(column) => self.definition(column).into_iter().collect(),
-            Expr::Call(call) if call.is_built_in => match call.name.as_str() {
-                "coalesce" | "ifnull" => call.arguments.iter().collect(),
-                "nullif" => call.arguments.iter().take(1).collect(),
-                "iif" if call.arguments.len() <= 3 => call.arguments.iter().skip(1).collect(),
-                _ => Vec::new(),
-            },
-            Expr::Apply(Operator::Case { has_base, has_else }, operands) => {
-                let results = operands[usize::from(*has_base)..].iter().skip(1).step_by(2);
-                results.chain(operands.last().filter(|_| *has_else)).collect()
-            }
-            _ => Vec::new(),
+            _ => alternatives(expr),
         };
         let mut all: Vec<&Expr> = Vec::new();
         for operand in operands.iter().filter(|operand| ***operand != Expr::null()) {
@@ -153,6 +150,25 @@ impl<'a> Sources<'a> {
             }
         }
     }
+}
+
+/// The operands of which `expr` is always one, unless it is NULL. Most expressions have none.
+pub(in crate::plan) fn alternatives(expr: &Expr) -> Vec<&Expr> {
+    let mut operands: Vec<&Expr> = match expr {
+        Expr::Call(call) if call.is_built_in => match call.name.as_str() {
+            "coalesce" | "ifnull" => call.arguments.iter().collect(),
+            "nullif" => call.arguments.iter().take(1).collect(),
+            "iif" if call.arguments.len() <= 3 => call.arguments.iter().skip(1).collect(),
+            _ => Vec::new(),
+        },
+        Expr::Apply(Operator::Case { has_base, has_else }, operands) => {
+            let results = operands[usize::from(*has_base)..].iter().skip(1).step_by(2);
+            results.chain(operands.last().filter(|_| *has_else)).collect()
+        }
+        _ => Vec::new(),
+    };
+    operands.retain(|operand| **operand != Expr::null());
+    operands
 }
 
 /// Whether an outer join can leave out one of a block's sources.

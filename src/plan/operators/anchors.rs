@@ -1,13 +1,13 @@
 //! Choosing the table whose rows name a block's slices.
 
 use super::split;
-use crate::plan::facts::governing::Bound;
+use crate::plan::facts::governing::{Bound, Occurrence};
 use crate::plan::facts::merging::{self, Merging};
 use crate::plan::facts::{keys, slices};
 use crate::plan::routes::context::Context;
 use crate::plan::routes::links::Tree;
 use crate::sqlite::TableKind;
-use crate::syntax::{Access, Block, Expr, Select, Source};
+use crate::syntax::{Access, Block, Comparison, Expr, Operator, Select, Source};
 
 /// The slicing that links the most tables, and then has the fewest result rows for each anchor row.
 pub(super) fn best_tree<'b>(
@@ -25,10 +25,32 @@ pub(super) fn best_tree<'b>(
         let route =
             is_plain.then(|| context.route(occurrence, &bound.sources, None, &mut Vec::new())).flatten();
         let determined = keys::determined_by(anchor, block, bound).len();
-        (tree.size(), tree.slicing.is_by_row(), determined, is_plain, context.selectivity(&route))
+        let is_direct = !leads_through_pick(tree, block, bound);
+        (tree.size(), tree.slicing.is_by_row(), is_direct, determined, is_plain, context.selectivity(&route))
     })?;
     let shared = best.by_shared_columns(&bound.joined(block));
     Some(shared.filter(|shared| is_rowwise && shared.size() >= best.size()).unwrap_or(best))
+}
+
+/// Whether the way from a subquery that picks a row of some table for another table's row, as in `at = (SELECT max(at) …
+/// WHERE van = v.id)`, leads through the first table. It would reach all the rows that the subquery picks from.
+fn leads_through_pick(tree: &Tree<'_>, block: &Block, bound: &Bound<'_>) -> bool {
+    bound.joined(block).into_iter().any(|picked| {
+        let Occurrence { source, conditions, .. } = &bound.occurrences[picked];
+        let picking = conditions.iter().flat_map(|condition| match condition {
+            Expr::Apply(Operator::Compare(Comparison::Equal), sides) => {
+                sides.iter().filter_map(Expr::subquery).collect()
+            }
+            Expr::In(_, select) if select.limit.is_some() => vec![&**select],
+            _ => Vec::new(),
+        });
+        let for_other = picking.filter(|select| {
+            let named = select.free_columns();
+            !named.is_empty() && named.iter().all(|column| column.source != *source)
+        });
+        let inside = for_other.flat_map(Select::all_sources).filter_map(|inner| bound.occurrence(inner.id()));
+        inside.filter_map(|inner| tree.path(inner)).any(|path| path.contains(&picked))
+    })
 }
 
 /// The rows that a block merges, with these columns.

@@ -9,7 +9,8 @@ use crate::plan::facts::merging::merges_rows;
 use crate::plan::rewrite::first_rows;
 use crate::plan::routes::context::{Context, kept_index};
 use crate::plan::routes::links::Tree;
-use crate::syntax::{Block, Expr, Operator, Relation, Select, SourceId, Writer};
+use crate::syntax::{Block, Expr, Operator, OrderTerm, Relation, Select, SourceId, Writer};
+use crate::value::{Affinity, Collation};
 
 /// What confines the statements of a branch to one slice.
 pub(super) struct Confinement {
@@ -100,14 +101,23 @@ fn replacement(pairs: &[(Expr, Expr)], node: &Expr) -> Option<Expr> {
 
 /// The value of `column` in the slice, if it is a column of the one row that the slice is of.
 fn by_key(column: &Expr, tree: &Tree<'_>, bound: &Bound<'_>, first_slot: usize) -> Option<Expr> {
-    let origin = bound
-        .origin(column)
-        .filter(|origin| tree.slicing.is_by_row() && origin.occurrence == tree.anchors[0])?;
+    let origin = bound.origin(column).filter(|origin| origin.occurrence == tree.anchors[0])?;
     let anchor = &bound.occurrences[origin.occurrence];
+    // A kept row is known by its values. Only an untyped column can have two spellings of one value, as 1 and 1.0.
+    let is_in_key = || {
+        let own = anchor.table.column_expr(anchor.source, origin.column);
+        let mut key = tree.key(origin.occurrence).iter().zip(&tree.slicing.collations);
+        key.any(|(term, collation)| *term == own && *collation == Collation::Binary)
+            && anchor.table.columns[origin.column].affinity != Affinity::Blob
+    };
+    (tree.slicing.is_by_row() || anchor.table.is_kept() && tree.anchors.len() == 1 && is_in_key())
+        .then_some(())?;
     if anchor.table.rowid == Some(origin.column) {
         return Some(Expr::Apply(Operator::Cast("INTEGER".into()), vec![Expr::Param(first_slot)]));
     }
     let mut row = tree.join(&tree.anchors, vec![anchor.table.column_expr(anchor.source, origin.column)]);
     row.filter = Expr::all(tree.in_slice(origin.occurrence, first_slot));
-    Some(Expr::Scalar(Box::new(row.into()))).filter(|value| !value.ty().may_be_json)
+    // With an order, the subquery has no choice of its first row, and can be patched.
+    let order = vec![OrderTerm { expr: Expr::Output(0), descending: false, nulls_first: None }];
+    Some(Expr::Scalar(Box::new(Select { order, ..row.into() }))).filter(|value| !value.ty().may_be_json)
 }

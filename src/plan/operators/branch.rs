@@ -9,13 +9,13 @@ use crate::plan::explanation::Cost;
 use crate::plan::facts::governing::{Bound, Occurrence};
 use crate::plan::facts::keys;
 use crate::plan::facts::merging::{self, Merging};
-use crate::plan::parts::{Routing, SliceKey};
+use crate::plan::parts::{Effect, Routing, SliceKey};
 use crate::plan::reason::{Reason, UNUSUAL};
 use crate::plan::routes::context::Context;
 use crate::plan::routes::indexes;
 use crate::plan::routes::reads::Linker;
 use crate::plan::terms::SortKey;
-use crate::syntax::{Block, Expr, Item, Select, SourceId, Writer};
+use crate::syntax::{Block, Expr, Item, Select, Source, SourceId, Writer};
 
 /// What the caller needs of each branch.
 #[derive(Default)]
@@ -40,6 +40,7 @@ pub(in crate::plan) struct Draft {
     /// Whether a condition on the first sort key only leaves rows out, and changes none.
     pub(in crate::plan) can_refill: bool,
     confinement: Option<Confinement>,
+    pub(in crate::plan) can_delegate: bool,
 }
 
 impl Draft {
@@ -53,6 +54,7 @@ impl Draft {
         Branch {
             ask: confinement.map(|confinement| confinement.ask(&self.block)),
             own_query: confinement.and_then(|confinement| confinement.own_query(&self.block, context)),
+            can_delegate: self.can_delegate,
             cost,
             load: Writer::default().statement(&whole),
             refill: None,
@@ -124,6 +126,17 @@ fn draft(
     let (key, first_read) = (SliceKey { branch: number, collations }, routing.reads.len());
     Linker { context, select, bound: &bound, key: &key, routing }.link(tree.as_ref(), edge);
 
+    let shown: Vec<SourceId> =
+        own.items.iter().flat_map(|item| item.expr.all_sources()).map(Source::id).collect();
+    let reads = routing.reads[first_read..].iter().zip(&bound.occurrences);
+    let unlinked: Vec<SourceId> =
+        reads.filter(|(read, _)| read.effect == Effect::Rerun).map(|(_, at)| at.source).collect();
+    let can_delegate = by_row.is_some()
+        && matches!(merging(), Merging::None)
+        && !unlinked.is_empty()
+        && unlinked.iter().all(|source| shown.contains(source))
+        && wanted.window.iter().all(|key| !own.items[key.column].expr.has_subquery());
+
     if let Some(tree) = &tree {
         let sorting = wanted.window.iter().map(|key| key.column).map_while(on_anchor);
         let sought = sorting.chain(wanted.grouping.iter().filter_map(|&column| on_anchor(column)));
@@ -132,5 +145,5 @@ fn draft(
         routing.indexes.extend(indexes::missing(tree, &bound, &routing.reads[first_read..], sought));
     }
     let confinement = tree.map(|tree| Confinement::of(select, &tree, &bound, context.first_slot()));
-    Ok(Draft { block, key, key_columns, identity, can_refill, confinement })
+    Ok(Draft { block, key, key_columns, identity, can_refill, confinement, can_delegate })
 }

@@ -16,6 +16,7 @@ use crate::plan::facts::merging::{self, Merging, merges_rows};
 use crate::plan::facts::order::{follows_recursion, reads_order};
 use crate::plan::facts::recursion::Recursion;
 use crate::plan::facts::sources::Sources;
+use crate::plan::obstacles;
 use crate::plan::routes::context::{Context, Part};
 use crate::plan::template::Purpose;
 use crate::syntax::{
@@ -166,16 +167,26 @@ impl<'a> Keeper<'a> {
             let own = arm.filter.iter().flat_map(Expr::conjuncts).filter(|test| is_pure(test, self.sources));
             let conditions: Vec<Expr> = own.chain(filters.get(at).into_iter().flatten()).cloned().collect();
             let governed: Vec<SourceId> = inner_sources(arm).into_iter().map(Source::id).collect();
+            let (compared, is_joined) =
+                (compared_with_kept_value(arm), arm.sources.len() > 1 && !arm.is_total());
             for source in &mut select.arms[at].sources {
                 let id = source.id();
                 let Some(inner) = source.select_mut() else { continue };
                 let conditions = if governed.contains(&id) { &conditions[..] } else { &[] };
                 let filters = self.filters_inside(inner, id, conditions);
                 let narrowed = self.with_conditions(inner, id, conditions).filter(|_| !is_order_read);
-                match self.relation(inner, narrowed, is_order_read, &filters) {
-                    Some(table) => source.relation = Relation::Kept(table),
-                    None => self.visit(inner, is_order_read, &filters),
+                let is_wanted = compared.contains(&id) && merges_rows(inner);
+                let mut table = self.relation(inner, is_wanted, narrowed, is_order_read, &filters);
+                if table.is_none() {
+                    let (whole, known) = (is_joined.then(|| inner.clone()), self.parts.len());
+                    self.visit(inner, is_order_read, &filters);
+                    if let Some(whole) = whole.filter(|whole| self.is_rerun_alone(whole, inner, &filters)) {
+                        *inner = whole;
+                        self.parts.truncate(known);
+                        table = self.relation(inner, true, None, is_order_read, &filters);
+                    }
                 }
+                table.into_iter().for_each(|table| source.relation = Relation::Kept(table));
             }
         }
         select.exprs_mut().for_each(|expr| self.visit_expr(expr));
@@ -209,7 +220,10 @@ impl<'a> Keeper<'a> {
             Expr::In(_, select)
                 if !select.arms.iter().flat_map(|arm| &arm.items).any(|item| item.expr.ty().is_explicit) =>
             {
-                self.relation(select, None, false, &[])
+                // No test can route by such a subquery, but the list of its rows can.
+                let is_wanted = select.arms.iter().any(|arm| !compared_with_kept_value(arm).is_empty())
+                    && !Expr::Exists(select.clone()).params().is_empty();
+                self.relation(select, is_wanted, None, false, &[])
             }
             _ => None,
         };
@@ -232,15 +246,24 @@ impl<'a> Keeper<'a> {
         select.arms.iter().map(of_arm).collect()
     }
 
+    /// Whether a subquery has an obstacle in what is `left` of it, and rerunning it alone would be less work. That is not
+    /// so if only the query around it takes the parameters, which may narrow it to a few rows.
+    fn is_rerun_alone(&self, whole: &Select, left: &Select, filters: &[Vec<Expr>]) -> bool {
+        let is_narrowed = !Expr::Exists(whole.clone().into()).params().is_empty()
+            || filters.iter().flatten().any(|filter| !filter.params().is_empty());
+        obstacles::in_node(left, self.context).is_err() && (is_narrowed || self.context.params == 0)
+    }
+
     fn can_keep(&self, select: &Select) -> bool {
         self.parts.len() < self.room && select.names_table() && select.free_columns().is_empty()
     }
 
-    /// Keeps a subquery in `FROM` or after `IN`, if that is worth it and changes nothing. `narrowed` has
-    /// all of its rows that matter.
+    /// Keeps a subquery in `FROM` or after `IN`, if that changes nothing, and is worth it or `is_wanted` by the query around
+    /// it. `narrowed` has all of its rows that matter.
     fn relation(
         &mut self,
         select: &Select,
+        is_wanted: bool,
         narrowed: Option<Select>,
         is_order_read: bool,
         filters: &[Vec<Expr>],
@@ -248,7 +271,7 @@ impl<'a> Keeper<'a> {
         let is_unseen = select.all_sources().iter().any(|source| self.unseen.contains(&source.id()));
         let has_one_row = matches!(select.arms.as_slice(), [arm] if arm.is_total());
         let is_opaque = select.limit.is_some() || !select.with.is_empty() || has_one_row;
-        (is_opaque || is_unseen && merges_rows(select)).then_some(())?;
+        (is_wanted || is_opaque || is_unseen && merges_rows(select)).then_some(())?;
         let types: Vec<Type> = (0..select.width()).map(|index| select.column_type(index)).collect();
         let is_unchanged =
             (0..select.width()).all(|index| select.arms_agree(index) && !types[index].may_be_json);
@@ -311,6 +334,16 @@ impl<'a> Keeper<'a> {
         self.parts.push(Part { select, sql, params, tables: tables.clone(), role });
         Some(tables.now)
     }
+}
+
+/// The sources whose columns a block compares with a subquery that has one value. When that value moves, only the rows of
+/// a table can be searched for those that it has passed.
+fn compared_with_kept_value(block: &Block) -> Vec<SourceId> {
+    let is_kept_value = |node: &Expr| matches!(node, Expr::Scalar(select) if select.names_table() && select.free_columns().is_empty());
+    let conditions =
+        block.sources.iter().flat_map(|source| &source.on).chain(&block.filter).flat_map(Expr::conjuncts);
+    let comparing = conditions.filter(|condition| condition.nodes().any(is_kept_value));
+    comparing.flat_map(Expr::free_columns).map(|column| column.source).collect()
 }
 
 /// A part's text, and which of the query's parameters it takes. Equal parts of any queries come out as the same text, and

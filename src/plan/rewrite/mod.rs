@@ -8,6 +8,7 @@ pub(super) mod first_rows;
 mod groups;
 mod joins;
 mod json_arrays;
+mod left_joins;
 mod membership;
 mod order;
 #[cfg(test)]
@@ -22,8 +23,9 @@ use crate::syntax::Select;
 /// It returns nothing for a query that it does not accept.
 type Pass = fn(&Select, &Catalog) -> Option<Select>;
 
-const PASSES: [(&str, Pass); 12] = [
+const PASSES: [(&str, Pass); 13] = [
     ("right_joins", joins::turn_right_joins),
+    ("left_joins", left_joins::make_inner),
     ("unwrap", unwrap::unwrap),
     ("drop_order", order::drop_order),
     ("compounds", compounds::as_one_arm),

@@ -1,9 +1,9 @@
 //! An order inside a query either cannot show and is dropped, or shows and is said outside. What is left is rerun.
 
 use crate::plan::facts::merging::merges_rows;
-use crate::plan::facts::order::reads_order;
+use crate::plan::facts::order::{has_inner_order, reads_order};
 use crate::sqlite::Catalog;
-use crate::syntax::{Block, Expr, Join, OrderTerm, Select};
+use crate::syntax::{Block, Expr, Item, Join, Operator, OrderTerm, Select};
 
 /// Accepts the `ORDER BY` of a query with one row, and that of a subquery in `FROM` which has no `LIMIT` and whose order
 /// nothing reads. SQLite itself drops that under a join or another `ORDER BY`, unless there is an aggregate which may need it.
@@ -63,11 +63,15 @@ fn inherit(select: &mut Select) {
         inherit(inner);
     } else if is_plain && !merges_rows(select) {
         let (has_own, is_alone) = (!select.order.is_empty(), select.arms[0].sources.len() == 1);
+        // Under a `LIMIT`, SQLite stops at an early arm, where a sort would read all.
+        let takes_all_arms = is_alone && select.limit.is_none();
         for source in select.arms[0].sources.iter_mut().filter(|source| source.join != Join::Left) {
             let id = source.id();
             let Some(inner) = source.select_mut() else { continue };
             let mut sorted = inner.clone();
-            if sorted.order.is_empty() && (is_alone || !sorted.has_window()) {
+            if sorted.arms.len() > 1 && takes_all_arms && !has_own {
+                sorted = by_arm(inner).unwrap_or(sorted);
+            } else if sorted.order.is_empty() && (is_alone || !sorted.has_window()) {
                 inherit(&mut sorted);
             }
             // After an order of the outer query's own, that of a page settles ties.
@@ -80,6 +84,33 @@ fn inherit(select: &mut Select) {
             }
         }
     }
+}
+
+/// A `UNION ALL` of arms that have orders, sorted by the arm and then by that arm's order. It gains a column for the
+/// arm's number, and one for each term.
+fn by_arm(compound: &Select) -> Option<Select> {
+    (has_inner_order(compound) && compound.limit.is_none() && !merges_rows(compound)).then_some(())?;
+    let mut arms: Vec<Select> = compound.arms.iter().cloned().map(Select::from).collect();
+    arms.iter_mut().for_each(inherit);
+    arms.iter().all(|arm| !has_inner_order(arm)).then_some(())?;
+    let mut sorted =
+        Select { arms: arms.iter().map(|arm| arm.arms[0].clone()).collect(), ..compound.clone() };
+    let mut add = |values: &dyn Fn(usize) -> Expr, like: &OrderTerm| {
+        let index = sorted.width();
+        sorted.arms.iter_mut().enumerate().for_each(|(at, arm)| arm.items.push(Item::of(values(at))));
+        sorted.order.push(OrderTerm { expr: Expr::Output(index), ..*like });
+    };
+    add(&Expr::integer, &OrderTerm { expr: Expr::null(), descending: false, nulls_first: None });
+    for (number, term) in
+        arms.iter().enumerate().flat_map(|(at, arm)| arm.order.iter().map(move |term| (at, term)))
+    {
+        // Each arm gives the column the same type, so that no value is converted.
+        let (ty, value) = (term.expr.ty(), Expr::Apply(Operator::Prefix("+"), vec![term.expr.clone()]));
+        let collation = ty.collation_name()?;
+        add(&|at| if at == number { value.clone() } else { Expr::null() }.collate(collation), term);
+    }
+    sorted.name_columns();
+    Some(sorted)
 }
 
 fn order_of_window(select: &Select) -> Vec<OrderTerm> {

@@ -2,6 +2,7 @@
 
 use super::PASSES;
 use crate::plan::resolve::resolve_within_limits;
+use crate::plan::stored_plans::compare_with_stored;
 use crate::sqlite::{Catalog, Session};
 use crate::syntax::{self, Writer, tokens};
 
@@ -23,8 +24,10 @@ fn check(name: &str, accepted: &[&str], refused: &[&str]) {
         select.renumber_repeated_sources();
         Some(Writer::default().statement(&select))
     };
+    let mut plans = String::new();
     for sql in accepted {
         let after = rewritten(sql).unwrap_or_else(|| panic!("{name} refuses {sql}"));
+        plans += &format!("-- {sql}\n{after};\n\n");
         let [before, after] = [sql, after.as_str()].map(|text| {
             let mut rows: Vec<_> =
                 session.rows(text, []).unwrap().iter().map(|row| format!("{row:?}")).collect();
@@ -35,6 +38,7 @@ fn check(name: &str, accepted: &[&str], refused: &[&str]) {
         });
         assert!(before == after && !before.is_empty(), "{name} makes {after:?} of {before:?}: {sql}");
     }
+    compare_with_stored(&format!("pass-{name}"), &plans);
     refused.iter().for_each(|sql| assert_eq!(rewritten(sql), None, "{name} accepts {sql}"));
 }
 
@@ -146,6 +150,8 @@ fn inherit_order() {
             "SELECT n FROM (SELECT n FROM t ORDER BY s DESC, id) WHERE n > 0 LIMIT 3 -- in order",
             "SELECT s FROM (SELECT s FROM u ORDER BY 1 COLLATE NOCASE DESC LIMIT 3) -- in order",
             "SELECT id, row_number() OVER (PARTITION BY n ORDER BY id DESC) FROM t -- in order",
+            "SELECT group_concat(id) FROM (SELECT id, rank() OVER (ORDER BY id DESC) FROM t)",
+            "SELECT * FROM (SELECT * FROM (SELECT id FROM t ORDER BY s DESC, id LIMIT 2) UNION ALL SELECT * FROM (SELECT id FROM u ORDER BY id DESC)) -- in order",
         ],
         &[
             "SELECT DISTINCT n FROM (SELECT n FROM t ORDER BY s)",
@@ -224,4 +230,39 @@ fn json_arrays() {
         "SELECT json_group_array(json_array(j)) FROM (SELECT json_array(s) AS j FROM t ORDER BY id)",
     ];
     check("json_arrays", &accepted.each_ref().map(String::as_str), &refused);
+}
+
+#[test]
+fn left_joins() {
+    check(
+        "left_joins",
+        &[
+            "SELECT t.id, u.id FROM t LEFT JOIN u ON u.n = t.n WHERE u.id > 1",
+            "SELECT t.id, m FROM t LEFT JOIN (SELECT iif(a.r > 1, u.id, NULL) AS m FROM t a LEFT JOIN u USING (n)) ON m = t.id",
+        ],
+        &[
+            "SELECT t.id FROM t LEFT JOIN u ON u.n = t.n WHERE u.id IS NULL",
+            "SELECT t.id FROM t LEFT JOIN u ON u.n = t.n WHERE coalesce(u.id, 0) < 2",
+            "SELECT t.id FROM t LEFT JOIN u ON u.n = t.n LEFT JOIN u v ON v.id = u.id",
+            "SELECT * FROM (SELECT u.id FROM t LEFT JOIN u USING (n) LIMIT 3) WHERE id > 0",
+        ],
+    );
+}
+
+#[test]
+fn ties() {
+    check(
+        "ties",
+        &[
+            "SELECT n FROM (SELECT id, n FROM t ORDER BY n DESC LIMIT 2)",
+            "SELECT count(*) FROM (SELECT * FROM t JOIN u ON u.id = t.n LIMIT 2)",
+            "SELECT k FROM (SELECT n, count(*) AS k FROM t GROUP BY n ORDER BY k LIMIT 2)",
+        ],
+        &[
+            "SELECT id FROM t ORDER BY n LIMIT 2",
+            "SELECT * FROM (SELECT s FROM t ORDER BY n, id LIMIT 2)",
+            "SELECT * FROM u WHERE n IN (SELECT n FROM t ORDER BY n LIMIT 2)",
+            "SELECT * FROM u WHERE id IN (SELECT id FROM t WHERE t.n = u.n ORDER BY s LIMIT 1)",
+        ],
+    );
 }

@@ -3,7 +3,6 @@
 
 use super::context::{Context, kept_index};
 use super::projection;
-use crate::plan::compiled::Role;
 use crate::plan::facts::functions::{is_deterministic, is_portable, is_pure};
 use crate::plan::facts::governing::Occurrence;
 use crate::plan::facts::sources::Sources;
@@ -199,7 +198,9 @@ impl<'a> RouteBuilder<'a> {
             _ if select.names_table() => None,
             _ if kept.is_empty() => Some(Basis::Nothing),
             _ if !kept.iter().all(|&kept| self.context.is_telling(kept)) => None,
-            _ if self.context.parts[kept[0]].role == Role::Itself => Some(Basis::Itself),
+            [only] if only.kept().is_some() && kept.len() == 1 && select.is_rowwise() => {
+                Some(Basis::EachRow(kept[0]))
+            }
             _ => Some(Basis::Kept),
         }
     }

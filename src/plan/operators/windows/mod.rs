@@ -16,6 +16,7 @@ use crate::plan::facts::governing::Bound;
 use crate::plan::facts::keys;
 use crate::plan::facts::merging::{self, Merging, Term, fixed_in_groups, has_bare_column, merges_rows};
 use crate::plan::facts::order::has_inner_order;
+use crate::plan::facts::sources::Sources;
 use crate::plan::routes::context::Context;
 use crate::plan::windows::Function;
 use crate::sqlite::Program;
@@ -86,7 +87,8 @@ pub(super) fn split(whole: &Select, context: &Context<'_>) -> Option<(Select, Ve
         role: Role::Rows,
     });
     parts.append(&mut splitter.totals);
-    Some((rest, parts))
+    let can_be_declared = |part: &Apart| part.types.iter().all(|ty| ty.known_collation().is_some());
+    parts.iter().all(can_be_declared).then_some((rest, parts))
 }
 
 struct Splitter<'a> {
@@ -322,12 +324,9 @@ impl<'a> Splitter<'a> {
 
     /// The type of a row's id does not say whether an outer join can leave that row out.
     fn is_never_null(&self, key: &Expr) -> bool {
-        let sources = &self.bound.sources;
-        let is_always_there = |id: SourceId| {
-            let inside = sources.select(id).into_iter().flat_map(Select::all_sources).map(Source::id);
-            !inside.chain([id]).any(|id| sources.may_be_missing(id))
-        };
-        key.ty().is_never_null && key.free_columns().iter().all(|column| is_always_there(column.source))
+        let base = Select::from(self.base.clone());
+        let sources = Sources::of(&base, self.context.catalog);
+        key.ty().is_never_null && !key.free_columns().iter().any(|column| sources.may_be_left_out(column))
     }
 
     /// A list, and the join that looks a shown row up in it.

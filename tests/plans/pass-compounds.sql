@@ -1,0 +1,15 @@
+-- SELECT r FROM t UNION ALL SELECT n FROM u
+SELECT t3.`c0` FROM (SELECT ((+t0.`r`) COLLATE `BINARY`) AS `c0` FROM `main`.`t` AS t0 UNION ALL SELECT ((+t1.`n`) COLLATE `BINARY`) FROM `main`.`u` AS t1) AS t3;
+
+-- SELECT n FROM t UNION SELECT s FROM u ORDER BY 1 -- in order
+SELECT t3.`c0` FROM (SELECT ((+t0.`n`) COLLATE `BINARY`) AS `c0` FROM `main`.`t` AS t0 UNION ALL SELECT ((+t1.`s`) COLLATE `BINARY`) FROM `main`.`u` AS t1) AS t3 GROUP BY 1 ORDER BY 1;
+
+-- SELECT n FROM t INTERSECT SELECT n FROM u UNION ALL SELECT count(*) FROM empty
+SELECT t6.`c0` FROM (SELECT t5.`c0` AS `c0` FROM (SELECT ((+t0.`n`) COLLATE `BINARY`) AS `c0` FROM `main`.`t` AS t0 INTERSECT SELECT ((+t1.`n`) COLLATE `BINARY`) FROM `main`.`u` AS t1) AS t5 UNION ALL SELECT t4.`c0` FROM (SELECT ((+`count`()) COLLATE `BINARY`) AS `c0` FROM `main`.`empty` AS t2) AS t4) AS t6;
+
+-- SELECT lower(s) FROM t EXCEPT SELECT s COLLATE NOCASE FROM u WHERE n = 1
+SELECT t3.`c0` FROM (SELECT ((+`lower`(t0.`s`)) COLLATE `NOCASE`) AS `c0`, 0 AS `c1` FROM `main`.`t` AS t0 UNION ALL SELECT ((+(t1.`s` COLLATE `NOCASE`)) COLLATE `NOCASE`), 1 FROM `main`.`u` AS t1 WHERE (t1.`n` = 1)) AS t3 GROUP BY 1 HAVING ((`count`() FILTER (WHERE (t3.`c1` = 0)) > 0) AND (NOT (`count`() FILTER (WHERE (t3.`c1` = 1)) > 0)));
+
+-- SELECT DISTINCT n FROM u UNION ALL SELECT max(id) FROM t GROUP BY n
+SELECT t5.`c0` FROM (SELECT t3.`c0` AS `c0` FROM (SELECT DISTINCT ((+t0.`n`) COLLATE `BINARY`) AS `c0` FROM `main`.`u` AS t0) AS t3 UNION ALL SELECT t4.`c0` FROM (SELECT ((+`max`(t1.`id`)) COLLATE `BINARY`) AS `c0` FROM `main`.`t` AS t1 GROUP BY t1.`n`) AS t4) AS t5;
+
