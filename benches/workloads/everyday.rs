@@ -1,4 +1,5 @@
-//! The shapes of `tracker.sql` and `composed.sql`: what a write costs under their subscriptions, against the same write with none.
+//! The shapes of `tracker.sql`, `composed.sql` and `screens.sql`: what a write costs under their subscriptions, against the
+//! same write with none.
 
 use livelite::{Database, Params, Value};
 
@@ -17,6 +18,10 @@ pub fn composed() {
 
 pub fn composed_tenfold() {
     measure(&include_str!("composed.sql").replace("$SIZE", "800000"));
+}
+
+pub fn screens() {
+    measure(&include_str!("screens.sql").replace("$SIZE", "80000"));
 }
 
 fn measure(shapes: &str) {

@@ -24,7 +24,7 @@ mod writers;
 
 use std::process::{Command, ExitCode};
 
-const USUAL: [(&str, fn()); 23] = [
+const USUAL: [(&str, fn()); 24] = [
     ("rooms", embedded::rooms),
     ("wide", embedded::wide),
     ("unwatched", embedded::unwatched),
@@ -46,6 +46,7 @@ const USUAL: [(&str, fn()); 23] = [
     ("inputs", inputs::run),
     ("everyday", everyday::run),
     ("composed", everyday::composed),
+    ("screens", everyday::screens),
     ("nesting", nesting::run),
     ("tpch", tpch::run),
 ];
