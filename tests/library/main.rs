@@ -4,6 +4,8 @@ mod bounds;
 mod composed;
 mod delivery;
 mod everyday;
+mod explanations;
+mod families;
 mod faults;
 mod feed;
 mod fixtures;

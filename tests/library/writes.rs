@@ -195,3 +195,40 @@ fn a_new_file_has_the_defaults_and_reading_cannot_write() {
     let read_only = Database::builder().read_only(true).open(folder.path().join("new.db")).unwrap();
     assert_eq!(read_only.execute("DROP TABLE t", ()).unwrap_err().code(), ErrorCode::Forbidden);
 }
+
+#[test]
+fn a_temp_trigger_leaves_its_table_patched_unless_it_skips_a_row() {
+    let db = chat();
+    db.execute_batch(
+        "CREATE TEMP TABLE undo (body);
+         CREATE TEMP TRIGGER note AFTER UPDATE ON messages BEGIN INSERT INTO undo VALUES (old.body); END",
+    )
+    .unwrap();
+    let mut live = Recorder::new(&db, ROOM, [1]);
+    assert_eq!(
+        work_of(&db, || _ = db.execute("UPDATE messages SET body = 'x' WHERE id = 1", ()).unwrap()),
+        (1, 0)
+    );
+    // The order in which TEMP triggers fire follows from their names.
+    for number in 0..20 {
+        db.execute_batch(&format!(
+            "CREATE TEMP TRIGGER stop{number} AFTER UPDATE ON messages BEGIN SELECT RAISE(IGNORE); END;
+             UPDATE messages SET body = {number} WHERE id = 1; DROP TRIGGER stop{number}"
+        ))
+        .unwrap();
+        assert_eq!(live.rows(), format!("1,{number} 2,b"));
+    }
+}
+
+#[test]
+fn a_default_replaces_a_row_by_the_value_that_its_column_makes_of_it() {
+    let db = chat();
+    db.execute_batch(
+        "CREATE TABLE rolls (id INTEGER PRIMARY KEY, metres REAL NOT NULL DEFAULT 7);
+         CREATE UNIQUE INDEX rolls_by_third ON rolls (metres / 3); INSERT INTO rolls VALUES (1, 7)",
+    )
+    .unwrap();
+    let mut live = Recorder::new(&db, "SELECT id FROM rolls", ());
+    db.execute("REPLACE INTO rolls VALUES (2, NULL)", ()).unwrap();
+    assert_eq!(live.rows(), "2");
+}
