@@ -112,6 +112,7 @@ impl<'a> Planning<'a> {
             params,
             purpose: template.key.purpose,
             parts: &[],
+            switched_off: self.switched_off,
         };
         let patched = obstacles::in_dependencies(&dependencies, self.always_rerun).and_then(|()| {
             self.patched(tree.as_ref().map_err(Clone::clone)?, &header, unproven_key, &context)

@@ -13,7 +13,7 @@ use case::Case;
 use judge::Tally;
 
 /// What a case may switch off.
-const SWITCHES: [&str; 13] = [
+const SWITCHES: [&str; 17] = [
     "right_joins",
     "left_joins",
     "unwrap",
@@ -26,6 +26,10 @@ const SWITCHES: [&str; 13] = [
     "json_arrays",
     "totals",
     "membership",
+    "split_right_joins",
+    "split_alternatives",
+    "split_left_joins",
+    "split_subqueries",
     "keep",
 ];
 

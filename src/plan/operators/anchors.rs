@@ -1,6 +1,5 @@
 //! Choosing the table whose rows name a block's slices.
 
-use super::split;
 use crate::plan::facts::governing::{Bound, Occurrence};
 use crate::plan::facts::merging::{self, Merging};
 use crate::plan::facts::{keys, slices};
@@ -71,7 +70,7 @@ pub(in crate::plan) fn is_tallied(select: &Select, context: &Context<'_>) -> boo
         return false;
     }
     let bound = Bound::of(select, context.catalog);
-    if split::branches(&inputs(block, &[Expr::null()]), &[]).len() > 1 {
+    if context.splitter(&[]).branches(&inputs(block, &[Expr::null()])).len() > 1 {
         return true;
     }
     let Some(of_inputs) = best_tree(block, Merging::None, &bound, context) else { return false };

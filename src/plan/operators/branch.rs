@@ -3,7 +3,6 @@
 use super::anchors::best_tree;
 use super::asking::Confinement;
 use super::selection::Selection;
-use super::split;
 use crate::plan::compiled::Branch;
 use crate::plan::explanation::Cost;
 use crate::plan::facts::governing::{Bound, Occurrence};
@@ -76,7 +75,7 @@ pub(super) fn drafts(
     let bound = Bound::of(&whole, context.catalog);
     let many = if wanted.splits_left_joins { keys::joined_to_many(&bound) } else { Vec::new() };
     let blocks = match merging::within(&whole, &whole.arms[0], &bound.sources) {
-        Merging::None => split::branches(&whole.arms[0], &many),
+        Merging::None => context.splitter(&many).branches(&whole.arms[0]),
         Merging::By(_) => whole.arms.clone(),
     };
     let is_alone = blocks.len() == 1;

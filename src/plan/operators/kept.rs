@@ -8,7 +8,7 @@
 use std::sync::Arc;
 
 use super::anchors::{best_tree, is_tallied};
-use super::{split, windows};
+use super::windows;
 use crate::plan::compiled::{KeptTables, Role};
 use crate::plan::facts::functions::{is_pure, is_time};
 use crate::plan::facts::governing::{Bound, inner_sources, inside};
@@ -83,7 +83,7 @@ fn unseen(select: &Select, context: &Context<'_>) -> Vec<SourceId> {
     let merging =
         |block: &Block| if is_tallied { Merging::None } else { merging::within(select, block, &sources) };
     let blocks = match merging(&select.arms[0]) {
-        Merging::None => split::branches(&select.arms[0], &[]),
+        Merging::None => context.splitter(&[]).branches(&select.arms[0]),
         Merging::By(_) => select.arms.clone(),
     };
     let mut unseen = Vec::new();

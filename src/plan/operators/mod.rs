@@ -12,7 +12,6 @@ pub(super) mod kept;
 pub(super) mod recursion;
 pub(super) mod rows;
 mod selection;
-mod split;
 mod windows;
 
 pub(super) use anchors::is_tallied;

@@ -11,6 +11,7 @@ mod json_arrays;
 mod left_joins;
 mod membership;
 mod order;
+pub(super) mod splits;
 #[cfg(test)]
 mod tests;
 mod ties;

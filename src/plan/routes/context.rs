@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use crate::plan::compiled::{KeptTables, Role};
 use crate::plan::resolve::dependencies::Dependencies;
+use crate::plan::rewrite::splits::Splitter;
 use crate::plan::template::Purpose;
 use crate::sqlite::{Catalog, Session};
-use crate::syntax::{Select, Source};
+use crate::syntax::{Select, Source, SourceId};
 
 #[derive(Clone, Copy)]
 pub(in crate::plan) struct Context<'a> {
@@ -19,6 +20,7 @@ pub(in crate::plan) struct Context<'a> {
     pub(in crate::plan) params: usize,
     pub(in crate::plan) purpose: Purpose,
     pub(in crate::plan) parts: &'a [Part],
+    pub(in crate::plan) switched_off: &'a [String],
 }
 
 /// A kept relation that has no plan yet.
@@ -33,6 +35,10 @@ pub(in crate::plan) struct Part {
 }
 
 impl Context<'_> {
+    pub(in crate::plan) fn splitter<'a>(&'a self, many: &'a [SourceId]) -> Splitter<'a> {
+        Splitter { many, switched_off: self.switched_off }
+    }
+
     pub(in crate::plan) fn is_slice(&self) -> bool {
         self.purpose == Purpose::Slice
     }

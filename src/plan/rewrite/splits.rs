@@ -1,4 +1,6 @@
-//! Splits a block into *branches*, whose rows together are its own, so that each can have an anchor.
+//! The passes that split a block into *branches*, whose rows together are the block's own, so that each can have an anchor.
+//!
+//! They run after the kept relations are taken out, on what is left of the query.
 
 use crate::plan::facts::governing::inner_sources;
 use crate::plan::facts::merging::merges_rows;
@@ -7,39 +9,73 @@ use crate::syntax::{Block, Comparison, Compound, Expr, Join, Operator, Relation,
 
 const MAX_BRANCHES: usize = Lead::FIRST as usize;
 
-/// `block` must not merge rows. A `LEFT JOIN` of one of the sources `many` is split too, so that its rows can be anchors.
-pub(in crate::plan) fn branches(block: &Block, many: &[SourceId]) -> Vec<Block> {
-    let (mut done, mut pending) = (Vec::new(), vec![block.clone()]);
-    while let Some(next) = pending.pop() {
-        match split_once(&next, many) {
-            Some(parts) if done.len() + pending.len() + parts.len() <= MAX_BRANCHES => {
-                pending.extend(parts.into_iter().rev())
-            }
-            _ => done.push(next),
-        }
-    }
-    done
+/// It returns nothing for a block that it does not accept.
+type Split = fn(&Block, &Splitter<'_>) -> Option<Vec<Block>>;
+
+const SPLITS: [(&str, Split); 4] = [
+    ("split_right_joins", by_right_join),
+    ("split_alternatives", by_alternative),
+    ("split_left_joins", by_left_join),
+    ("split_subqueries", by_subquery),
+];
+
+pub(in crate::plan) struct Splitter<'a> {
+    /// The sources whose `LEFT JOIN` is split, so that their rows can be anchors.
+    pub(in crate::plan) many: &'a [SourceId],
+    pub(in crate::plan) switched_off: &'a [String],
 }
 
-fn split_once(block: &Block, many: &[SourceId]) -> Option<Vec<Block>> {
-    if let Some(at) = block.sources.iter().rposition(|source| matches!(source.join, Join::Right | Join::Full))
-    {
-        // Which rows of a function have no partner depends on the row that it was last called for.
-        let is_lateral = matches!(&block.sources[at].relation, Relation::Named { arguments: Some(arguments), .. } if !arguments.iter().all(Expr::is_constant));
-        return (!is_lateral).then(|| vec![matched(block, at), unmatched(block, at)]);
-    } else if let Some(parts) = by_alternative(block) {
-        return Some(parts);
-    } else if let Some(at) =
-        block.sources.iter().position(|source| source.join == Join::Left && many.contains(&source.id()))
-    {
-        return Some(vec![with_partner(block, at), without_partner(block, at)]);
+impl Splitter<'_> {
+    /// `block` must not merge rows.
+    pub(in crate::plan) fn branches(&self, block: &Block) -> Vec<Block> {
+        let (mut done, mut pending) = (Vec::new(), vec![block.clone()]);
+        while let Some(next) = pending.pop() {
+            match self.split_once(&next) {
+                Some(parts) if done.len() + pending.len() + parts.len() <= MAX_BRANCHES => {
+                    pending.extend(parts.into_iter().rev())
+                }
+                _ => done.push(next),
+            }
+        }
+        done
     }
+
+    fn split_once(&self, block: &Block) -> Option<Vec<Block>> {
+        // The other passes move conditions and joins, which is not right beside a RIGHT or FULL JOIN.
+        let passes = if last_right_join(block).is_some() { &SPLITS[..1] } else { &SPLITS[1..] };
+        let mut switched_on =
+            passes.iter().filter(|(name, _)| !self.switched_off.iter().any(|off| off == name));
+        switched_on.find_map(|(_, split)| split(block, self))
+    }
+}
+
+fn last_right_join(block: &Block) -> Option<usize> {
+    block.sources.iter().rposition(|source| matches!(source.join, Join::Right | Join::Full))
+}
+
+/// Accepts a `RIGHT` or `FULL JOIN`, unless its right side is a function of the left. Which rows of such a function have
+/// no partner depends on the row that the function was last called for.
+fn by_right_join(block: &Block, _: &Splitter<'_>) -> Option<Vec<Block>> {
+    let at = last_right_join(block)?;
+    let is_lateral = matches!(&block.sources[at].relation, Relation::Named { arguments: Some(arguments), .. } if !arguments.iter().all(Expr::is_constant));
+    (!is_lateral).then(|| vec![matched(block, at), unmatched(block, at)])
+}
+
+/// Accepts a `LEFT JOIN` to many rows.
+fn by_left_join(block: &Block, splitter: &Splitter<'_>) -> Option<Vec<Block>> {
+    let is_to_many = |source: &Source| source.join == Join::Left && splitter.many.contains(&source.id());
+    let at = block.sources.iter().position(is_to_many)?;
+    Some(vec![with_partner(block, at), without_partner(block, at)])
+}
+
+/// Accepts an inner join with a `UNION ALL`, or with a subquery that can itself be split.
+fn by_subquery(block: &Block, splitter: &Splitter<'_>) -> Option<Vec<Block>> {
     inner_sources(block).into_iter().find_map(|source| {
         let select = source.select().filter(|select| select.limit.is_none() && select.with.is_empty())?;
         let parts: Vec<Select> = match select.arms.as_slice() {
             [_] if select.void_arms.iter().any(|arms| !arms.is_empty()) => return None,
             [arm] if !merges_rows(select) => {
-                keeping_types(arm, split_once(arm, many)?).into_iter().map(Select::from).collect()
+                keeping_types(arm, splitter.split_once(arm)?).into_iter().map(Select::from).collect()
             }
             [_] => return None,
             arms if arms.iter().all(|arm| arm.compound == Compound::UnionAll) => {
@@ -70,7 +106,7 @@ fn one_arm(select: &Select, at: usize) -> Select {
 }
 
 /// Under `owner = ? OR team IN (SELECT … ?)`, the rows that pass the subquery, and the others. No test routes both.
-fn by_alternative(block: &Block) -> Option<Vec<Block>> {
+fn by_alternative(block: &Block, _: &Splitter<'_>) -> Option<Vec<Block>> {
     let has_subquery = |alternative: &Expr| {
         alternative.conjuncts().into_iter().any(|condition| match condition {
             Expr::In(_, select) | Expr::Exists(select) => {
