@@ -10,7 +10,7 @@ use super::reason::{Reason, UNUSUAL};
 use super::resolve::dependencies::Dependencies;
 use super::routes::context::{Context, Part};
 use crate::sqlite::Session;
-use crate::syntax::{Block, Column, Expr, Join, Select, Source};
+use crate::syntax::{Block, Column, Expr, Join, Select};
 
 /// Whatever the query's shape.
 pub(super) fn in_dependencies(dependencies: &Dependencies, always_rerun: bool) -> Result<(), Reason> {
@@ -51,10 +51,8 @@ pub(super) fn in_node(select: &Select, context: &Context<'_>) -> Result<(), Reas
     let sources = Sources::of(select, context.catalog);
     Err(if context.dependencies.clock == ClockUse::Always && select.all_nodes().into_iter().any(reads_time) {
         "it reads the clock together with a column, so it also runs on a timer; compare the column with a time".into()
-    } else if has_right_join(select) && select.has_disputed_column() {
-        "it has a RIGHT or FULL JOIN, and a compound whose arms disagree on a column's type; CAST that column in each arm".into()
-    } else if select.all_selects().into_iter().any(groups_by_disputed) {
-        "it tests or groups by an expression on a column of a compound whose arms disagree on that column's type; CAST the column in each arm".into()
+    } else if select.all_selects().into_iter().any(moves_unstable_column) {
+        "the arms of a compound disagree on a column's type, and that column is grouped by, tested in HAVING or used beside a RIGHT or FULL JOIN; CAST the column in each arm".into()
     } else if select
         .all_selects()
         .into_iter()
@@ -69,32 +67,26 @@ pub(super) fn in_node(select: &Select, context: &Context<'_>) -> Result<(), Reas
     })
 }
 
-/// Such a join is split into plain ones. SQLite carries their conditions into a compound's arms, where they compare by each arm's own type.
-fn has_right_join(select: &Select) -> bool {
-    select.all_sources().into_iter().any(|source| matches!(source.join, Join::Right | Join::Full))
-}
-
-/// A group or a partition is asked for by a condition on its terms. SQLite may carry such a condition, or one of
-/// `HAVING`, into a compound's arms, where it is worked out by each arm's own type.
-fn groups_by_disputed(select: &Select) -> bool {
-    select.arms.iter().any(|block| {
-        let is_disputed = |column: &Column| {
-            let source = block.sources.iter().find(|source| source.id() == column.source);
-            source
-                .and_then(Source::select)
-                .is_some_and(|inner| !inner.arms_agree(column.index) || inner.has_disputed_column())
-        };
-        let tests = block.having.iter().flat_map(Expr::conjuncts).filter(|test| !test.has_aggregate());
-        let (grouped, distinct) =
-            (block.group_terms(), block.items.iter().filter(|_| block.distinct).map(|item| &item.expr));
-        let partitions = select.exprs().flat_map(Expr::nodes).flat_map(|node| match node {
-            Expr::Call(call) => call.over.as_ref().map_or(&[][..], |window| &window.partition),
-            _ => &[],
-        });
-        let computed =
-            grouped.iter().chain(distinct).chain(partitions).filter(|term| term.as_column().is_none());
-        tests.chain(computed).flat_map(Expr::free_columns).any(is_disputed)
-    })
+/// Whether a patch would test an unstable column in a place where the query does not. A group or a partition is asked for
+/// by a condition on its terms, and a `RIGHT` or `FULL JOIN` is split into plain joins. SQLite may carry the new
+/// conditions into a compound's arms, where they compare by each arm's own type.
+fn moves_unstable_column(select: &Select) -> bool {
+    let partitions = select.exprs().flat_map(Expr::nodes).flat_map(|node| match node {
+        Expr::Call(call) => call.over.as_ref().map_or(&[][..], |window| &window.partition),
+        _ => &[],
+    });
+    let mut terms: Vec<Expr> = partitions.cloned().collect();
+    let mut tests = Vec::new();
+    for block in &select.arms {
+        terms.extend(block.group_terms());
+        terms.extend(block.items.iter().filter(|_| block.distinct).map(|item| item.expr.clone()));
+        tests.extend(block.having.iter().flat_map(Expr::conjuncts).filter(|test| !test.has_aggregate()));
+    }
+    tests.extend(terms.iter().filter(|term| term.as_column().is_none()));
+    let has_right_join =
+        select.all_sources().into_iter().any(|source| matches!(source.join, Join::Right | Join::Full));
+    tests.into_iter().flat_map(Expr::free_columns).any(|column| column.ty.is_unstable)
+        || has_right_join && select.uses_unstable_column()
 }
 
 /// With no rows, such a column is NULL only where SQLite has not merged the subquery into the block.

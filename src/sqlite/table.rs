@@ -312,6 +312,7 @@ impl Table {
             is_explicit: false,
             is_never_null: info.not_null,
             may_be_json: info.generated,
+            is_unstable: false,
         };
         Expr::Column(syntax::Column { source, index, name: info.name.as_str().into(), ty })
     }

@@ -197,6 +197,9 @@ pub(crate) struct Type {
     pub(crate) is_never_null: bool,
     /// Whether the value may be marked as JSON, which JSON functions embed and do not quote.
     pub(crate) may_be_json: bool,
+    /// Whether it comes from a column of a compound whose arms disagree on a type or a collation. How such a value
+    /// compares depends on whether SQLite carries the comparison into the arms, and so on SQLite's plan.
+    pub(crate) is_unstable: bool,
 }
 
 /// The operands are in the order in which they are written.

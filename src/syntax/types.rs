@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use super::tokens::Kind;
-use super::{Call, Expr, Operator, Select, Source, Type};
+use super::{Call, Expr, Operator, Select, Type};
 use crate::value::{Affinity, Collation};
 
 /// What an expression may come to, as bits.
@@ -91,6 +91,11 @@ impl Expr {
         }
     }
 
+    /// Outside its subqueries.
+    pub(crate) fn uses_unstable_column(&self) -> bool {
+        self.nodes().filter_map(Self::as_column).any(|column| column.ty.is_unstable)
+    }
+
     /// Whether it may come to a number or to text, as far as `sqlite3ExprDataType` can tell.
     fn classes(&self) -> u8 {
         match self {
@@ -162,7 +167,7 @@ impl Select {
             Some((Some(Affinity::Numeric), _)) if others & TEXT != 0 => (Some(Affinity::Blob), false),
             own => own.unwrap_or_default(),
         };
-        Type {
+        let outside = Type {
             affinity,
             is_real,
             collation: Some(
@@ -172,7 +177,10 @@ impl Select {
             is_never_null: types.iter().all(|ty| ty.is_never_null)
                 && !self.arms.iter().any(|arm| arm.is_total()),
             may_be_json: types.iter().any(|ty| ty.may_be_json),
-        }
+            is_unstable: false,
+        };
+        let is_unstable = !agree(&types, &outside) || exprs.iter().any(|expr| expr.uses_unstable_column());
+        Type { is_unstable, ..outside }
     }
 
     /// The collation by which a compound merges and sorts a column: that of the first arm that has any.
@@ -181,16 +189,21 @@ impl Select {
         collations.next().unwrap_or_else(|| "BINARY".into())
     }
 
-    /// Whether it reads a compound whose arms disagree on a column. How SQLite compares that column depends on its plan.
-    pub(crate) fn has_disputed_column(&self) -> bool {
-        let mut inner = self.all_sources().into_iter().filter_map(Source::select);
-        inner
-            .any(|select| select.arms.len() > 1 && (0..select.width()).any(|index| !select.arms_agree(index)))
+    pub(crate) fn uses_unstable_column(&self) -> bool {
+        self.all_nodes().into_iter().filter_map(Expr::as_column).any(|column| column.ty.is_unstable)
     }
 
     /// Whether a column is the same thing outside as in each arm. If not, SQLite may convert its values on the way.
     pub(crate) fn arms_agree(&self, index: usize) -> bool {
-        let (exprs, outside) = (self.definitions(index), self.column_type(index));
-        exprs.len() == 1 || exprs.iter().all(|expr| expr.ty().is_like(&outside))
+        let types: Vec<Type> = self.definitions(index).into_iter().map(Expr::ty).collect();
+        agree(&types, &self.column_type(index))
     }
+
+    pub(crate) fn arms_agree_on_all_columns(&self) -> bool {
+        (0..self.width()).all(|index| self.arms_agree(index))
+    }
+}
+
+fn agree(arms: &[Type], outside: &Type) -> bool {
+    arms.len() == 1 || arms.iter().all(|ty| ty.is_like(outside))
 }

@@ -36,8 +36,7 @@ fn of_select(select: &Select, is_volatile: bool, bound: &Bound<'_>) -> Option<Ve
             .then(|| block.group_terms().iter().map(position).collect())?,
         _ if joins_only_tables(block, bound) => of_rows(block, bound),
         (_, [source]) => {
-            let inner =
-                source.select().filter(|inner| (0..inner.width()).all(|index| inner.arms_agree(index)))?;
+            let inner = source.select().filter(|inner| inner.arms_agree_on_all_columns())?;
             let key = of_select(inner, is_volatile, bound)?;
             key.into_iter().map(|index| position(&inner.column(source.id(), index))).collect()
         }

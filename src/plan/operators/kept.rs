@@ -319,7 +319,11 @@ impl<'a> Keeper<'a> {
         let (sql, params) = standing_alone(&select);
         let is_planned_alike = self.context.purpose == Purpose::Any && role != Role::Recursion;
         (!is_planned_alike || sql != standing_alone(self.whole).0).then_some(())?;
-        let as_column = |ty: Type| Type { collation: ty.collation.clone().or(Some("BINARY".into())), ..ty };
+        let as_column = |ty: Type| Type {
+            collation: ty.collation.clone().or(Some("BINARY".into())),
+            is_unstable: false,
+            ..ty
+        };
         let columns: Arc<[Type]> = types.into_iter().map(as_column).collect();
         let is_same = |known: &&Part| {
             let table = &known.tables.now;

@@ -129,7 +129,7 @@ impl Resolver<'_> {
         self.is_copy = was_copy;
         // SQLite converts the values of a table that it fills, where it would pass on those of a subquery as they are.
         let (body, is_filled) = (&resolved.select, cte.materialized == Some(true));
-        if is_filled && body.arms.len() > 1 && (0..body.width()).any(|index| !body.arms_agree(index)) {
+        if is_filled && body.arms.len() > 1 && !body.arms_agree_on_all_columns() {
             return Err("the arms of a MATERIALIZED compound disagree on a column's type; CAST that column in each arm".into());
         }
         if !cte.columns.is_empty() {
@@ -157,7 +157,12 @@ impl Resolver<'_> {
 fn as_recursion(mut body: Select, number: SourceId, inner: SourceId) -> Select {
     // Its rows pass through a table, which keeps no mark of JSON.
     let types: Vec<Type> = (0..body.width())
-        .map(|index| Type { is_never_null: false, may_be_json: false, ..body.column_type(index) })
+        .map(|index| Type {
+            is_never_null: false,
+            may_be_json: false,
+            is_unstable: false,
+            ..body.column_type(index)
+        })
         .collect();
     let typed = |column: &Column| Expr::Column(Column { ty: types[column.index].clone(), ..column.clone() });
     let columns = (0..body.width()).filter_map(|index| body.column(inner, index).as_column().map(typed));

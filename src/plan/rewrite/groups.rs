@@ -6,14 +6,15 @@ use crate::sqlite::Catalog;
 use crate::syntax::{Block, Expr, Operator, Select};
 
 /// Accepts the conditions of `HAVING` that all rows of a group pass together. In `WHERE` they route.
-/// Leaves alone a query on a compound whose arms disagree on a type, since a condition in `WHERE` may compare by each arm's own.
+/// Leaves a condition on an unstable column where it is.
 pub(super) fn having_into_where(select: &Select, catalog: &Catalog) -> Option<Select> {
     let ([block], Some(having)) = (select.arms.as_slice(), &select.arms[0].having) else { return None };
-    (!select.has_disputed_column()).then_some(())?;
     let sources = Sources::of(select, catalog);
     let terms: Vec<Term> = merging::fixed_in_groups(block, &sources).iter().filter_map(Term::of).collect();
-    let is_movable =
-        |condition: &Expr| !block.is_total() && merging::is_per_group(condition, block, &terms, &sources);
+    let is_movable = |condition: &Expr| {
+        let is_stable = condition.free_columns().iter().all(|column| !column.ty.is_unstable);
+        is_stable && !block.is_total() && merging::is_per_group(condition, block, &terms, &sources)
+    };
     let (moved, kept): (Vec<Expr>, Vec<Expr>) = having.conjuncts().into_iter().cloned().partition(is_movable);
     (!moved.is_empty()).then_some(())?;
     let mut rewritten = select.clone();

@@ -4,7 +4,7 @@ use crate::sqlite::Catalog;
 use crate::syntax::{Join, Relation, Select, Source};
 
 /// Accepts a `RIGHT JOIN` of a block's first two sources, unless the second is a function, which may name the first.
-/// SQLite carries conditions into a compound on the left of a `LEFT JOIN`, so its arms have to agree.
+/// SQLite carries conditions into a compound on the left of a `LEFT JOIN`, so no column may be unstable.
 pub(super) fn turn_right_joins(select: &Select, _: &Catalog) -> Option<Select> {
     let is_function = |source: &Source| matches!(source.relation, Relation::Named { arguments: Some(_), .. });
     let (mut turned, mut has_changed) = (select.clone(), false);
@@ -20,5 +20,5 @@ pub(super) fn turn_right_joins(select: &Select, _: &Catalog) -> Option<Select> {
             }
         }
     });
-    (has_changed && !select.has_disputed_column()).then_some(turned)
+    (has_changed && !select.uses_unstable_column()).then_some(turned)
 }

@@ -10,7 +10,7 @@ use crate::syntax::{Block, Comparison, Expr, Join, Operator, Select};
 pub(super) fn make_inner(whole: &Select, _: &Catalog) -> Option<Select> {
     let mut rewritten = whole.clone();
     rewritten.for_each_select(&mut |select| select.arms.iter_mut().for_each(in_block));
-    (rewritten != *whole && !whole.has_disputed_column()).then_some(rewritten)
+    (rewritten != *whole && !whole.uses_unstable_column()).then_some(rewritten)
 }
 
 fn in_block(block: &mut Block) {

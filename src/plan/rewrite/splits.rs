@@ -96,8 +96,7 @@ fn by_subquery(block: &Block, splitter: &Splitter<'_>) -> Option<Vec<Block>> {
 
 /// The rows of one arm of a `UNION ALL`. Where the arms disagree on a type, the others stay, and return no rows.
 fn one_arm(select: &Select, at: usize) -> Select {
-    let agrees = (0..select.width()).all(|index| select.arms_agree(index));
-    let void_arms = if agrees {
+    let void_arms = if select.arms_agree_on_all_columns() {
         Default::default()
     } else {
         [select.arms[..at].to_vec(), select.arms[at + 1..].to_vec()]

@@ -21,7 +21,7 @@ fn unwrap_once(select: &Select) -> Option<Select> {
     let sorts_or_limits = !select.order.is_empty() || select.limit.is_some();
     // A `max` in the inner order decides which row the bare columns come from.
     let needs_own_order = inner.limit.is_some() || inner.order.iter().any(|term| term.expr.has_aggregate());
-    let converts = (0..inner.width()).any(|index| !inner.arms_agree(index));
+    let converts = !inner.arms_agree_on_all_columns();
     if !is_bare || !has_all_columns || converts || sorts_or_limits && needs_own_order {
         return None;
     }
