@@ -132,31 +132,35 @@ pub(super) fn describe(method: &Method, routing: &Routing) -> String {
     );
     let mut parts = Vec::new();
     if !unlinked.is_empty() {
-        parts.push(format!("a change to {unlinked} reruns it, because no equality of two columns links that table to the rest"));
+        parts.push(format!(
+            "a change to {unlinked} reruns it, because that table is not joined to the others by ="
+        ));
     }
     if !indexes.is_empty() {
         parts.push(format!(
-            "a patch that has to scan becomes a rerun, so this would help: {}",
+            "a write has to scan a table, and may rerun the query, until there is this index: {}",
             indexes.join("; ")
         ));
     }
     if !anchors.is_empty() && kept_effects.iter().any(|(_, effect)| matches!(effect, KeptEffect::Reload)) {
-        parts.push("it runs anew when the clock or a subquery that is kept apart changes, unless that is linked or only compared with one table's columns".into());
+        parts.push(
+            "the query runs again whenever the time or the result of one of its subqueries changes".into(),
+        );
     }
     parts.push(match anchors.is_empty() {
         _ if matches!(method, Method::Recursion(_)) => {
-            "only the rows below a change are derived again".into()
+            "a write works out again only the rows below the changed row".into()
         }
-        true => "its subqueries are kept up to date apart, and it is made anew from their results".into(),
-        false => format!("only the rows of {anchors} that a commit reaches are asked for"),
+        true => "each subquery is a live query of its own, and the result follows from their rows".into(),
+        false => format!("a write reads again only the rows of {anchors} that it affects"),
     });
     let dearest = method.branches().iter().map(|branch| branch.cost).max();
     let detail = match method {
         _ if dearest == Some(Cost::Partition) => ", each with all rows of its partition",
         Method::Rows(_) if dearest == Some(Cost::Group) => ", each with all rows of its groups",
-        Method::Rows(plan) if plan.is_partial => ", and the window is refilled from its edge",
-        Method::Groups(plan) if plan.cells.is_some() => "; counts, sums, averages and extremes are adjusted",
-        Method::Groups(_) => ", and SQLite recomputes each changed group",
+        Method::Rows(plan) if plan.is_partial => ", and the next rows in order when rows leave the LIMIT",
+        Method::Groups(plan) if plan.cells.is_some() => ", and adjusts each count, sum, avg, min and max",
+        Method::Groups(_) => ", and all rows of each group that changes",
         _ => "",
     };
     parts.join("; ") + detail

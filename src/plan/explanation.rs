@@ -117,6 +117,8 @@ pub enum Cost {
     Group,
     /// A partition of a window, from all of its rows.
     Partition,
+    /// A search through all rows of one table or subquery. For a table, one of [`Explanation::indexes`] would spare that.
+    Scan,
     /// All of its rows.
     Rerun,
 }
@@ -131,7 +133,7 @@ impl PlanOperator {
 impl Cost {
     /// The name in the protocol, such as `partition`.
     pub fn as_str(self) -> &'static str {
-        ["row", "subtree", "group", "partition", "rerun"][self as usize]
+        ["row", "subtree", "group", "partition", "scan", "rerun"][self as usize]
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::compiled::{Branch, Kept, Method, Origin, Plan, Role};
+use super::compiled::{Branch, Child, Kept, Method, Origin, Plan, Role};
 use super::explanation::{Cost, PlanNode, PlanOperator};
 use super::parts::{Effect, KeptEffect};
 use crate::value::Value;
@@ -27,15 +27,42 @@ impl Plan {
         };
         let cost = if self.reloads() {
             Cost::Rerun
+        } else if self.scans() {
+            Cost::Scan
         } else {
             self.branches().iter().map(|branch| branch.cost).fold(own_cost, Cost::max)
         };
         let mut children: Vec<PlanNode> = self.kept.iter().filter_map(|kept| kept.tree(of_slices)).collect();
         for plan in self.branches().iter().filter_map(of_slices) {
-            let detail = "each group or partition that takes long to ask for becomes a live query, which is kept up so".into();
-            children.push(PlanNode { detail, ..plan.tree(&[], of_slices) });
+            let detail = match self.delegate {
+                Some(_) => "each shown row has a live query of its own, with this plan",
+                None => {
+                    "a group or partition that takes long to read gets a live query of its own, with this plan"
+                }
+            };
+            children.push(PlanNode { detail: detail.into(), ..plan.tree(&[], of_slices) });
         }
         PlanNode { tables, children, ..node(operator, cost, &self.reason) }
+    }
+
+    /// Whether a patch lacks an index, or reads all rows of a kept relation that has no bound.
+    fn scans(&self) -> bool {
+        let is_bounded = |child: &Child| child.plan.sorting().is_some_and(|sorting| sorting.limit.is_some());
+        let is_long = |kept: &Kept| match (&kept.role, &kept.origin) {
+            (Role::Rows | Role::Recursion, Origin::Query(child)) => {
+                !is_bounded(child) && !child.plan.has_one_row()
+            }
+            _ => false,
+        };
+        let is_reload = |(kept, effect): &(usize, KeptEffect)| {
+            *effect == KeptEffect::Reload && self.kept[*kept].role != Role::Clock
+        };
+        !self.routing.indexes.is_empty()
+            || self.routing.kept_effects.iter().any(is_reload) && self.kept.iter().any(is_long)
+    }
+
+    fn has_one_row(&self) -> bool {
+        matches!(&self.method, Method::Groups(plan) if plan.grouping.is_empty())
     }
 
     /// Whether a write to some table has all of this operator's rows loaded anew.

@@ -143,14 +143,14 @@ fn explain_gives_each_strategy_and_a_reason_to_act_on() {
     let db = chat();
     for (sql, strategy, reason) in [
         (ROOM, Strategy::Rows, "rows of messages"),
-        ("SELECT * FROM messages ORDER BY id LIMIT 5 OFFSET ?", Strategy::Window, "refilled"),
+        ("SELECT * FROM messages ORDER BY id LIMIT 5 OFFSET ?", Strategy::Window, "leave the LIMIT"),
         ("SELECT DISTINCT room FROM messages", Strategy::Groups, "rows of messages"),
         (
             "SELECT * FROM messages JOIN users ON author < users.id",
             Strategy::Rows,
             "a change to users reruns it",
         ),
-        ("SELECT * FROM messages LIMIT 5", Strategy::Window, "refilled"),
+        ("SELECT * FROM messages LIMIT 5", Strategy::Window, "leave the LIMIT"),
         ("SELECT id FROM messages UNION SELECT id FROM users", Strategy::Groups, "messages or users"),
         ("SELECT * FROM messages FULL JOIN users USING (id)", Strategy::Rows, "messages or users"),
         ("SELECT ntile(2) OVER (ORDER BY id) FROM users", Strategy::Rerun, "PARTITION BY"),

@@ -1,5 +1,5 @@
 -- SELECT team, count(*), max(due) FROM tasks GROUP BY team HAVING sum(hours) > 9
--- only the rows of tasks that a commit reaches are asked for; counts, sums, averages and extremes are adjusted
+-- a write reads again only the rows of tasks that it affects, and adjusts each count, sum, avg, min and max
 -- tasks is an anchor
 SELECT (CASE WHEN (?1 > 9) THEN 1 END);
 SELECT t0.`team`, `count`(), `max`(t0.`due`), (CASE WHEN (`sum`(t0.`hours`) > 9) THEN 1 END), `max`(t0.`due`) FROM `main`.`tasks` AS t0 WHERE (t0.`team` IS (+?1)) GROUP BY 1;
@@ -7,7 +7,7 @@ SELECT t0.`team`, 1, t0.`due`, t0.`hours`, t0.`id` FROM `main`.`tasks` AS t0;
 SELECT t0.`team`, 1, t0.`due`, t0.`hours`, t0.`id` FROM `main`.`tasks` AS t0 WHERE (t0.`id` = (+?1));
 
 -- SELECT team FROM tasks EXCEPT SELECT parent FROM teams
--- only the rows of tasks or teams that a commit reaches are asked for; counts, sums, averages and extremes are adjusted
+-- a write reads again only the rows of tasks or teams that it affects, and adjusts each count, sum, avg, min and max
 -- tasks is an anchor
 -- teams is an anchor
 SELECT (CASE WHEN ((?1 > 0) AND (NOT (?2 > 0))) THEN 1 END);

@@ -47,7 +47,7 @@ export interface Plan {
 export interface PlanNode {
   operator: "rows" | "groups" | "order" | "recursion" | "clock" | "rerun";
   /** The most that it works out again for one changed row. */
-  cost: "row" | "subtree" | "group" | "partition" | "rerun";
+  cost: "row" | "subtree" | "group" | "partition" | "scan" | "rerun";
   tables: string[];
   detail: string;
   children: PlanNode[];
