@@ -1,80 +1,50 @@
-//! The database: the public API, and all that the engine does without. That is connections, locks,
-//! threads, files and the clock.
+//! The database: the public API, and all that the engine does without. That is connections, locks, threads, files and
+//! the clock.
 //!
-//! | File | Job |
+//! | Folder | Subject |
 //! |---|---|
-//! | `api`, `builder`, `handles/`, `transaction`, `statements` | what applications call |
-//! | `pool`, `pattern`, `commons` | many files, and what those share |
-//! | `shared`, `holder` | what all handles and threads share, and the lock on the engine |
-//! | `writer`, `readers`, `opener` | the connections |
-//! | `access`, `patience` | which connection a request gets, and how long it waits |
-//! | `writing`, `scripts` | the lock on the writer, and its transactions |
-//! | `queued`, `queue`, `runner`, `sharing` | writes that wait without a thread each, and share commits |
-//! | `crew`, `agenda`, `jobs` | the threads, and one database's use of those |
-//! | `stepped` | the same without threads |
-//! | `housekeeper`, `upkeep`, `workers` | the jobs besides writing |
-//! | `wal_limit` | pauses in reading, so that the WAL can be reset |
-//! | `file`, `watch`, `notifier`, `watcher` | what tells that another process has changed the file |
+//! | `api/` | what applications call |
+//! | `writing/` | the one connection that writes, its transactions, and the queue of writes |
+//! | `reading/` | the read-only connections, and which connection a request gets |
+//! | `jobs/` | the threads, and the work that runs on them |
+//! | `watching/` | what tells that another process has changed the file |
+//! | `pool/` | many files, and what those files share |
+//!
+//! `shared` holds the state of each subject together, beside the lock on the engine.
 
-mod access;
-mod agenda;
 mod api;
-mod builder;
-mod commons;
-mod crew;
-mod file;
-mod handles;
+mod engine_lock;
+mod health;
 mod holder;
-mod housekeeper;
 mod jobs;
-mod notifier;
-#[cfg(feature = "postgres")]
-mod open_write;
 mod opener;
-mod patience;
-mod pattern;
-mod planning;
 mod pool;
-mod queue;
-mod queued;
-mod readers;
-mod runner;
-mod scripts;
+mod reading;
 mod shared;
-mod sharing;
-#[cfg(feature = "dispatch")]
-mod slow_reads;
-mod statements;
-#[cfg(feature = "browser")]
-mod stepped;
-mod transaction;
-mod upkeep;
-mod wal_limit;
-mod watch;
-#[cfg(feature = "notify")]
-mod watcher;
-mod workers;
-mod writer;
+mod watching;
 mod writing;
 
-pub use api::Database;
-pub use builder::Builder;
-pub use file::ReplicaPosition;
-pub use handles::{ChangeFeed, Event, Subscriber, Subscription, SubscriptionHandle, SubscriptionManager};
-#[cfg(feature = "postgres")]
-pub(crate) use open_write::OpenWrite;
-#[cfg(feature = "dispatch")]
-pub(crate) use patience::Patience;
+pub use api::builder::Builder;
+pub use api::database::Database;
+pub use api::feed::ChangeFeed;
+pub use api::handle::SubscriptionHandle;
+pub use api::manager::SubscriptionManager;
+pub use api::subscriber::{Event, Subscriber};
+pub use api::subscription::Subscription;
 #[cfg(feature = "cli")]
-pub(crate) use pattern::PLACEHOLDER;
+pub(crate) use pool::pattern::PLACEHOLDER;
 #[cfg(feature = "server")]
-pub(crate) use pool::Opened;
-pub use pool::Pool;
-pub use queued::PendingWrite;
-pub use statements::{Committed, Executed};
-pub use transaction::Transaction;
+pub(crate) use pool::tenants::Opened;
+pub use pool::tenants::Pool;
+pub use watching::file::ReplicaPosition;
+#[cfg(feature = "postgres")]
+pub(crate) use writing::open_write::OpenWrite;
+pub use writing::queued::PendingWrite;
+pub use writing::statements::{Committed, Executed};
+pub use writing::transaction::Transaction;
 #[cfg(feature = "dispatch")]
-pub(crate) use {
+pub(crate) use writing::{
+    deadline::Patience,
     queued::{QueuedWrite, Terms},
     runner::Runner,
 };

@@ -1,0 +1,10 @@
+//! What applications call: a `database` from its `builder`, and what applications hold of their subscriptions.
+
+pub(super) mod builder;
+pub(super) mod connections;
+pub(super) mod database;
+pub(super) mod feed;
+pub(super) mod handle;
+pub(super) mod manager;
+pub(super) mod subscriber;
+pub(super) mod subscription;

@@ -1,0 +1,136 @@
+//! Taking the lock on the engine, and what follows when the lock is given back.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::MutexGuard;
+use web_time::Instant;
+
+use super::api::connections::Dropped;
+use super::jobs::thread_pool::Crew;
+use super::shared::Shared;
+use crate::defer::Hold;
+use crate::delivery::{ConnectionId, Mailbox};
+use crate::engine::Engine;
+use crate::error::{Error, Result};
+
+/// The engine, locked.
+pub(super) struct EngineGuard<'a> {
+    shared: &'a Shared,
+    engine: MutexGuard<'a, Engine>,
+    /// What the housekeeper knew when the lock was taken: whether a reader is wanted, and when the next tick is due.
+    known: (bool, Instant),
+    _hold: Hold,
+}
+
+impl Shared {
+    /// The application's functions and collations run under the engine's lock, and could never get that lock.
+    pub(super) fn check_not_refreshing(&self) -> Result<()> {
+        if self.engine.holder.is_this_thread() {
+            let why = "the database was called from an SQL function, while it was refreshing a query";
+            return Err(Error::bad_request(why));
+        }
+        Ok(())
+    }
+
+    /// It first ends what has been dropped, in slices between which other threads get the engine. A thread that has the
+    /// writer ends one slice, and leaves the rest to the housekeeper.
+    pub(super) fn engine(&self) -> Result<EngineGuard<'_>> {
+        self.check_not_refreshing()?;
+        loop {
+            let mut engine = self.engine_guard(self.engine.mutex.lock());
+            if self.end_some_dropped(&mut engine) || self.writing.holder.is_this_thread() {
+                return Ok(engine);
+            }
+        }
+    }
+
+    fn engine_guard<'a>(&'a self, engine: MutexGuard<'a, Engine>) -> EngineGuard<'a> {
+        self.engine.holder.set(true);
+        let known = (engine.scheduler.wants_reader, engine.next_tick());
+        EngineGuard { shared: self, known, engine, _hold: Hold::new() }
+    }
+
+    /// Returns whether that was all.
+    fn end_some_dropped(&self, engine: &mut Engine) -> bool {
+        let is_done = self.connections.end_some_dropped(engine);
+        if !is_done {
+            self.ring();
+        }
+        is_done
+    }
+
+    /// Ends a connection or a subscription for `Drop`, which may run on an async runtime.
+    pub(super) fn end_without_waiting(&self, dropped: Dropped) {
+        self.connections.note_dropped(dropped);
+        match self.engine.mutex.try_lock() {
+            Some(engine) => _ = self.end_some_dropped(&mut self.engine_guard(engine)),
+            None => self.ring(),
+        }
+    }
+
+    /// Waits until the queries on readers, too, have published all up to `version`.
+    pub(super) fn wait_for(&self, version: u64) -> Result<()> {
+        let mut engine = self.engine.mutex.lock();
+        while !engine.scheduler.has_reached(version) {
+            if Crew::is_this_thread() {
+                return Err(Error::bad_request(
+                    "sync was called on a thread of livelite's, and would wait for itself",
+                ));
+            }
+            self.engine.unlocked.wait(&mut engine);
+        }
+        Ok(())
+    }
+
+    /// The mailbox of a connection that is open. The caller holds the engine, so the connection stays open for now.
+    pub(super) fn mailbox(&self, connection: ConnectionId) -> Result<Arc<Mailbox>> {
+        let open = self.connections.mailboxes.get(&connection).filter(|_| !self.is_closing.load(Relaxed));
+        open.map(|mailbox| mailbox.clone()).ok_or_else(|| Error::closed("connection"))
+    }
+
+    /// Ends a connection, and returns how many subscriptions it had. What its mailbox holds can still be read.
+    pub(super) fn disconnect(&self, connection: ConnectionId) -> Result<usize> {
+        let engine = self.engine()?;
+        let Some((_, mailbox)) = self.connections.mailboxes.remove(&connection) else { return Ok(0) };
+        let count = engine.delivery.count_for(connection);
+        self.connections.note_dropped(Dropped::Connection(connection));
+        drop(engine);
+        // Taking the lock again ends the subscriptions.
+        let _engine = self.engine()?;
+        mailbox.close();
+        Ok(count)
+    }
+}
+
+impl Deref for EngineGuard<'_> {
+    type Target = Engine;
+
+    fn deref(&self) -> &Engine {
+        &self.engine
+    }
+}
+
+impl DerefMut for EngineGuard<'_> {
+    fn deref_mut(&mut self) -> &mut Engine {
+        &mut self.engine
+    }
+}
+
+impl Drop for EngineGuard<'_> {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.engine.settle();
+        }
+        let lock = &self.shared.engine;
+        lock.version.store(self.engine.version, Relaxed);
+        lock.holder.set(false);
+        lock.unlocked.notify_all();
+        let (wanted_reader, next_tick) = self.known;
+        if self.engine.scheduler.wants_reader && !wanted_reader || self.engine.next_tick() < next_tick {
+            self.shared.ring();
+        }
+        self.shared.stir();
+    }
+}

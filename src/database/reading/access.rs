@@ -1,0 +1,112 @@
+//! Getting a connection for a request, while waiting as little as may be, and never with a lock of ours held.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use web_time::Duration;
+
+use super::readers::Snapshot;
+use crate::capture::Capture;
+use crate::database::engine_lock::EngineGuard;
+use crate::database::shared::Shared;
+use crate::database::writing::deadline::Patience;
+use crate::database::writing::lock::WriterGuard;
+use crate::database::writing::writer::Access;
+use crate::engine::Engine;
+#[cfg(feature = "dispatch")]
+use crate::error::ErrorCode;
+use crate::error::Result;
+#[cfg(feature = "dispatch")]
+use crate::sqlite::Allowance;
+use crate::sqlite::Session;
+
+/// A short write is waited for, since the writer's cache is warm. After this long, a reader is used.
+const SHORT_WRITE: Duration = Duration::from_millis(1);
+
+/// A way to the database at the version last published.
+#[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
+pub(in crate::database) enum Published<'a> {
+    /// With no transaction begun.
+    Writer(WriterGuard<'a>),
+    /// A reader beside an open write. That write cannot commit until the engine is unlocked.
+    Reader(EngineGuard<'a>, Snapshot<'a>),
+}
+
+impl Shared {
+    /// Runs `work` on the writer, on the latest commit.
+    pub(crate) fn inspect<T>(&self, work: impl FnOnce(&Session, &mut Capture) -> Result<T>) -> Result<T> {
+        self.begin(Access::Read, &Patience::default())?.read(work)
+    }
+
+    /// Runs `work` on one committed state: on a reader if there can be one.
+    pub(in crate::database) fn read<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+        self.check_not_inside()?;
+        if self.reading.readers.are_usable() && self.health.lock().fault.is_none() {
+            return work(&*self.reading.readers.pin(&self.opener)?);
+        }
+        self.inspect(|session, _| work(session))
+    }
+
+    /// Runs `work` within the budget for a quick query. If it does not fit, it runs again when it is its turn.
+    #[cfg(feature = "dispatch")]
+    pub(in crate::database) fn read_in_turn<T>(
+        &self,
+        allowance: &Allowance,
+        work: impl Fn(&Session) -> Result<T>,
+    ) -> Result<T> {
+        let (config, arrived) = (&self.config, web_time::Instant::now());
+        let quick = Allowance { steps: Some(config.slow_steps), time: Some(config.slow_time), cancel: None };
+        let is_cancelled = || allowance.cancel.as_ref().is_some_and(|cancel| cancel.load(SeqCst));
+        let is_late = || allowance.time.is_some_and(|time| arrived.elapsed() >= time);
+        match self.read(|session| session.meter.within(&quick, || work(session))) {
+            Err(error) if error.code() == ErrorCode::Timeout && !is_cancelled() && !is_late() => {}
+            outcome => return outcome,
+        }
+        let places = || match self.reading.readers.are_usable() {
+            _ if self.reading.wal_limit.is_draining() => 0,
+            true => config.readers,
+            false => 1,
+        };
+        let _place = self.reading.slow_reads.wait_for_turn(places, || is_cancelled() || is_late())?;
+        let _reading = self.reading.wal_limit.note_reading();
+        self.stir();
+        self.read(work)
+    }
+
+    /// The writer, or if a long write has that, a reader.
+    pub(in crate::database) fn published(&self) -> Result<Published<'_>> {
+        self.check_not_inside()?;
+        while self.reading.readers.are_usable() {
+            if let Some(writer) = self.writer_within(SHORT_WRITE) {
+                return writer.map(Published::Writer);
+            }
+            let write = self.writing.open_write.load(SeqCst);
+            if write != 0 {
+                let (snapshot, engine) = (self.reading.readers.pin(&self.opener)?, self.engine()?);
+                if self.writing.open_write.load(SeqCst) == write {
+                    return Ok(Published::Reader(engine, snapshot));
+                }
+            }
+        }
+        self.writer().map(Published::Writer)
+    }
+
+    /// Runs `work` on the latest commit, which has been published. Whatever it leaves marked is then refreshed.
+    pub(in crate::database) fn request<T>(
+        &self,
+        work: impl FnOnce(&Session, &mut Engine) -> Result<T>,
+    ) -> Result<T> {
+        let outcome = match self.published()? {
+            Published::Writer(writer) => {
+                let (mut writer, ()) =
+                    self.retry(&Patience::default(), Some(writer), |writer| writer.begin(Access::Read))?;
+                writer.read_with_engine(|session, _, engine| work(session, engine))
+            }
+            Published::Reader(mut engine, snapshot) => {
+                let outcome = work(&snapshot, &mut engine);
+                engine.refresh(&snapshot);
+                outcome
+            }
+        };
+        outcome.map_err(|error| self.refused(error))
+    }
+}
