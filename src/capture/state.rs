@@ -27,8 +27,8 @@ pub(crate) struct Capture {
     pub(crate) feed: Feed,
     pub(crate) read_only: bool,
     pub(crate) unpublished: Unpublished,
-    /// The schema, or our triggers, may not be what is recorded here.
-    pub(crate) is_in_doubt: bool,
+    /// The schema, or our triggers, may not be what is recorded here. The next check of the schema then starts afresh.
+    is_in_doubt: bool,
     /// Statements of ours have changed the schema, and the authorizer has seen them all.
     is_redefined: bool,
     /// Why the open write must not commit: it has dropped a table behind our back, and that may have cascaded.
@@ -109,7 +109,7 @@ impl Capture {
         session: &Session,
         needs: impl Iterator<Item = Need<'a>>,
     ) -> Result<()> {
-        self.triggers.watch(session, needs, false)
+        self.triggers.watch(session, needs, false).inspect_err(|_| self.is_in_doubt = true)
     }
 
     /// Has the writer report these changes, and no others.
@@ -118,7 +118,30 @@ impl Capture {
         session: &Session,
         needs: impl Iterator<Item = Need<'a>>,
     ) -> Result<()> {
-        self.triggers.watch(session, needs, true)
+        self.triggers.watch(session, needs, true).inspect_err(|_| self.is_in_doubt = true)
+    }
+
+    pub(crate) fn stop_feed(&mut self, session: &Session) -> Result<()> {
+        self.feed.stop(session).inspect_err(|_| self.is_in_doubt = true)
+    }
+
+    /// Changes what is tracked, inside a write.
+    pub(crate) fn retrack(
+        &mut self,
+        session: &Session,
+        change: impl FnOnce(&mut Tracking, &Session, &Catalog) -> Result<()>,
+    ) -> Result<()> {
+        self.is_in_doubt = true;
+        session.as_ourselves(|| {
+            self.feed.drop_triggers(session)?;
+            change(&mut self.tracking, session, &self.catalog)
+        })
+    }
+
+    /// Has the schema read anew and every query rerun. This is for whatever may have changed rows or triggers unseen: a
+    /// pragma, a `VACUUM`, a panic, or a failure of livelite's own statements.
+    pub(crate) fn start_afresh(&mut self) {
+        self.is_in_doubt = true;
     }
 
     /// Notes any hints that have come since a commit was taken through the stages. A virtual table can write its storage that late.
@@ -148,7 +171,7 @@ impl Capture {
         }
     }
 
-    /// Has every hint of the open write be in.
+    /// Collects the hints that virtual tables would give only at the commit. It fails if the write must not commit.
     pub(crate) fn prepare_to_commit(&mut self, session: &Session) -> Result<()> {
         self.note(&session.take_seen());
         if let Some(refusal) = self.unchecked_cascade.take()

@@ -43,11 +43,11 @@ impl Engine {
         // Plan, if the schema has changed.
         if let Some(change) = capture.check_schema(session, commit.is_some())? {
             self.queries.replan(session, &capture.catalog, &change);
-            capture.watch_only(session, self.queries.needs()).inspect_err(|_| capture.is_in_doubt = true)?;
+            capture.watch_only(session, self.queries.needs())?;
         }
         // A template that came while this write was open has had no triggers to report it.
         self.queries.mark_unwatched();
-        self.watch_new(session, capture).inspect_err(|_| capture.is_in_doubt = true)?;
+        self.watch_new(session, capture)?;
         // Capture: which rows may have changed?
         let (mut hints, feed) = capture.collect(session, &self.queries, self.config.limits.feed_backlog)?;
         self.undone.take().into_iter().for_each(|undone| hints.absorb(&undone));
@@ -65,8 +65,8 @@ impl Engine {
         (self.version, capture.unpublished) = (version, Unpublished::default());
         self.publish_all(staged, started);
         self.delivery.listeners.tell(&feed, &self.config.limits);
-        // A refresh may have promoted slices, whose templates are new.
-        capture.is_in_doubt |= self.watch_new(session, capture).is_err();
+        // A refresh may have promoted slices, whose templates are new. After a failure, the next commit starts afresh.
+        _ = self.watch_new(session, capture);
         Ok(version)
     }
 

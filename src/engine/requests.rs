@@ -150,7 +150,7 @@ impl Engine {
             capture.watch_only(session, self.queries.needs())?;
         }
         if capture.feed.active && self.delivery.listeners.is_empty() {
-            capture.feed.stop(session)?;
+            capture.stop_feed(session)?;
         }
         Ok(())
     }

@@ -125,7 +125,6 @@ impl Housekeeper {
         {
             tracing::debug!(%error, "a look at the database failed");
             was_busy = error.code() == ErrorCode::Busy;
-            writer.capture.is_in_doubt |= !was_busy;
             self.stamp = None;
         }
         let has_moved = shared.version() != version;

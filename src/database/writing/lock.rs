@@ -179,7 +179,9 @@ impl<'a> WriterGuard<'a> {
     /// Cleans up after a failure of our own statements, and tells subscribers if the file cannot be read.
     pub(in crate::database) fn recover(&mut self, error: Error) -> Error {
         self.session.iter().for_each(Session::roll_back);
-        self.capture.is_in_doubt |= error.code() != ErrorCode::Busy;
+        if error.code() != ErrorCode::Busy {
+            self.capture.start_afresh();
+        }
         if !matches!(error.code(), ErrorCode::Busy | ErrorCode::Closed | ErrorCode::Forbidden) {
             if self.shared.health.lock().fault.replace(error.clone()).is_none() {
                 tracing::debug!(%error, "the database cannot be read");
@@ -210,7 +212,8 @@ impl<'a> WriterGuard<'a> {
             let mut engine = shared.engine()?;
             let outcome = work(session, capture, &mut engine);
             engine.refresh(session);
-            capture.is_in_doubt |= engine.watch_new(session, capture).is_err();
+            // After a failure, the next transaction installs all triggers anew.
+            _ = engine.watch_new(session, capture);
             let is_watched = !engine.queries.is_empty() || capture.feed.active;
             drop(engine);
             if is_watched {
@@ -287,7 +290,8 @@ impl Drop for WriterGuard<'_> {
         if std::thread::panicking() {
             self.shared.writing.open_write.store(0, SeqCst);
             self.session.iter().for_each(Session::roll_back);
-            (self.capture.is_in_doubt, self.capture.unpublished.own) = (true, true);
+            self.capture.start_afresh();
+            self.capture.unpublished.own = true;
             self.shared.ring();
         }
         // An open connection would keep Litestream from applying the next batch.

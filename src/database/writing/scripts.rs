@@ -142,7 +142,7 @@ impl Open<'_> {
                 && self.begin_caught_up(Access::Read, shared).and_then(|()| session.run(COMMIT)).is_err()
             {
                 session.roll_back();
-                self.capture.is_in_doubt = true;
+                self.capture.start_afresh();
             }
         }
         Ok(())
@@ -168,7 +168,9 @@ impl Open<'_> {
     }
 
     fn run(&mut self, step: Step<'_>) -> Result<()> {
-        self.capture.is_in_doubt |= step.kind == Kind::Maintenance;
+        if step.kind == Kind::Maintenance {
+            self.capture.start_afresh();
+        }
         Ok(self.capture.run_prepared(self.session, &step.seen, || run_out(step.statement))??)
     }
 }

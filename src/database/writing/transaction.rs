@@ -104,12 +104,7 @@ impl Transaction<'_> {
         &self,
         change: impl FnOnce(&mut Tracking, &Session, &Catalog) -> Result<()>,
     ) -> Result<()> {
-        let capture = &mut **self.capture.borrow_mut();
-        capture.is_in_doubt = true;
-        self.session.as_ourselves(|| {
-            capture.feed.drop_triggers(self.session)?;
-            change(&mut capture.tracking, self.session, &capture.catalog)
-        })
+        self.capture.borrow_mut().retrack(self.session, change)
     }
 }
 
