@@ -65,6 +65,8 @@ mod route;
 pub mod server;
 mod sqlite;
 mod syntax;
+#[cfg(feature = "postgres")]
+mod typing;
 mod value;
 
 #[cfg(fuzzing)]

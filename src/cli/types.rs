@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use super::extensions::Extensions;
 use super::outcome::Outcome;
-use crate::plan::typing::{
-    Signature, {Class, Typed},
-};
 use crate::protocol::json::write_string;
 use crate::protocol::{Declared, Named, Offer, ParamType};
 use crate::server::config::Config;
 use crate::syntax::tokens::{self, Kind};
+use crate::typing::{
+    Signature, {Class, Typed},
+};
 use crate::{Database, Result};
 
 /// Print TypeScript types for a config file's queries and writes

@@ -21,8 +21,6 @@ mod stored_plans;
 mod template;
 mod terms;
 mod tree;
-#[cfg(feature = "postgres")]
-pub(crate) mod typing;
 mod windows;
 
 pub(crate) use build::Planning;
@@ -34,6 +32,8 @@ pub(crate) use parts::{
     Anchor, Basis, Detour, Effect, KeptEffect, Lead, List, Lookup, Operand, Projection, Read, Residual,
     Route, Slice, Test, Tested,
 };
+#[cfg(feature = "postgres")]
+pub(crate) use resolve::resolve_within_limits;
 pub(crate) use template::{Template, TemplateKey};
 pub(crate) use terms::{SortKey, Tally};
 pub(crate) use windows::{Function, Length, Span, Step, Windows};

@@ -15,4 +15,4 @@ mod select;
 
 pub(super) use checked::checked_tree;
 #[cfg(any(feature = "postgres", test))]
-pub(super) use select::resolve_within_limits;
+pub(crate) use select::resolve_within_limits;

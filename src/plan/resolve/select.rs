@@ -19,7 +19,7 @@ const FEW_NODES: usize = 20_000;
 const MAX_SOURCES: usize = 500;
 
 /// The resolved tree, and the views in it. The caller has to confirm those.
-pub(in crate::plan) fn resolve_within_limits(
+pub(crate) fn resolve_within_limits(
     select: &Select,
     catalog: &Catalog,
 ) -> Result<(Select, Vec<Rc<View>>), Reason> {

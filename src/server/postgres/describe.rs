@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::types::{Column, Type};
-use crate::plan::typing::{Class, Signature};
 use crate::protocol::Dispatcher;
 use crate::sqlite::Catalog;
 use crate::syntax::tokens::{self, Token};
+use crate::typing::{Class, Signature};
 use crate::{Database, Error, ErrorCode, Params, Result, Rows, Transaction, Value};
 
 /// How many rows are looked at to type the columns of a statement that has not run.

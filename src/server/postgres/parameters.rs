@@ -5,7 +5,7 @@ use bytes::Buf;
 use super::times;
 use super::types::hex;
 use crate::Value;
-use crate::plan::typing::Class;
+use crate::typing::Class;
 
 const BOOL: u32 = 16;
 pub(super) const BYTEA: u32 = 17;

@@ -10,7 +10,7 @@ use pgwire::messages::data::{DataRow, FieldDescription, RowDescription};
 
 use super::fault::{Fault, Outcome};
 use crate::Value;
-use crate::plan::typing::Class;
+use crate::typing::Class;
 
 /// Each is its type's object id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,7 +14,7 @@ mod writes;
 pub(crate) use class::{Class, Typed};
 use values::Typer;
 
-use super::resolve::resolve_within_limits;
+use crate::plan::resolve_within_limits;
 use crate::sqlite::Catalog;
 use crate::syntax::{self, tokens};
 
