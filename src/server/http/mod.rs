@@ -2,6 +2,7 @@
 
 mod events;
 mod guard;
+mod guest;
 mod metrics;
 mod operator;
 mod requests;

@@ -26,10 +26,11 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, O
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{self, Message};
 
+use super::guest::Guest;
 use super::response::Failure;
 use super::visit::Visit;
 use crate::delivery::Item;
-use crate::protocol::{Dispatcher, Fields, Outgoing, Scope, encode};
+use crate::protocol::{Dispatcher, Outgoing, encode};
 use crate::server::auth::{SUBPROTOCOL, subprotocols};
 use crate::server::stall::MISSED_HEARTBEATS;
 use crate::server::tickets::Ticket;
@@ -50,7 +51,7 @@ pub(super) async fn upgrade(
     }
     let (service, heartbeat) = (visit.admit(None).await?, visit.server.heartbeat);
     let ticket = visit.server.open_stream(Dispatcher::new(&service, visit.principal.clone()))?;
-    let lobby = matches!(service.local.scope, Scope::Lobby).then(|| Box::new(Lobby { visit, granted: None }));
+    let guest = Guest::waiting_at(&service, visit);
     // Up to twice the limit, a request gets its error and the connection goes on.
     let most = Some(service.db.shared().config.limits.request_bytes.saturating_mul(2));
     let config =
@@ -60,7 +61,7 @@ pub(super) async fn upgrade(
     tokio::spawn(async move {
         let Ok(stream) = upgrade.await else { return };
         let socket = WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(config)).await;
-        Peer { socket, ticket, heartbeat, lobby, running: None, is_mid_frame: false }.serve().await;
+        Peer { socket, ticket, heartbeat, guest, running: None, is_mid_frame: false }.serve().await;
     });
     Ok(response)
 }
@@ -69,29 +70,10 @@ struct Peer {
     socket: WebSocketStream<TokioIo<Upgraded>>,
     ticket: Ticket,
     heartbeat: Duration,
-    lobby: Option<Box<Lobby>>,
+    guest: Option<Box<Guest>>,
     running: Option<BoxFuture<'static, Result<(), Error>>>,
     /// Nothing more can be said after a frame that was cut short.
     is_mid_frame: bool,
-}
-
-/// Where a guest waits until it shows a grant for the tenant, so that it cannot learn whether the tenant exists.
-struct Lobby {
-    visit: Visit,
-    /// That grant, and the request that it came in.
-    granted: Option<(String, Vec<u8>)>,
-}
-
-impl Lobby {
-    fn grant_in(&self, request: &[u8]) -> Option<String> {
-        let Visit { server, principal, tenant } = &self.visit;
-        server.tenants.home.check_size(request.len()).ok()?;
-        let fields = Fields::parse(request).ok()?;
-        let grant = fields.grant().filter(|&grant| {
-            tenant.as_ref().is_some_and(|tenant| server.tenants.is_granted(tenant, principal, Some(grant)))
-        });
-        grant.map(Into::into)
-    }
 }
 
 /// Why an exchange is over: the client is gone, or there is a reason to send it away.
@@ -106,7 +88,7 @@ impl Peer {
                 reason = ended => Err(Some(reason)),
                 outcome = self.exchange() => outcome,
             };
-            if let Err(reason) = if outcome.is_ok() { Box::pin(self.leave_lobby()).await } else { outcome } {
+            if let Err(reason) = if outcome.is_ok() { Box::pin(self.admit_guest()).await } else { outcome } {
                 break reason;
             }
         };
@@ -123,29 +105,23 @@ impl Peer {
         }
     }
 
-    /// Answers what the guest has asked in the lobby, and moves it to the tenant's file.
-    async fn leave_lobby(&mut self) -> Result<(), End> {
-        let Some(Lobby { visit, granted: Some((grant, request)) }) = self.lobby.take().map(|lobby| *lobby)
-        else {
-            return Err(None);
-        };
-        let lobby = self.ticket.dispatcher.clone();
+    /// Answers what a guest has asked before its grant, and moves the guest to the tenant's file.
+    async fn admit_guest(&mut self) -> Result<(), End> {
+        let before = self.ticket.dispatcher.clone();
         loop {
             self.finish_requests().await;
-            while let Poll::Ready(Some(item)) = lobby.subscriber.mailbox.poll(None) {
+            while let Poll::Ready(Some(item)) = before.subscriber.mailbox.poll(None) {
                 self.send(item).await.ok_or(None)?;
             }
-            if lobby.inbox.is_empty() {
+            if before.inbox.is_empty() {
                 break;
             }
             self.start_work();
         }
-        let service = visit.admit(Some(&grant)).await?;
-        if matches!(service.local.scope, Scope::Lobby) {
-            // The grant has expired meanwhile.
-            self.lobby = Some(Box::new(Lobby { visit, granted: None }));
-        } else {
-            self.ticket.replace(Dispatcher::new(&service, visit.principal));
+        let (request, admitted) = self.guest.as_mut().ok_or(None)?.admit().await?;
+        if let Some(dispatcher) = admitted {
+            self.guest = None;
+            self.ticket.replace(dispatcher);
         }
         self.ticket.dispatcher.inbox.push(request);
         self.start_work();
@@ -175,7 +151,7 @@ impl Peer {
         }
     }
 
-    /// Returns `Ok` when a guest may leave the lobby.
+    /// Returns `Ok` when a guest has shown its grant.
     async fn exchange(&mut self) -> Result<(), End> {
         let dispatcher = self.ticket.dispatcher.clone();
         let mut beats = interval_at(Instant::now() + self.heartbeat, self.heartbeat);
@@ -197,7 +173,7 @@ impl Peer {
                 }
                 _ = beats.tick() => {
                     unanswered += u32::from(has_room);
-                    let ping = timeout(self.patience(), self.socket.send(Message::Ping(Bytes::new()))).await;
+                    let ping = timeout(self.send_timeout(), self.socket.send(Message::Ping(Bytes::new()))).await;
                     (unanswered <= MISSED_HEARTBEATS && matches!(ping, Ok(Ok(())))).then_some(()).ok_or(None)?;
                 }
             }
@@ -209,10 +185,10 @@ impl Peer {
     }
 
     fn is_granted(&self) -> bool {
-        self.lobby.as_ref().is_some_and(|lobby| lobby.granted.is_some())
+        self.guest.as_ref().is_some_and(|guest| guest.is_granted())
     }
 
-    fn patience(&self) -> Duration {
+    fn send_timeout(&self) -> Duration {
         self.heartbeat.saturating_mul(MISSED_HEARTBEATS)
     }
 
@@ -221,9 +197,12 @@ impl Peer {
         match frame.ok_or(None)? {
             Ok(message @ (Message::Text(_) | Message::Binary(_))) => {
                 let request: Vec<u8> = message.into_data().into();
-                match self.lobby.as_mut().and_then(|lobby| Some((lobby.grant_in(&request)?, lobby))) {
-                    Some((grant, lobby)) => lobby.granted = Some((grant, request)),
-                    None => dispatcher.inbox.push(request),
+                let request = match &mut self.guest {
+                    Some(guest) => guest.inspect(request),
+                    None => Some(request),
+                };
+                if let Some(request) = request {
+                    dispatcher.inbox.push(request);
                 }
             }
             Err(tungstenite::Error::Capacity(_)) => {
@@ -251,17 +230,17 @@ impl Peer {
             }
         }
         // Half a pong may be waiting.
-        let patience = self.patience();
-        timeout(patience, self.socket.flush()).await.ok()?.ok()?;
+        let send_timeout = self.send_timeout();
+        timeout(send_timeout, self.socket.flush()).await.ok()?.ok()?;
         self.is_mid_frame = true;
         for mut piece in outgoing.into_pieces() {
             while !piece.is_empty() {
-                let written = timeout(patience, self.socket.get_mut().write_buf(&mut piece)).await;
+                let written = timeout(send_timeout, self.socket.get_mut().write_buf(&mut piece)).await;
                 written.ok()?.ok().filter(|&bytes| bytes > 0)?;
             }
         }
         self.is_mid_frame = false;
-        timeout(patience, self.socket.get_mut().flush()).await.ok()?.ok()
+        timeout(send_timeout, self.socket.get_mut().flush()).await.ok()?.ok()
     }
 
     async fn say_goodbye(&mut self, reason: &Error) -> Option<()> {
