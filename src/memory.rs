@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-/// The bytes of all of a database's charges. Clones share it.
+/// The bytes of all of a database's reservations. Clones share it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Memory(Arc<Counts>);
 
@@ -16,7 +16,7 @@ struct Counts {
 
 /// Bytes that count until this is dropped, on whatever thread.
 #[derive(Debug)]
-pub(crate) struct Charge(Memory, usize);
+pub(crate) struct Reservation(Memory, usize);
 
 impl Memory {
     /// The count of another database under the same limit.
@@ -24,14 +24,14 @@ impl Memory {
         Self(Arc::new(Counts { own: AtomicUsize::new(0), all: self.0.all.clone() }))
     }
 
-    pub(crate) fn charge(&self, bytes: usize) -> Charge {
-        let mut charge = Charge(self.clone(), 0);
-        charge.set(bytes);
-        charge
+    pub(crate) fn reserve(&self, bytes: usize) -> Reservation {
+        let mut reservation = Reservation(self.clone(), 0);
+        reservation.set(bytes);
+        reservation
     }
 }
 
-impl Charge {
+impl Reservation {
     pub(crate) fn set(&mut self, bytes: usize) {
         let growth = bytes.wrapping_sub(std::mem::replace(&mut self.1, bytes));
         if growth != 0 {
@@ -40,18 +40,18 @@ impl Charge {
         }
     }
 
-    /// The bytes of its database's other charges.
+    /// The bytes of its database's other reservations.
     pub(crate) fn beside(&self) -> usize {
         self.0.0.own.load(Relaxed) - self.1
     }
 
-    /// The bytes of all other charges under the same limit.
+    /// The bytes of all other reservations under the same limit.
     pub(crate) fn elsewhere(&self) -> usize {
         self.0.0.all.load(Relaxed) - self.1
     }
 }
 
-impl Drop for Charge {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.set(0);
     }

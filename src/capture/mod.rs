@@ -13,11 +13,11 @@ mod outside;
 mod postings;
 mod shadows;
 mod state;
-mod sweep;
 mod tracking;
 mod triggers;
 mod wal;
 mod watched;
+mod whole_table;
 
 pub use change::{Change, ChangeKind};
 pub(crate) use hints::{Hints, Image, TableHints};

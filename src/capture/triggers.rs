@@ -14,7 +14,7 @@ use slab::Slab;
 
 use super::Hints;
 use super::shadows::Shadows;
-use super::sweep::Sweep;
+use super::whole_table::WholeTableWrite;
 use crate::error::Result;
 use crate::sqlite::{Catalog, ColumnSet, Session, Table, TableKind, join, quote};
 
@@ -242,7 +242,7 @@ impl Triggers {
         Ok(())
     }
 
-    /// If `sql` is a [`Sweep`] that would overflow the hints, drops its table's triggers and has the
+    /// If `sql` is a [`WholeTableWrite`] that would overflow the hints, drops its table's triggers and has the
     /// table count as changed. Returns what puts them back. Short of running that, the caller must roll back.
     pub(super) fn step_aside(
         &self,
@@ -250,12 +250,13 @@ impl Triggers {
         catalog: &Catalog,
         sql: &str,
     ) -> Result<Option<String>> {
-        let Some(sweep) = Sweep::of(sql, catalog) else { return Ok(None) };
-        let is_heard =
-            |installed: &&Installed| installed.watch.classes.iter().any(|class| class.meets(sweep.written));
-        match self.installed.get(&sweep.table.name).filter(is_heard) {
-            Some(installed) if sweep.overflows(session)? => {
-                self.touch(&sweep.table.name);
+        let Some(whole_table) = WholeTableWrite::of(sql, catalog) else { return Ok(None) };
+        let is_heard = |installed: &&Installed| {
+            installed.watch.classes.iter().any(|class| class.meets(whole_table.written))
+        };
+        match self.installed.get(&whole_table.table.name).filter(is_heard) {
+            Some(installed) if whole_table.overflows(session)? => {
+                self.touch(&whole_table.table.name);
                 session.define(&installed.drop).map(|()| Some(installed.create.clone()))
             }
             _ => Ok(None),

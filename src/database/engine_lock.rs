@@ -8,7 +8,7 @@ use parking_lot::MutexGuard;
 use web_time::Instant;
 
 use super::api::connections::Dropped;
-use super::jobs::thread_pool::Crew;
+use super::jobs::thread_pool::ThreadPool;
 use super::shared::Shared;
 use crate::defer::Hold;
 use crate::delivery::{ConnectionId, Mailbox};
@@ -56,7 +56,7 @@ impl Shared {
     fn end_some_dropped(&self, engine: &mut Engine) -> bool {
         let is_done = self.connections.end_some_dropped(engine);
         if !is_done {
-            self.ring();
+            self.wake_housekeeper();
         }
         is_done
     }
@@ -66,7 +66,7 @@ impl Shared {
         self.connections.note_dropped(dropped);
         match self.engine.mutex.try_lock() {
             Some(engine) => _ = self.end_some_dropped(&mut self.engine_guard(engine)),
-            None => self.ring(),
+            None => self.wake_housekeeper(),
         }
     }
 
@@ -74,7 +74,7 @@ impl Shared {
     pub(super) fn wait_for(&self, version: u64) -> Result<()> {
         let mut engine = self.engine.mutex.lock();
         while !engine.scheduler.has_reached(version) {
-            if Crew::is_this_thread() {
+            if ThreadPool::is_this_thread() {
                 return Err(Error::bad_request(
                     "sync was called on a thread of livelite's, and would wait for itself",
                 ));
@@ -129,8 +129,8 @@ impl Drop for EngineGuard<'_> {
         lock.unlocked.notify_all();
         let (wanted_reader, next_tick) = self.known;
         if self.engine.scheduler.wants_reader && !wanted_reader || self.engine.next_tick() < next_tick {
-            self.shared.ring();
+            self.shared.wake_housekeeper();
         }
-        self.shared.stir();
+        self.shared.note_use();
     }
 }

@@ -44,7 +44,7 @@ pub use writing::statements::{Committed, Executed};
 pub use writing::transaction::Transaction;
 #[cfg(feature = "dispatch")]
 pub(crate) use writing::{
-    deadline::Patience,
-    queued::{QueuedWrite, Terms},
+    deadline::Deadline,
+    queued::{QueuedWrite, WriteTraits},
     runner::Runner,
 };

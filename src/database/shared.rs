@@ -9,9 +9,9 @@ use web_time::Instant;
 use super::api::connections::Connections;
 use super::health::Health;
 use super::holder::Holder;
-use super::jobs::schedule::Agenda;
+use super::jobs::schedule::Schedule;
 use super::opener::Opener;
-use super::pool::resources::Commons;
+use super::pool::resources::Resources;
 use super::reading::state::Reading;
 use super::writing::state::Writing;
 use crate::clock::Clock;
@@ -27,9 +27,9 @@ pub(crate) struct Shared {
     pub(super) connections: Connections,
     pub(super) writing: Writing,
     pub(super) reading: Reading,
-    pub(super) jobs: Agenda<Self>,
+    pub(super) jobs: Schedule<Self>,
     #[cfg(feature = "notify")]
-    pub(super) file_events: Arc<super::watching::file_events::Watcher>,
+    pub(super) file_events: Arc<super::watching::file_events::FileEvents>,
     pub(super) health: Mutex<Health>,
     pub(super) is_closing: AtomicBool,
 }
@@ -45,9 +45,9 @@ pub(super) struct EngineLock {
 }
 
 impl Shared {
-    pub(super) fn new(this: Weak<Self>, config: Config, opener: Opener, commons: &Commons) -> Self {
+    pub(super) fn new(this: Weak<Self>, config: Config, opener: Opener, resources: &Resources) -> Self {
         let config = Arc::new(config);
-        let engine = Engine::new(config.clone(), Clock::new(Instant::now), commons.memory.neighbour());
+        let engine = Engine::new(config.clone(), Clock::new(Instant::now), resources.memory.neighbour());
         Self {
             engine: EngineLock {
                 mutex: Mutex::new(engine),
@@ -58,9 +58,9 @@ impl Shared {
             connections: Connections::default(),
             writing: Writing::default(),
             reading: Reading::new(config.readers),
-            jobs: Agenda::new(this, commons.crew.0.clone()),
+            jobs: Schedule::new(this, resources.threads.0.clone()),
             #[cfg(feature = "notify")]
-            file_events: commons.watcher.clone(),
+            file_events: resources.file_events.clone(),
             health: Mutex::default(),
             is_closing: AtomicBool::new(false),
             config,

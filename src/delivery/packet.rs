@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::delta::{Diff, ResultHash, Rows, Selective, Update};
 use crate::error::{Error, Result};
-use crate::memory::Charge;
+use crate::memory::Reservation;
 use crate::value::Row;
 
 /// A row of fewer bytes is never sent as splices.
@@ -18,7 +18,7 @@ pub(crate) struct Packet {
     /// The memory that it keeps alive, roughly.
     pub(crate) weight: usize,
     /// For its weight, once it is sent.
-    pub(super) charge: OnceLock<Charge>,
+    pub(super) reservation: OnceLock<Reservation>,
     /// The bytes that selective updates left out.
     pub(super) saved: usize,
     /// By position, what its changed rows were before, where a text in them may be long enough to be spliced.
@@ -49,7 +49,7 @@ impl Packet {
             update,
             rows: rows.cloned(),
             weight,
-            charge: OnceLock::new(),
+            reservation: OnceLock::new(),
             saved: 0,
             formers: Box::default(),
             encoded: OnceLock::new(),

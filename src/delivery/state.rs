@@ -16,7 +16,7 @@ use super::packet::{Answer, Form};
 use crate::config::Limits;
 use crate::delta::{Rows, Selective};
 use crate::error::{Error, Result};
-use crate::memory::{Charge, Memory};
+use crate::memory::{Memory, Reservation};
 use crate::route::QueryId;
 
 #[derive(Debug, Default)]
@@ -65,7 +65,7 @@ pub(super) struct Audience {
     /// Whether the query's result is older than the last commit.
     pub(super) is_behind: bool,
     /// What the last of them to be paused holds. Those paused with it hold the same.
-    last_held: Weak<(Rows, Charge)>,
+    last_held: Weak<(Rows, Reservation)>,
 }
 
 /// A connection that has, or has had, a subscription.
@@ -152,7 +152,7 @@ pub(super) struct Backlog {
     pub(super) not_before: Option<Instant>,
     pub(super) answer: Answer,
     /// For what it holds, once it has been paused.
-    pub(super) charge: Option<Arc<(Rows, Charge)>>,
+    pub(super) reservation: Option<Arc<(Rows, Reservation)>>,
 }
 
 #[derive(Debug)]
@@ -168,7 +168,7 @@ impl Backlog {
             held: result.map_or(Held::Nothing(None), Held::Result),
             not_before: None,
             answer: Answer::IfChanged,
-            charge: None,
+            reservation: None,
         })
     }
 }
@@ -231,7 +231,7 @@ impl Delivery {
     /// Puts a subscription's backlog in line to be cleared when it is due.
     pub(super) fn schedule_backlog(&mut self, slot: usize) {
         if self.subscriptions[slot].is_paused {
-            self.charge_backlog(slot);
+            self.reserve_backlog(slot);
         }
         let subscription = &self.subscriptions[slot];
         match subscription.backlog.as_ref().map(|backlog| backlog.not_before) {
@@ -244,15 +244,15 @@ impl Delivery {
         }
     }
 
-    fn charge_backlog(&mut self, slot: usize) {
+    fn reserve_backlog(&mut self, slot: usize) {
         let subscription = &mut self.subscriptions[slot];
-        if let Some(Backlog { held: Held::Result(Ok(rows)), charge: charge @ None, .. }) =
+        if let Some(Backlog { held: Held::Result(Ok(rows)), reservation: reservation @ None, .. }) =
             subscription.backlog.as_deref_mut()
         {
             let last = &mut self.audiences[subscription.query as usize].last_held;
             let shared = last.upgrade().filter(|last| last.0.is_clone_of(rows));
-            *last = Arc::downgrade(charge.insert(
-                shared.unwrap_or_else(|| Arc::new((rows.clone(), self.memory.charge(rows.memory())))),
+            *last = Arc::downgrade(reservation.insert(
+                shared.unwrap_or_else(|| Arc::new((rows.clone(), self.memory.reserve(rows.memory())))),
             ));
         }
     }

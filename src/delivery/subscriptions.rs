@@ -59,7 +59,7 @@ impl Delivery {
             held: Held::Nothing(since),
             not_before: None,
             answer: Answer::IfChanged,
-            charge: None,
+            reservation: None,
         }));
         let sent = Sent::default();
         self.subscriptions.insert(SubscriptionEntry {

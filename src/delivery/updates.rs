@@ -118,7 +118,7 @@ impl Delivery {
     /// Counts an update as sent, and addresses it.
     fn message(&mut self, slot: usize, packet: Arc<Packet>) -> Message {
         let subscription = &mut self.subscriptions[slot];
-        packet.charge.get_or_init(|| self.memory.charge(packet.weight));
+        packet.reservation.get_or_init(|| self.memory.reserve(packet.weight));
         subscription.sent.updates += 1;
         subscription.sent.bytes_saved += packet.saved as u64;
         self.totals.updates += 1;

@@ -12,7 +12,7 @@ use crate::defer::drop_when_free;
 use crate::delivery::{Announcement, Delivery};
 use crate::delta::Rows;
 use crate::error::{ErrorCode, Result};
-use crate::memory::{Charge, Memory};
+use crate::memory::{Memory, Reservation};
 use crate::queries::Queries;
 use crate::refresh::Refreshed;
 use crate::route::QueryId;
@@ -30,7 +30,7 @@ pub(crate) struct Engine {
     pub(super) clock: Clock,
     pub(super) last_batch: u64,
     /// For the queries' results and their state, as of the last [`Self::settle`].
-    pub(super) results: Charge,
+    pub(super) results: Reservation,
     /// A copy, so that metrics need not wait for the writer.
     pub(super) wal: WalTotals,
     /// How many refreshes have failed with each code.
@@ -40,7 +40,7 @@ pub(crate) struct Engine {
 impl Engine {
     pub(crate) fn new(config: Arc<Config>, clock: Clock, memory: Memory) -> Self {
         let (results, mut delivery) =
-            (memory.charge(0), Delivery::new(config.limits.clone(), config.selective));
+            (memory.reserve(0), Delivery::new(config.limits.clone(), config.selective));
         delivery.memory = memory;
         Self {
             results,

@@ -10,7 +10,7 @@ use super::facts::keys;
 use super::facts::order::shows_order;
 use super::facts::sources::Sources;
 use super::operators::kept;
-use super::operators::{groups, is_tallied, recursion, rows};
+use super::operators::{groups, is_accumulated, recursion, rows};
 use super::parts::{Effect, KeptEffect, Routing};
 use super::reason::{Reason, TOO_COMPLEX, UNUSUAL};
 use super::resolve::checked_tree;
@@ -52,7 +52,7 @@ struct Judged {
 }
 
 /// How a query is kept up to date.
-struct Upkeep {
+struct Refreshing {
     method: Method,
     routing: Routing,
     kept: Vec<Kept>,
@@ -117,7 +117,7 @@ impl<'a> Planning<'a> {
         let patched = obstacles::in_dependencies(&dependencies, self.always_rerun).and_then(|()| {
             self.patched(tree.as_ref().map_err(Clone::clone)?, &header, unproven_key, &context)
         });
-        let Upkeep { method, mut routing, kept, delegate, reason } =
+        let Refreshing { method, mut routing, kept, delegate, reason } =
             patched.unwrap_or_else(|reason| rerun(tree.as_ref().ok(), &reason, &context));
         if let Ok(select) = &tree {
             routing.reads.extend(search::reads_behind(select, &Sources::of(select, catalog), &dependencies));
@@ -166,14 +166,14 @@ impl<'a> Planning<'a> {
         Ok(Judged { sql, slots, header, program, dependencies })
     }
 
-    /// An upkeep by patches, or the reason why there is none.
+    /// A plan of patches, or the reason why there is none.
     fn patched(
         &mut self,
         whole: &Select,
         header: &Header,
         unproven_key: bool,
         context: &Context<'_>,
-    ) -> Result<Upkeep, Reason> {
+    ) -> Result<Refreshing, Reason> {
         let (select, parts) = match context.purpose {
             Purpose::Recursion => {
                 kept::take_out_of_recursion(whole, self.room(), context).ok_or(TOO_COMPLEX)?
@@ -189,7 +189,7 @@ impl<'a> Planning<'a> {
         let key = header.key.as_deref();
         let method = if context.purpose == Purpose::Recursion {
             Method::Recursion(recursion::plan(&select, context, &mut routing)?.into())
-        } else if is_tallied(&select, context) {
+        } else if is_accumulated(&select, context) {
             Method::Groups(
                 groups::plan(&select, key.is_some() && !unproven_key, context, &mut routing)?.into(),
             )
@@ -205,7 +205,7 @@ impl<'a> Planning<'a> {
         let kept =
             parts.into_iter().map(|part| self.keep(part)).collect::<Result<Vec<_>>>().map_err(|_| UNUSUAL)?;
         let delegate = self.delegate(&method, &mut routing);
-        Ok(Upkeep { reason: explain::describe(&method, &routing), method, routing, kept, delegate })
+        Ok(Refreshing { reason: explain::describe(&method, &routing), method, routing, kept, delegate })
     }
 
     /// Leaves the tables that no link reaches to the slices, if those can be kept up as queries of their own.
@@ -253,14 +253,14 @@ impl<'a> Planning<'a> {
     }
 }
 
-/// The upkeep of a query that is rerun. Where it has a tree, the tests in that spare it most writes.
-fn rerun(tree: Option<&Select>, reason: &Reason, context: &Context<'_>) -> Upkeep {
+/// The plan of a query that is rerun. Where it has a tree, the tests in that spare it most writes.
+fn rerun(tree: Option<&Select>, reason: &Reason, context: &Context<'_>) -> Refreshing {
     let (mut routing, dependencies) = (Routing::default(), context.dependencies);
     routing.reads = match tree {
         Some(select) => context.reads(&Bound::of(select, context.catalog), &mut routing.lists),
         None => dependencies.tables.values().map(|(table, _)| dependencies.read(table, None)).collect(),
     };
-    Upkeep {
+    Refreshing {
         method: Method::Rerun,
         routing,
         kept: Vec::new(),

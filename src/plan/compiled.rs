@@ -8,7 +8,7 @@ use super::explanation::Cost;
 use super::facts::functions::means_now;
 use super::parts::{Effect, Operand, Routing, Slice, SliceKey};
 use super::template::Template;
-use super::terms::{SortKey, Tally};
+use super::terms::{Accumulator, SortKey};
 use super::windows::Windows;
 use crate::syntax::{Access, KeptTable};
 use crate::value::{Collation, Header, Slots, Value};
@@ -107,7 +107,7 @@ impl Plan {
         self.method.branches()
     }
 
-    /// Whether it keeps tallies, sorted lists or a recursion, itself or through its kept relations.
+    /// Whether it keeps accumulators, sorted lists or a recursion, itself or through its kept relations.
     pub(crate) fn adjusts(&self) -> bool {
         let is_patched = self.routing.reads.iter().all(|read| !matches!(read.effect, Effect::Rerun));
         let child_adjusts = |kept: &Kept| {
@@ -255,7 +255,7 @@ pub(crate) struct RecursionPlan {
     pub(crate) converted: Vec<(usize, bool)>,
 }
 
-/// Each branch returns *input* rows: their *traits*, an argument for each tally, the picked values, and hidden columns. The traits are
+/// Each branch returns *input* rows: their *traits*, an argument for each accumulator, the picked values, and hidden columns. The traits are
 /// the grouping values, then every other value that an output takes from one input row alone.
 ///
 /// An *output* row is the user's columns, then hidden ones, then whether `HAVING` holds. When SQLite
@@ -272,10 +272,10 @@ pub(crate) struct GroupsPlan {
     pub(crate) having: usize,
     /// Each grouping value's column in an output row, and its collation.
     pub(crate) grouping: Vec<(usize, Collation)>,
-    pub(crate) tallies: Vec<Tally>,
-    /// The tally that picks the row of the bare columns, and how many of those there are.
+    pub(crate) accumulators: Vec<Accumulator>,
+    /// The accumulator that picks the row of the bare columns, and how many of those there are.
     pub(crate) picking: Option<(usize, usize)>,
-    /// How to make an output row from traits and tallies, where that is possible.
+    /// How to make an output row from traits and accumulators, where that is possible.
     pub(crate) cells: Option<Vec<Cell>>,
     /// Computes the [`Cell::Formula`]s, given the values of `operands`.
     pub(crate) formulas: Option<String>,
@@ -285,7 +285,7 @@ pub(crate) struct GroupsPlan {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cell {
     Trait(usize),
-    Tally(usize),
+    Accumulator(usize),
     /// A value of the row that has the query's one `min` or `max`.
     Picked(usize),
     Formula(usize),

@@ -35,5 +35,5 @@ pub(crate) use parts::{
 #[cfg(feature = "postgres")]
 pub(crate) use resolve::resolve_within_limits;
 pub(crate) use template::{Template, TemplateKey};
-pub(crate) use terms::{SortKey, Tally};
+pub(crate) use terms::{Accumulator, SortKey};
 pub(crate) use windows::{Function, Length, Span, Step, Windows};

@@ -64,7 +64,7 @@ impl Routing {
 pub(crate) enum KeptEffect {
     /// Ask for the slice that these columns of each changed row name.
     Slice(SliceKey, Vec<usize>),
-    /// Make each group's row anew from its tallies.
+    /// Make each group's row anew from its accumulators.
     Compose,
     /// Work out the `LIMIT` and the `OFFSET` again.
     Bounds,

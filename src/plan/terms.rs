@@ -28,7 +28,7 @@ impl SortKey {
 
 /// An aggregate that can be kept up as rows come and go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Tally {
+pub(crate) enum Accumulator {
     Count,
     CountDistinct(Collation),
     Sum,

@@ -1,6 +1,6 @@
 //! The window functions of one window, as they are worked out from a sorted list of its rows.
 
-use super::terms::{SortKey, Tally};
+use super::terms::{Accumulator, SortKey};
 
 /// A row of the list has the sort keys, and then the functions' arguments. Statements see it with the functions' values
 /// after those. All numbers here but the counts are columns of that row.
@@ -29,7 +29,7 @@ pub(crate) enum Function {
     },
     First(usize, Span),
     Last(usize, Span),
-    Tally(Tally, usize, Span),
+    Accumulator(Accumulator, usize, Span),
 }
 
 /// A frame.
@@ -69,7 +69,7 @@ impl Function {
     pub(super) fn tells_peers_apart(&self) -> bool {
         match self {
             Self::Rank | Self::DenseRank | Self::PercentRank | Self::CumeDist => false,
-            Self::Tally(_, _, span) => span.by_rows && (span.start.is_some() || span.end.is_some()),
+            Self::Accumulator(_, _, span) => span.by_rows && (span.start.is_some() || span.end.is_some()),
             Self::RowNumber | Self::Neighbour { .. } | Self::First(..) | Self::Last(..) => true,
         }
     }

@@ -130,20 +130,20 @@ impl Dispatcher {
 
     fn hello(&self) -> String {
         let (is_admin, service) = (self.principal.is_admin, &self.service);
-        let ledger = service.local.ledger.as_ref().filter(|_| self.principal.writer().is_some());
+        let write_ids = service.local.write_ids.as_ref().filter(|_| self.principal.writer().is_some());
         let features = [
             ("sql", is_admin),
             ("changes", is_admin),
             ("writes", service.rules.allow_writes),
-            ("once", ledger.is_some()),
+            ("once", write_ids.is_some()),
             ("grants", service.rules.grants().is_some()),
             ("replica", service.rules.is_replica),
         ];
         let features: Vec<&str> =
             features.into_iter().filter_map(|(name, is_on)| is_on.then_some(name)).collect();
         let mut hello = json!({ "protocol": 1, "server": concat!("livelite ", env!("CARGO_PKG_VERSION")), "features": features });
-        if let Some(ledger) = ledger {
-            hello["remember_ms"] = u64::try_from(ledger.duration.as_millis()).unwrap_or(u64::MAX).into();
+        if let Some(write_ids) = write_ids {
+            hello["remember_ms"] = u64::try_from(write_ids.duration.as_millis()).unwrap_or(u64::MAX).into();
             hello["request_bytes"] = service.db.shared().config.limits.request_bytes.into();
         }
         encode::fields(&hello)

@@ -42,7 +42,7 @@ pub(crate) enum Scope {
     All,
     Tenant(String),
     /// It stands in for a tenant's file until a guest has shown a grant for that.
-    Lobby,
+    NoTenant,
 }
 
 pub(super) struct Grant {

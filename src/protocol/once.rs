@@ -31,7 +31,7 @@ pub(super) type Answer = Result<String>;
 
 /// A server's memory of the writes that had an id.
 #[derive(Debug)]
-pub(crate) struct Ledger {
+pub(crate) struct IdempotencyStore {
     pub(super) duration: Duration,
     /// When this server has made the table, in milliseconds since 1970. Any earlier id went with the table that was dropped.
     made_at: AtomicI64,
@@ -41,7 +41,7 @@ pub(crate) struct Ledger {
 
 /// What a write is known by when it comes again.
 pub(super) struct WriteId {
-    ledger: Arc<Ledger>,
+    write_ids: Arc<IdempotencyStore>,
     user: String,
     id: String,
     request: String,
@@ -69,7 +69,7 @@ pub(crate) fn reused_id() -> Error {
     Error::bad_request("this write's id has been used for another request")
 }
 
-impl Ledger {
+impl IdempotencyStore {
     /// The first write with an id makes the table.
     pub(crate) fn new(duration: Duration, db: &Database) -> Self {
         let has_table =
@@ -120,7 +120,7 @@ impl WriteId {
     /// The id that an `execute` has, if any. The statements stay in `fields`.
     pub(super) fn read(
         fields: &mut Fields,
-        ledger: Option<&Arc<Ledger>>,
+        write_ids: Option<&Arc<IdempotencyStore>>,
         principal: &Principal,
     ) -> Result<Option<Self>> {
         let Some(id) = fields.short_text("write_id")? else { return Ok(None) };
@@ -130,7 +130,7 @@ impl WriteId {
         }
         let age = fields.take::<u64>("age_ms", "a whole number")?.map(Duration::from_millis);
         Ok(Some(Self {
-            ledger: ledger
+            write_ids: write_ids
                 .ok_or_else(|| refusal("the server does not remember writes: see --remember-writes"))?
                 .clone(),
             user: principal
@@ -146,10 +146,10 @@ impl WriteId {
     pub(super) fn once(&self, transaction: &Transaction<'_>, run: impl FnOnce() -> Answer) -> Result<Answer> {
         let session = transaction.session;
         if let Some(answer) =
-            session.as_ourselves(|| self.ledger.with_table(transaction, |session| self.find(session)))?
+            session.as_ourselves(|| self.write_ids.with_table(transaction, |session| self.find(session)))?
         {
             return Ok(answer);
-        } else if self.first_sent.is_some_and(|time| time < self.ledger.horizon()) {
+        } else if self.first_sent.is_some_and(|time| time < self.write_ids.horizon()) {
             let forgotten =
                 "the write is older than the server remembers: it may have happened, and has not run again";
             return Ok(Err(Error::new(ErrorCode::OutcomeUnknown, forgotten)));
@@ -203,7 +203,7 @@ impl WriteId {
                 .to_string()
             }
         };
-        prune(session, self.ledger.expiry())?;
+        prune(session, self.write_ids.expiry())?;
         session.prepare_cached(STORE)?.execute((
             &self.user,
             &self.id,

@@ -8,7 +8,7 @@ use parking_lot::RwLock;
 
 use super::grants::{Grants, Scope};
 use super::named::Named;
-use super::once::Ledger;
+use super::once::IdempotencyStore;
 use super::outgoing::Snapshots;
 use super::threads::{Share, Stock};
 use crate::{Database, Error, ErrorCode, Result};
@@ -40,7 +40,7 @@ pub(crate) struct Rules {
 #[derive(Debug, Default)]
 pub(crate) struct Local {
     pub(crate) scope: Scope,
-    pub(crate) ledger: Option<Arc<Ledger>>,
+    pub(crate) write_ids: Option<Arc<IdempotencyStore>>,
     pub(super) snapshots: Snapshots,
     threads: Option<Share>,
 }
@@ -50,7 +50,7 @@ impl Local {
     pub(crate) fn new(scope: Scope, db: &Database, rules: &Rules) -> Self {
         let duration = rules.remember_writes.filter(|_| rules.allow_writes);
         Self {
-            ledger: duration.map(|duration| Ledger::new(duration, db).into()),
+            write_ids: duration.map(|duration| IdempotencyStore::new(duration, db).into()),
             snapshots: Snapshots::default(),
             threads: matches!(scope, Scope::Tenant(_)).then(Share::new),
             scope,
@@ -99,7 +99,11 @@ impl Service {
             Some(share) => Some(share.turn(&self.rules.threads).await),
             None => None,
         };
-        let outcome = tokio::task::spawn_blocking(move || (work(), turn).0).await;
+        let work_in_turn = move || {
+            let _turn = turn;
+            work()
+        };
+        let outcome = tokio::task::spawn_blocking(work_in_turn).await;
         outcome.unwrap_or_else(|_| Err(Error::new(ErrorCode::Internal, "the request panicked")))
     }
 

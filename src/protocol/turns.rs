@@ -122,7 +122,7 @@ impl Dispatcher {
             this.inbox.end_write(|| this.reply(Some(&id), answer));
         };
         self.inbox.begin_write();
-        let write = QueuedWrite::new(write.terms(), move |transaction| write.answer(transaction), reply);
+        let write = QueuedWrite::new(write.traits(), move |transaction| write.answer(transaction), reply);
         if let Some((write, error)) = self.service.db.shared().queue(write, runner) {
             write.answer(Err(error));
         }
@@ -137,14 +137,14 @@ impl Dispatcher {
         mut fields: Fields,
     ) -> Result<String> {
         let (write, shared) = (self.read_write(kind, &mut fields, Instant::now())?, self.service.db.shared());
-        self.done(id, shared.write_async(write.terms(), move |transaction| write.answer(transaction)).await)
+        self.done(id, shared.write_async(write.traits(), move |transaction| write.answer(transaction)).await)
     }
 
     #[cfg(feature = "postgres")]
     pub(crate) fn open_write(&self) -> OpenWrite {
         OpenWrite::begin(
             self.service.db.shared(),
-            crate::database::Patience::from_now(Some(self.cancel.clone())),
+            crate::database::Deadline::from_now(Some(self.cancel.clone())),
         )
     }
 
@@ -165,7 +165,7 @@ impl Dispatcher {
             return open.run(move |transaction| write.run(transaction)).await;
         }
         let done =
-            self.service.db.shared().write_async(write.terms(), move |transaction| write.run(transaction));
+            self.service.db.shared().write_async(write.traits(), move |transaction| write.run(transaction));
         Ok(done.await.inspect(|_| self.counters.commit())?.value)
     }
 

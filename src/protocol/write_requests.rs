@@ -6,14 +6,14 @@ use super::once::WriteId;
 use super::origin::{Origin, Statement};
 use super::writes::{Form, Write};
 use super::{Dispatcher, Fields};
-use crate::database::Patience;
+use crate::database::Deadline;
 use crate::{Error, Params, Result};
 
 impl Write {
     fn new(client: &Dispatcher, statements: Result<Vec<Statement>>, form: Form, arrived: Instant) -> Self {
         Self {
             config: client.service.db.shared().config.clone(),
-            patience: Patience { arrived: Some(arrived), cancel: Some(client.cancel.clone()) },
+            deadline: Deadline { arrived: Some(arrived), cancel: Some(client.cancel.clone()) },
             counters: client.counters.clone(),
             statements,
             form,
@@ -32,7 +32,7 @@ impl Write {
         principal.require_token()?;
         service.check_writes()?;
         let resolve = |fields: &mut Fields| Origin::read(fields)?.resolve(service, principal, true);
-        let id = WriteId::read(fields, service.local.ledger.as_ref(), principal)?;
+        let id = WriteId::read(fields, service.local.write_ids.as_ref(), principal)?;
         let (statements, form) = if is_migration {
             principal.require_admin("a migration")?;
             let sql = fields.text("sql")?.ok_or_else(|| Error::bad_request("a migration needs sql"))?;

@@ -8,7 +8,7 @@ use super::named::Named;
 use super::once::{Answer, WriteId};
 use super::origin::Statement;
 use crate::config::Config;
-use crate::database::{Patience, Terms};
+use crate::database::{Deadline, WriteTraits};
 use crate::sqlite::Allowance;
 use crate::{Error, Executed, Params, Result, Transaction};
 
@@ -18,7 +18,7 @@ const MIGRATION_TIME: u32 = 60;
 /// Statements that run in order, all or nothing.
 pub(crate) struct Write {
     pub(super) config: Arc<Config>,
-    pub(super) patience: Patience,
+    pub(super) deadline: Deadline,
     pub(super) counters: Arc<ClientCounters>,
     /// A write that has an id may have been answered under an earlier config, so it is queued even with an error here.
     pub(super) statements: Result<Vec<Statement>>,
@@ -35,11 +35,11 @@ pub(super) enum Form {
 }
 
 impl Write {
-    pub(super) fn terms(&self) -> Terms {
-        let mut terms = Terms::new(self.patience.clone());
+    pub(super) fn traits(&self) -> WriteTraits {
+        let mut traits = WriteTraits::new(self.deadline.clone());
         // A requirement is a query.
-        self.statements.iter().flatten().for_each(|statement| terms.add(&statement.sql, &statement.params));
-        if self.form == Form::Migration { terms.alone() } else { terms }
+        self.statements.iter().flatten().for_each(|statement| traits.add(&statement.sql, &statement.params));
+        if self.form == Form::Migration { traits.alone() } else { traits }
     }
 
     /// Runs the write, unless its id has an answer. The inner error is an answer that has to be committed.
@@ -53,7 +53,7 @@ impl Write {
         match &self.id {
             None => run().map(Ok),
             // The write before may have been interrupted. The client is going to send both again, in their order.
-            Some(_) if self.patience.is_cancelled() => Err(Error::closed("connection")),
+            Some(_) if self.deadline.is_cancelled() => Err(Error::closed("connection")),
             Some(id) => id.once(transaction, run),
         }
     }
@@ -61,7 +61,7 @@ impl Write {
     /// What each statement has done. The versions are left to the caller.
     pub(super) fn run(&self, transaction: &Transaction<'_>) -> Result<Vec<Executed>> {
         let statements = self.statements.as_ref().map_err(Clone::clone)?;
-        let (session, cancel) = (transaction.session, self.patience.cancel.clone());
+        let (session, cancel) = (transaction.session, self.deadline.cancel.clone());
         let times = if self.form == Form::Migration { MIGRATION_TIME } else { 1 };
         let time = self.config.limits.statement_time.map(|time| time.saturating_mul(times));
         let run_one = |statement: &Statement| match &statement.named {

@@ -45,7 +45,7 @@ impl Queries {
         let mut slots: SmallVec<[usize; 8]> = self.on_every_commit.iter().copied().collect();
         for changed in hints.all() {
             let Some(Readers { templates, .. }) = self.by_table.get(&changed.table) else { continue };
-            if templates.len() <= FEW_TEMPLATES || self.sieve.find(changed, &mut slots).is_none() {
+            if templates.len() <= FEW_TEMPLATES || self.template_index.find(changed, &mut slots).is_none() {
                 slots.extend(templates.iter().copied());
             }
         }

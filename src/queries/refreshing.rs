@@ -54,10 +54,18 @@ impl Queries {
                 if let Ok(router) = &mut self.templates[query.template].router {
                     for growth in lists {
                         let focus = Focus { growth: Some(growth), ..query.evaluator.focus() };
-                        router.refocus(id, focus, FocusChange::EdgeAndLists, session, &mut self.sieve);
+                        router.refocus(
+                            id,
+                            focus,
+                            FocusChange::EdgeAndLists,
+                            session,
+                            &mut self.template_index,
+                        );
                     }
                 }
-                has_moved.then(|| self.refocus(id, FocusChange::Edge, session));
+                if has_moved {
+                    self.refocus(id, FocusChange::Edge, session);
+                }
             }
         }
         self.promote(id, costly, session);
@@ -71,7 +79,7 @@ impl Queries {
         let is_narrow =
             !router.plan.routing.lists.is_empty() || query.evaluator.edge().is_some() && router.uses_edge(id);
         if std::mem::replace(&mut query.is_focused, is_narrow) || is_narrow {
-            router.refocus(id, query.evaluator.focus(), change, session, &mut self.sieve);
+            router.refocus(id, query.evaluator.focus(), change, session, &mut self.template_index);
         }
     }
 

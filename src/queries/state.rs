@@ -14,7 +14,7 @@ use crate::delta::Rows;
 use crate::error::Result;
 use crate::plan::{Child, Plan, Slice, Template, TemplateKey};
 use crate::refresh::{Dirty, Evaluator, STEPS_PER_ASK};
-use crate::route::{QueryId, Router, Sieve};
+use crate::route::{QueryId, Router, TemplateIndex};
 use crate::sqlite::Catalog;
 use crate::value::Value;
 
@@ -34,7 +34,7 @@ pub(crate) struct Queries {
     /// The templates that read each table, and those that any commit may change.
     pub(super) by_table: HashMap<Arc<str>, Readers>,
     pub(super) on_every_commit: HashSet<usize>,
-    pub(super) sieve: Sieve,
+    pub(super) template_index: TemplateIndex,
     /// By table, the queries that hear of every change. Routing may pass over the very row that makes a query fail, or
     /// that the user's own SQL has taken where a child has taken another.
     pub(super) unrouted: HashMap<Arc<str>, HashSet<QueryId>>,

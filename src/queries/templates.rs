@@ -81,7 +81,7 @@ impl Queries {
         if self.templates.get(slot).is_some_and(|known| known.router.is_ok()) {
             return slot;
         }
-        let router = Ok(Router::new(plan.clone(), slot, session, &mut self.sieve));
+        let router = Ok(Router::new(plan.clone(), slot, session, &mut self.template_index));
         if let Some(known) = self.templates.get_mut(slot) {
             known.router = router;
             let queries: Vec<QueryId> = known.by_params.values().copied().collect();
@@ -107,13 +107,13 @@ impl Queries {
 
     fn unindex(&mut self, slot: usize) {
         let Ok(router) = &self.templates[slot].router else { return };
-        router.withdraw(&mut self.sieve);
+        router.withdraw(&mut self.template_index);
         for table in router.plan.routing.reads.iter().map(|read| &read.table.name) {
             let Some(readers) = self.by_table.get_mut(table) else { continue };
             readers.columns.take();
             if readers.templates.remove(&slot) && readers.templates.is_empty() {
                 self.by_table.remove(table);
-                self.sieve.forget(table);
+                self.template_index.forget(table);
             }
         }
         self.on_every_commit.remove(&slot);
@@ -138,7 +138,7 @@ impl Queries {
             if router.plan.is_heavy {
                 query.evaluator.expect_slow_run();
             }
-            router.add(id, &query.params, session, &mut self.sieve);
+            router.add(id, &query.params, session, &mut self.template_index);
             self.on_clock.extend(router.plan.reads_clock(&query.params).then_some(id));
         }
         self.set_unrouted(id, false);
@@ -156,7 +156,7 @@ impl Queries {
         let template = &mut self.templates[query.template];
         template.cost -= query.cost;
         template.by_params.remove(&query.params);
-        template.router.iter_mut().for_each(|router| router.remove(id, &mut self.sieve));
+        template.router.iter_mut().for_each(|router| router.remove(id, &mut self.template_index));
         if template.by_params.is_empty() {
             self.unindex(query.template);
             self.unwatched.retain(|&slot| slot != query.template);
@@ -192,14 +192,16 @@ impl Queries {
                     // One that has run out of time may now be quick enough.
                     for &id in template.by_params.values() {
                         let query = &mut self.entries[id as usize];
-                        query.is_unrouted.then(|| query.mark(id, None, &mut self.marked));
+                        if query.is_unrouted {
+                            query.mark(id, None, &mut self.marked);
+                        }
                     }
                 }
                 (plan, _) => {
                     queries.extend(template.by_params.values().copied());
                     self.unindex(slot);
                     self.templates[slot].router =
-                        plan.map(|plan| Router::new(plan.into(), slot, session, &mut self.sieve));
+                        plan.map(|plan| Router::new(plan.into(), slot, session, &mut self.template_index));
                     self.index(slot);
                 }
             }

@@ -1,6 +1,6 @@
 //! The strategy `groups`.
 //!
-//! Invariant: each group's traits and tallies are exactly those of the remembered input rows, and
+//! Invariant: each group's traits and accumulators are exactly those of the remembered input rows, and
 //! the list holds a row for each group that passes `HAVING`. A hint may be false, so nothing is
 //! adjusted by a hint: the slice's input rows are asked for, and take the place of those remembered.
 
@@ -9,16 +9,16 @@ use std::sync::Arc;
 use ahash::{HashMap, HashSet};
 use slab::Slab;
 
+use super::accumulator::Running;
 use super::context::Request;
 use super::inputs::{Input, Inputs};
 use super::kept::Needs;
 use super::operator::Operator;
 use super::picked::Picked;
 use super::sorted::Sorted;
-use super::tally::Running;
 use crate::delta::Rows;
 use crate::error::Result;
-use crate::plan::{Cell, GroupsPlan, Slice, Tally};
+use crate::plan::{Accumulator, Cell, GroupsPlan, Slice};
 use crate::value::{Row, Value};
 
 /// Input rows may be this many times the limit on a result. Beyond that, the query is rerun.
@@ -57,7 +57,7 @@ struct Group {
     values: Vec<Value>,
     /// Mostly one set. With more, only SQLite can say which of them it shows.
     traits: HashSet<Arc<[Value]>>,
-    tallies: Vec<Running>,
+    accumulators: Vec<Running>,
     picked: Option<Box<Picked>>,
     row: Option<Row>,
 }
@@ -189,11 +189,11 @@ impl State {
             .collect();
         *self.by_values.entry(values).or_insert_with_key(|values| {
             self.bytes += size(values);
-            let tallies = plan.tallies.iter().map(Running::new).collect();
+            let accumulators = plan.accumulators.iter().map(Running::new).collect();
             self.groups.insert(Group {
                 values: values.clone(),
                 traits: HashSet::default(),
-                tallies,
+                accumulators,
                 picked: plan.picking.map(|_| Box::default()),
                 row: None,
             })
@@ -221,7 +221,7 @@ impl State {
         });
         let (traits, arguments) = (
             &mut self.traits[number],
-            &rest[..plan.tallies.len() + plan.picking.map_or(0, |(_, count)| count)],
+            &rest[..plan.accumulators.len() + plan.picking.map_or(0, |(_, count)| count)],
         );
         traits.count += 1;
         self.groups[traits.group].adjust(plan, arguments, 1);
@@ -256,28 +256,36 @@ fn grouping_values(plan: &GroupsPlan, output: &[Value]) -> Vec<Value> {
 
 impl Group {
     fn adjust(&mut self, plan: &GroupsPlan, arguments: &[Value], change: i64) {
-        for ((running, tally), value) in self.tallies.iter_mut().zip(&plan.tallies).zip(arguments) {
-            running.adjust(*tally, value, change);
+        for ((running, accumulator), value) in
+            self.accumulators.iter_mut().zip(&plan.accumulators).zip(arguments)
+        {
+            running.adjust(*accumulator, value, change);
         }
         if let Some((picked, (at, _))) = self.picked.as_mut().zip(plan.picking) {
-            let (tally, values) = (plan.tallies[at], &arguments[plan.tallies.len()..]);
+            let (accumulator, values) = (plan.accumulators[at], &arguments[plan.accumulators.len()..]);
             match change {
-                1 => picked.add(tally, &arguments[at], self.tallies[at].value(tally), values),
-                _ => picked.remove(tally, &arguments[at], values),
+                1 => {
+                    picked.add(accumulator, &arguments[at], self.accumulators[at].value(accumulator), values)
+                }
+                _ => picked.remove(accumulator, &arguments[at], values),
             }
         }
     }
 
     /// The output row, if it is certain without reading the group's rows.
     fn compose(&self, request: &Request<'_>, plan: &GroupsPlan) -> Result<Option<Vec<Value>>> {
-        let values = self.tallies.iter().zip(&plan.tallies).map(|(running, tally)| running.value(*tally));
-        let (Some(cells), Some(tallies)) = (&plan.cells, values.collect::<Option<Vec<Value>>>()) else {
+        let values = self
+            .accumulators
+            .iter()
+            .zip(&plan.accumulators)
+            .map(|(running, accumulator)| running.value(*accumulator));
+        let (Some(cells), Some(accumulators)) = (&plan.cells, values.collect::<Option<Vec<Value>>>()) else {
             return Ok(None);
         };
         let traits = self.traits.iter().next().filter(|_| self.traits.len() == 1);
         let cell = |cell: &Cell, formulas: &[Value]| match *cell {
             Cell::Trait(at) => traits.map(|traits| traits[at].clone()),
-            Cell::Tally(at) => Some(tallies[at].clone()),
+            Cell::Accumulator(at) => Some(accumulators[at].clone()),
             Cell::Picked(at) => Some(self.picked.as_ref()?.values()?[at].clone()),
             Cell::Formula(at) => formulas.get(at).cloned(),
             Cell::True => Some(Value::Integer(1)),
@@ -307,10 +315,10 @@ impl Group {
             picked.settle(output[plan.having + 1].clone(), values);
         }
         let extremes = self
-            .tallies
+            .accumulators
             .iter_mut()
-            .zip(&plan.tallies)
-            .filter(|(_, tally)| matches!(tally, Tally::Min(_) | Tally::Max(_)));
+            .zip(&plan.accumulators)
+            .filter(|(_, accumulator)| matches!(accumulator, Accumulator::Min(_) | Accumulator::Max(_)));
         extremes
             .zip(output.drain(plan.having + 1..))
             .for_each(|((running, _), extreme)| running.settle(extreme));

@@ -1,7 +1,7 @@
 //! What each slice has contributed to its groups, packed: some 15 bytes for a row with a count and a sum.
 //!
 //! It is a hash table whose buckets are runs of records. A record is its length, its slice, the number of its
-//! traits, and an argument for each tally. Numbers take as many bytes as they need.
+//! traits, and an argument for each accumulator. Numbers take as many bytes as they need.
 
 use integer_encoding::VarInt;
 use rusqlite::types::ValueRef;

@@ -23,7 +23,7 @@ const FEW_NEIGHBOURS: usize = 4;
 /// What a change to kept relations takes, besides asking for slices.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Needs {
-    /// Making each group's row anew from its tallies.
+    /// Making each group's row anew from its accumulators.
     pub(super) compose: bool,
     /// Working out the `LIMIT` and the `OFFSET` again.
     pub(super) bounds: bool,

@@ -4,6 +4,7 @@
 //! gives way to a full run, and a derived statement that fails gives way to the user's own, which alone decides
 //! whether the query has an error.
 
+mod accumulator;
 mod context;
 mod dirty;
 mod evaluator;
@@ -19,7 +20,6 @@ mod recursion;
 mod rerun;
 mod rows;
 mod sorted;
-mod tally;
 mod unique;
 mod windows;
 

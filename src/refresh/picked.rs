@@ -2,7 +2,7 @@
 //!
 //! Invariant: each entry is of an input row that has the extreme. There may be such rows that have no entry.
 
-use crate::plan::Tally;
+use crate::plan::Accumulator;
 use crate::value::Value;
 
 #[derive(Debug, Default)]
@@ -13,19 +13,25 @@ pub(super) struct Picked {
 
 impl Picked {
     /// Takes in a row that has come, given the group's `extreme` with it, if that is certain.
-    pub(super) fn add(&mut self, tally: Tally, argument: &Value, extreme: Option<Value>, values: &[Value]) {
+    pub(super) fn add(
+        &mut self,
+        accumulator: Accumulator,
+        argument: &Value,
+        extreme: Option<Value>,
+        values: &[Value],
+    ) {
         let Some(extreme) = extreme.filter(|extreme| !extreme.is_null()) else { return self.rows.clear() };
         if self.extreme != extreme {
             (self.extreme, self.rows) = (extreme, Vec::new());
         }
         // Any of the rows will do, so a few are enough.
-        if is_equal(tally, argument, &self.extreme) && self.rows.len() < 4 {
+        if is_equal(accumulator, argument, &self.extreme) && self.rows.len() < 4 {
             self.rows.push(values.into());
         }
     }
 
-    pub(super) fn remove(&mut self, tally: Tally, argument: &Value, values: &[Value]) {
-        if is_equal(tally, argument, &self.extreme)
+    pub(super) fn remove(&mut self, accumulator: Accumulator, argument: &Value, values: &[Value]) {
+        if is_equal(accumulator, argument, &self.extreme)
             && let Some(at) = self.rows.iter().position(|own| **own == *values)
         {
             self.rows.remove(at);
@@ -43,6 +49,6 @@ impl Picked {
     }
 }
 
-fn is_equal(tally: Tally, a: &Value, b: &Value) -> bool {
-    matches!(tally, Tally::Min(collation) | Tally::Max(collation) if collation.compare(a, b).is_eq())
+fn is_equal(accumulator: Accumulator, a: &Value, b: &Value) -> bool {
+    matches!(accumulator, Accumulator::Min(collation) | Accumulator::Max(collation) if collation.compare(a, b).is_eq())
 }

@@ -6,9 +6,9 @@ use std::mem::discriminant;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::tally::Running;
+use super::accumulator::Running;
 use crate::delta::{Fold, Rows};
-use crate::plan::{Function, Length, SortKey, Span, Step, Tally, Windows};
+use crate::plan::{Accumulator, Function, Length, SortKey, Span, Step, Windows};
 use crate::sqlite::Lendable;
 use crate::value::{Header, Row, Value};
 
@@ -83,14 +83,17 @@ impl Windowed {
             Function::DenseRank => return Some(*at..partition.end),
             Function::PercentRank | Function::CumeDist => return Some(partition.clone()),
             // A real makes all later sums of integers reals, also once it has left the frame.
-            Function::Tally(Tally::Sum, column, Span { start: Some(_), .. })
+            Function::Accumulator(Accumulator::Sum, column, Span { start: Some(_), .. })
                 if !matches!(place.row[column], Value::Integer(_) | Value::Null)
-                    && self.rows.fold(partition.clone(), &Totals(Tally::Sum, column)).has_integers() =>
+                    && self
+                        .rows
+                        .fold(partition.clone(), &Totals(Accumulator::Sum, column))
+                        .has_integers() =>
             {
                 return Some(partition.clone());
             }
             Function::Neighbour { at, .. } => Span { by_rows: true, start: Some(at), end: Some(at) },
-            Function::First(_, span) | Function::Last(_, span) | Function::Tally(_, _, span) => span,
+            Function::First(_, span) | Function::Last(_, span) | Function::Accumulator(_, _, span) => span,
         };
         // The frames that have this row, and those that it moves, since they lie beyond it.
         let mirrored =
@@ -153,15 +156,17 @@ impl Windowed {
             Function::Last(column, span) => {
                 frame(span)?.next_back().map_or(Value::Null, |at| cell(at, *column))
             }
-            Function::Tally(tally, column, span) => {
-                self.tally(&Totals(*tally, *column), frame(span)?, partition.start)?
+            Function::Accumulator(accumulator, column, span) => {
+                self.accumulator(&Totals(*accumulator, *column), frame(span)?, partition.start)?
             }
         })
     }
 
-    fn tally(&self, totals: &Totals, frame: Range<usize>, first: usize) -> Option<Value> {
+    fn accumulator(&self, totals: &Totals, frame: Range<usize>, first: usize) -> Option<Value> {
         let value = self.rows.fold(frame.clone(), totals).value(totals.0)?;
-        if matches!(totals.0, Tally::Sum | Tally::Total | Tally::Average) && frame.start > first {
+        if matches!(totals.0, Accumulator::Sum | Accumulator::Total | Accumulator::Average)
+            && frame.start > first
+        {
             // SQLite adds each row and takes it out again. A real, an infinity or an overflow leaves a trace there.
             let all = self.rows.fold(first..frame.end, totals).value(totals.0)?;
             (value.is_null() || discriminant(&all) == discriminant(&value)).then_some(())?;
@@ -217,18 +222,18 @@ fn distance(step: Step, row: &[Value]) -> Option<i64> {
     Some(if step.is_back { -length } else { length })
 }
 
-/// A tally of a column.
-struct Totals(Tally, usize);
+/// An accumulator of a column.
+struct Totals(Accumulator, usize);
 
 impl Fold for Totals {
     type Total = Running;
 
     fn key(&self) -> usize {
         let kind = match self.0 {
-            Tally::Count | Tally::CountDistinct(_) => 0,
-            Tally::Sum | Tally::Total | Tally::Average => 1,
-            Tally::Min(collation) => 2 + collation as usize,
-            Tally::Max(collation) => 5 + collation as usize,
+            Accumulator::Count | Accumulator::CountDistinct(_) => 0,
+            Accumulator::Sum | Accumulator::Total | Accumulator::Average => 1,
+            Accumulator::Min(collation) => 2 + collation as usize,
+            Accumulator::Max(collation) => 5 + collation as usize,
         };
         8 * self.1 + kind
     }

@@ -217,21 +217,34 @@ impl Task {
     fn take(&mut self, command: Option<Command>) {
         let id = match command.unwrap_or(Command::Close) {
             Command::Ask(id, kind, fields, answer) => {
-                (id, self.requests.insert(id, Request { kind, fields, answer, attempt: Attempt::Unsent })).0
+                self.requests.insert(id, Request { kind, fields, answer, attempt: Attempt::Unsent });
+                id
             }
-            Command::Subscribe(id, fields, held) => (id, self.lives.insert(id, Live::new(fields, held))).0,
+            Command::Subscribe(id, fields, held) => {
+                self.lives.insert(id, Live::new(fields, held));
+                id
+            }
             Command::Rebind(id, fields, request, held) => {
                 let live = match self.lives.remove(&id) {
                     Some(live) => live.rebound(fields, request, held),
                     None => Live::new(fields, held),
                 };
-                (id, self.lives.insert(id, live)).0
+                self.lives.insert(id, live);
+                id
             }
             Command::Listen(id, what, changes) => {
-                (id, self.feeds.insert(id, Feed { what, changes, has_begun: false })).0
+                self.feeds.insert(id, Feed { what, changes, has_begun: false });
+                id
             }
-            Command::Leave(id) => (id, self.lives.remove(&id), self.feeds.remove(&id)).0,
-            Command::Close => return self.is_closed = true,
+            Command::Leave(id) => {
+                self.lives.remove(&id);
+                self.feeds.remove(&id);
+                id
+            }
+            Command::Close => {
+                self.is_closed = true;
+                return;
+            }
         };
         self.outbox.push_back(id);
     }
@@ -250,9 +263,11 @@ impl Task {
             "the connection broke, and not all of the feed's tables are tracked",
         );
         self.feeds.retain(|_, feed| {
-            !feed.has_begun
-                || feed.what.after.is_some()
-                || (feed.changes.try_send(Err(lost.clone())), false).1
+            let can_resume = !feed.has_begun || feed.what.after.is_some();
+            if !can_resume {
+                _ = feed.changes.try_send(Err(lost.clone()));
+            }
+            can_resume
         });
         self.lives.values_mut().for_each(Live::interrupt);
         self.group.clear();

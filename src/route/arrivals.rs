@@ -10,7 +10,7 @@ use ahash::HashMap;
 use super::alternatives::Alternative;
 use super::index::ValueIndex;
 use super::intervals::{Found, QueryId};
-use super::sieve::TableSieve;
+use super::template_index::TableTemplates;
 use crate::capture::Image;
 use crate::plan::Tested;
 use crate::sqlite::SoughtTerms;
@@ -24,7 +24,7 @@ const TERM: [Tested; 1] = [Tested { column: None, affinity: None, collation: Col
 pub(super) struct Arrivals {
     by_term: ValueIndex,
     /// Nothing looks into it: a search hears of every row.
-    sieve: TableSieve,
+    template_index: TableTemplates,
     by_rowid: HashMap<Value, Arrived>,
 }
 
@@ -53,11 +53,11 @@ impl Arrivals {
                 vec![Alternative::one_of(0, terms.into_iter().map(Value::Blob).collect())]
             }
         };
-        self.by_term.file(query, &TERM, None, &alternatives, &mut self.sieve);
+        self.by_term.file(query, &TERM, None, &alternatives, &mut self.template_index);
     }
 
     pub(super) fn remove(&mut self, query: QueryId) {
-        self.by_term.remove(query, &mut self.sieve);
+        self.by_term.remove(query, &mut self.template_index);
     }
 
     /// Takes in a changed row. Returns nothing if it has had to forget all.

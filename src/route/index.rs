@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::alternatives::Alternative;
 use super::intervals::{Found, Intervals, QueryId};
-use super::sieve::{self, TableSieve, converted};
+use super::template_index::{self, TableTemplates, converted};
 use crate::plan::Tested;
 use crate::value::Value;
 
@@ -19,7 +19,7 @@ const MAX_COMBINATIONS: usize = 64;
 
 #[derive(Debug, Default)]
 pub(super) struct ValueIndex {
-    /// The slot of its template, under which it notes each entry in the sieve.
+    /// The slot of its template, under which it notes each entry in the template index.
     template: u32,
     /// A row is looked up once for each.
     forms: Vec<Form>,
@@ -43,7 +43,7 @@ struct Form {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Entry {
     bucket: u64,
-    /// Its key in the sieve.
+    /// Its key in the template index.
     key: u64,
     form: usize,
     range: Option<Box<[u128; 2]>>,
@@ -61,26 +61,29 @@ impl ValueIndex {
         tested: &[Tested],
         edge: Option<usize>,
         alternatives: &[Alternative],
-        sieve: &mut TableSieve,
+        template_index: &mut TableTemplates,
     ) {
         let mut entries: SmallVec<[Entry; 1]> =
             alternatives.iter().flat_map(|alternative| self.entries_for(tested, edge, alternative)).collect();
         entries.sort_unstable();
         entries.dedup();
-        entries.iter().for_each(|entry| self.edit(query, entry, true, sieve));
+        entries.iter().for_each(|entry| self.edit(query, entry, true, template_index));
         self.entries.entry(query).or_default().append(&mut entries);
     }
 
-    pub(super) fn remove(&mut self, query: QueryId, sieve: &mut TableSieve) {
-        self.entries.remove(&query).iter().flatten().for_each(|entry| self.edit(query, entry, false, sieve));
+    pub(super) fn remove(&mut self, query: QueryId, template_index: &mut TableTemplates) {
+        self.entries
+            .remove(&query)
+            .iter()
+            .flatten()
+            .for_each(|entry| self.edit(query, entry, false, template_index));
     }
 
-    /// Takes all its entries out of the sieve.
-    pub(super) fn withdraw(&self, sieve: &mut TableSieve) {
-        self.entries
-            .values()
-            .flatten()
-            .for_each(|entry| sieve.edit(self.template, &self.forms[entry.form].plain, entry.key, false));
+    /// Takes all its entries out of the template index.
+    pub(super) fn withdraw(&self, template_index: &mut TableTemplates) {
+        self.entries.values().flatten().for_each(|entry| {
+            template_index.edit(self.template, &self.forms[entry.form].plain, entry.key, false)
+        });
     }
 
     /// Whether a window's edge, on this term, would be among a query's tests.
@@ -103,8 +106,11 @@ impl ValueIndex {
             let is_small =
                 buckets.len() == 1 || values.len() == 1 || buckets.len() * values.len() <= MAX_COMBINATIONS;
             let extend = |((bucket, key), value): ((u64, u64), &Value)| {
-                let added =
-                    if tested[*term].column.is_some() { sieve::hash(tested[*term], value)? } else { 0 };
+                let added = if tested[*term].column.is_some() {
+                    template_index::hash(tested[*term], value)?
+                } else {
+                    0
+                };
                 Some((self.extend(bucket, tested[*term], value)?, key.wrapping_add(added)))
             };
             if let Some(Some(extended)) = is_small.then(|| combined.map(extend).collect()) {
@@ -148,8 +154,8 @@ impl ValueIndex {
             .collect()
     }
 
-    fn edit(&mut self, query: QueryId, entry: &Entry, present: bool, sieve: &mut TableSieve) {
-        sieve.edit(self.template, &self.forms[entry.form].plain, entry.key, present);
+    fn edit(&mut self, query: QueryId, entry: &Entry, present: bool, template_index: &mut TableTemplates) {
+        template_index.edit(self.template, &self.forms[entry.form].plain, entry.key, present);
         if let Some(&[low, high]) = entry.range.as_deref() {
             return self.intervals.edit(entry.bucket, low, high, query, present);
         }

@@ -2,7 +2,7 @@
 //! It may name too many queries and slices, and never too few.
 //!
 //! `alternatives` simplifies a route for one query, `index` files that by value, and `router` takes a commit's hints through it.
-//! Before that, the `sieve` says which templates are worth the trouble. For a full-text search, `arrivals` adds the rows that have gained one of its terms.
+//! Before that, the `template_index` says which templates are worth the trouble. For a full-text search, `arrivals` adds the rows that have gained one of its terms.
 
 mod alternatives;
 mod arrivals;
@@ -11,10 +11,10 @@ mod intervals;
 mod lookups;
 mod project;
 mod router;
-mod sieve;
+mod template_index;
 
 pub(crate) use alternatives::Focus;
 pub(crate) use intervals::QueryId;
 pub(crate) use lookups::Lookups;
 pub(crate) use router::{FocusChange, Router};
-pub(crate) use sieve::Sieve;
+pub(crate) use template_index::TemplateIndex;

@@ -11,7 +11,7 @@ use super::index::ValueIndex;
 use super::intervals::{Found, QueryId};
 use super::lookups::{Lookups, Reached};
 use super::project;
-use super::sieve::Sieve;
+use super::template_index::TemplateIndex;
 use crate::capture::{Hints, Image};
 use crate::plan::{Anchor, Detour, Effect, Lookup, Operand, Plan, Read, Residual, Route, Slice};
 use crate::sqlite::clock::noticing_clock;
@@ -50,30 +50,35 @@ enum Audience {
 }
 
 impl Router {
-    /// `template` is the slot under which the sieve knows it, until it is [withdrawn](Self::withdraw).
-    pub(crate) fn new(plan: Arc<Plan>, template: usize, session: &Session, sieve: &mut Sieve) -> Self {
+    /// `template` is the slot under which the template index knows it, until it is [withdrawn](Self::withdraw).
+    pub(crate) fn new(
+        plan: Arc<Plan>,
+        template: usize,
+        session: &Session,
+        template_index: &mut TemplateIndex,
+    ) -> Self {
         let template = template as u32;
         let mut indexes: Vec<_> = plan.routing.reads.iter().map(|_| ValueIndex::new(template)).collect();
         let simplifier = Simplifier { session, params: &[], focus: Focus::default() };
         for (read, index) in plan.routing.reads.iter().zip(&mut indexes) {
-            let sieve = sieve.of(&read.table.name);
+            let template_index = template_index.of(&read.table.name);
             if let Some(route) = read.route.as_ref().filter(|route| route.is_shared) {
-                index.file(0, &route.terms, None, &simplifier.route(route), sieve);
+                index.file(0, &route.terms, None, &simplifier.route(route), template_index);
             }
             if hears_all(read) {
-                sieve.edit(template, &[], 0, true);
+                template_index.edit(template, &[], 0, true);
             }
         }
         let arrivals = searches(&plan).map(|(read, ..)| (read, Arrivals::default())).collect();
         Self { plan, template, all: HashMap::default(), indexes, arrivals }
     }
 
-    pub(crate) fn withdraw(&self, sieve: &mut Sieve) {
+    pub(crate) fn withdraw(&self, template_index: &mut TemplateIndex) {
         for (read, index) in self.plan.routing.reads.iter().zip(&self.indexes) {
-            let sieve = sieve.of(&read.table.name);
-            index.withdraw(sieve);
+            let template_index = template_index.of(&read.table.name);
+            index.withdraw(template_index);
             if hears_all(read) {
-                sieve.edit(self.template, &[], 0, false);
+                template_index.edit(self.template, &[], 0, false);
             }
         }
     }
@@ -83,10 +88,10 @@ impl Router {
         query: QueryId,
         params: &Arc<[Value]>,
         session: &Session,
-        sieve: &mut Sieve,
+        template_index: &mut TemplateIndex,
     ) {
         self.all.insert(query, params.clone());
-        self.file(query, Focus::default(), session, sieve, |_| true);
+        self.file(query, Focus::default(), session, template_index, |_| true);
         for ((_, index, sought), (_, arrivals)) in searches(&self.plan).zip(&mut self.arrivals) {
             let terms = match sought.value(params, session).as_deref() {
                 Ok(Value::Text(search)) if !self.plan.reruns_by_clock(params) => {
@@ -105,13 +110,13 @@ impl Router {
         focus: Focus<'_>,
         change: FocusChange,
         session: &Session,
-        sieve: &mut Sieve,
+        template_index: &mut TemplateIndex,
     ) {
         let is_meant = |route: &Route| match focus.growth {
             Some((grown, _)) => route.test.has_list_among(&|list| list == grown),
             None => route.edge.is_some() || change != FocusChange::Edge && route.test.has_list(),
         };
-        self.file(query, focus, session, sieve, is_meant);
+        self.file(query, focus, session, template_index, is_meant);
     }
 
     /// Whether a query's edge, when it has one, narrows any of its routes.
@@ -126,36 +131,36 @@ impl Router {
         query: QueryId,
         focus: Focus<'_>,
         session: &Session,
-        sieve: &mut Sieve,
+        template_index: &mut TemplateIndex,
         is_meant: impl Fn(&Route) -> bool,
     ) {
         let Some(params) = self.all.get(&query) else { return };
         let (simplifier, moves) = (Simplifier { session, params, focus }, self.plan.reruns_by_clock(params));
         for (read, index) in self.plan.routing.reads.iter().zip(&mut self.indexes) {
             if let Some(route) = read.route.as_ref().filter(|route| !route.is_shared && is_meant(route)) {
-                let sieve = sieve.of(&read.table.name);
+                let template_index = template_index.of(&read.table.name);
                 if focus.growth.is_none() {
-                    index.remove(query, sieve);
+                    index.remove(query, template_index);
                 }
                 index.file(
                     query,
                     &route.terms,
                     route.edge.map(|(term, _)| term),
                     &if moves { vec![Default::default()] } else { simplifier.route(route) },
-                    sieve,
+                    template_index,
                 );
             }
         }
     }
 
-    pub(crate) fn remove(&mut self, query: QueryId, sieve: &mut Sieve) {
+    pub(crate) fn remove(&mut self, query: QueryId, template_index: &mut TemplateIndex) {
         self.all.remove(&query);
         self.arrivals.iter_mut().for_each(|(_, arrivals)| arrivals.remove(query));
         for (read, index) in self.plan.routing.reads.iter().zip(&mut self.indexes) {
             read.route
                 .iter()
                 .filter(|route| !route.is_shared)
-                .for_each(|_| index.remove(query, sieve.of(&read.table.name)));
+                .for_each(|_| index.remove(query, template_index.of(&read.table.name)));
         }
     }
 

@@ -15,7 +15,7 @@ use subtle::ConstantTimeEq;
 
 use super::Principal;
 use super::jwt::Jwt;
-use super::tickets::withdrawn;
+use super::streams::withdrawn;
 use super::withdrawals::Withdrawals;
 use crate::protocol::{Grants, Offer};
 use crate::{Error, Result};

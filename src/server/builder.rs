@@ -11,8 +11,8 @@ use super::config::Config;
 use super::context::Context;
 use super::context::Sources;
 use super::handle::Server;
+use super::streams::Streams;
 use super::tenants::{Tenants, schema};
-use super::tickets::Tickets;
 use crate::protocol::{Definition, Named, Principal, Rules, Scope, Service};
 use crate::{Database, Error, Pool, Result};
 
@@ -21,7 +21,7 @@ const REMEMBER_WRITES: Duration = Duration::from_secs(24 * 3600);
 /// Sets a [`Server`] up. The [module's text](super) has an example.
 #[must_use]
 pub struct ServerBuilder {
-    /// With a pool, this is the lobby.
+    /// With a pool, this is the empty database that answers guests.
     pub(crate) db: Database,
     pool: Option<Pool>,
     pub(crate) rules: Rules,
@@ -239,7 +239,7 @@ impl ServerBuilder {
             max_connections,
             console_queries,
         } = self;
-        let scope = if pool.is_some() { Scope::Lobby } else { Scope::All };
+        let scope = if pool.is_some() { Scope::NoTenant } else { Scope::All };
         Server(Arc::new(Context {
             tenants: Tenants::new(Service::new(db, rules, scope), pool),
             access,
@@ -248,7 +248,7 @@ impl ServerBuilder {
             origins,
             heartbeat,
             console_queries,
-            tickets: Tickets::new(max_connections).into(),
+            streams: Streams::new(max_connections).into(),
             key_watch: std::sync::Once::new(),
         }))
     }

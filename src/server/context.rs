@@ -8,8 +8,8 @@ use std::time::{Duration, SystemTime};
 use parking_lot::Mutex;
 
 use super::auth::Access;
+use super::streams::{OpenStream, Streams, withdrawn};
 use super::tenants::Tenants;
-use super::tickets::{Ticket, Tickets, withdrawn};
 use crate::Result;
 use crate::protocol::{Dispatcher, Offer};
 
@@ -24,16 +24,16 @@ pub(super) struct Context {
     pub(super) origins: Vec<String>,
     pub(super) heartbeat: Duration,
     pub(super) console_queries: Vec<(String, String)>,
-    pub(super) tickets: Arc<Tickets>,
+    pub(super) streams: Arc<Streams>,
     /// Starts the task that follows a provider's keys.
     pub(super) key_watch: Once,
 }
 
 impl Context {
     /// Gives a stream its place. Access may have been withdrawn since its request was judged.
-    pub(super) fn open_stream(&self, dispatcher: Dispatcher) -> Result<Ticket> {
-        let ticket = self.tickets.issue(dispatcher)?;
-        self.confirm(&ticket.dispatcher).map(|()| ticket)
+    pub(super) fn open_stream(&self, dispatcher: Dispatcher) -> Result<OpenStream> {
+        let stream = self.streams.issue(dispatcher)?;
+        self.confirm(&stream.dispatcher).map(|()| stream)
     }
 
     pub(super) fn confirm(&self, client: &Dispatcher) -> Result<()> {
@@ -43,7 +43,7 @@ impl Context {
     /// Ends a user's streams, to one tenant or to all, and refuses the tokens that the user has so far. Returns the number of streams.
     pub(super) fn withdraw(&self, subject: &str, tenant: Option<&str>) -> usize {
         self.access.withdrawals.add(subject, tenant, SystemTime::now());
-        self.tickets.end(&withdrawn(), |client| {
+        self.streams.end(&withdrawn(), |client| {
             let is_meant = client.principal.subject.as_deref() == Some(subject)
                 && tenant.is_none_or(|tenant| client.service.tenant() == Some(tenant));
             // The issuer's clock may be ahead of ours.
@@ -56,10 +56,10 @@ impl Context {
 
     /// Ends the streams whose tokens are no longer good. It verifies each, and so must not run on an async worker.
     pub(super) fn confirm_all(&self) {
-        let mut refused = self.tickets.dispatchers();
+        let mut refused = self.streams.dispatchers();
         refused.retain(|client| self.confirm(client).is_err());
         let addresses: HashSet<_> = refused.iter().map(Arc::as_ptr).collect();
-        self.tickets.end(&withdrawn(), |client| addresses.contains(&std::ptr::from_ref(client)));
+        self.streams.end(&withdrawn(), |client| addresses.contains(&std::ptr::from_ref(client)));
     }
 
     /// Has a provider's withdrawal of a key reach the streams that are open, also while no token comes.
@@ -73,7 +73,7 @@ impl Context {
             loop {
                 tokio::time::sleep(KEY_CHECK).await;
                 let Some(server) = weak.upgrade() else { return };
-                let Some(set) = key_set(&server).filter(|_| server.tickets.len() > 0) else { continue };
+                let Some(set) = key_set(&server).filter(|_| server.streams.len() > 0) else { continue };
                 set.renew_if_old().await;
                 if set.take_loss() {
                     _ = tokio::task::spawn_blocking(move || server.confirm_all()).await;

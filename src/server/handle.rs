@@ -26,18 +26,18 @@ impl Server {
     /// # Errors
     /// If the listener fails.
     pub async fn serve(&self, listener: TcpListener) -> std::io::Result<()> {
-        let (listener, tickets) = (
+        let (listener, streams) = (
             stall::GuardedListener {
                 listener,
                 heartbeat: self.0.heartbeat,
                 pool: self.0.tenants.pool.clone(),
             },
-            self.0.tickets.clone(),
+            self.0.streams.clone(),
         );
         let serving = axum::serve(listener, self.router())
-            .with_graceful_shutdown(async move { tickets.closing().await });
+            .with_graceful_shutdown(async move { streams.closing().await });
         let out_of_patience = async {
-            self.0.tickets.closing().await;
+            self.0.streams.closing().await;
             tokio::time::sleep(PATIENCE).await;
         };
         tokio::select! {
@@ -90,7 +90,7 @@ impl Server {
 
     /// Stops taking requests, lets the writes in hand finish, and closes the streams.
     pub async fn shutdown(&self) {
-        _ = tokio::time::timeout(PATIENCE, self.0.tickets.close()).await;
+        _ = tokio::time::timeout(PATIENCE, self.0.streams.close()).await;
     }
 }
 

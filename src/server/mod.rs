@@ -40,9 +40,9 @@ mod secret;
 mod stall;
 #[cfg(feature = "cli")]
 pub(crate) mod stdio;
+mod streams;
 mod tenants;
 pub(crate) mod text;
-mod tickets;
 mod withdrawals;
 
 pub use builder::ServerBuilder;

@@ -3,7 +3,7 @@
 use super::auth::asks_for_proof;
 use super::config::Config;
 use super::context::Context;
-use super::tickets::withdrawn;
+use super::streams::withdrawn;
 use crate::{Error, Result};
 
 /// Nothing changes unless all is right.
@@ -25,7 +25,7 @@ pub(super) fn reload(server: &Context) -> Result<()> {
     *access.jwt.write() = jwt;
     access.set_guarded(is_guarded);
     if was_open && !access.admits_anyone() {
-        server.tickets.end(&withdrawn(), |_| true);
+        server.streams.end(&withdrawn(), |_| true);
     }
     server.confirm_all();
     let is_affected = |name: Option<&str>| {
@@ -33,6 +33,6 @@ pub(super) fn reload(server: &Context) -> Result<()> {
         // A grant is verified again, in case the secret has changed.
         name.is_none() || old != new
     };
-    server.tickets.dispatchers().iter().for_each(|dispatcher| dispatcher.follow_config(is_affected));
+    server.streams.dispatchers().iter().for_each(|dispatcher| dispatcher.follow_config(is_affected));
     Ok(())
 }

@@ -14,7 +14,7 @@ use crate::{Database, Error, ErrorCode, Pool, Result};
 type Opening = Shared<BoxFuture<'static, Result<Arc<Service>>>>;
 
 pub(super) struct Tenants {
-    /// The only file. With a pool, it is the lobby: an empty database that answers guests alike for every name.
+    /// The only file. With a pool, it is an empty database that answers guests alike for every name.
     pub(super) home: Arc<Service>,
     pub(super) pool: Option<Pool>,
     /// All who wait for one file share one thread, so a locked file cannot take them all.
@@ -38,7 +38,7 @@ impl Tenants {
         schema(&self.home.db, self.pool.as_ref())
     }
 
-    /// A guest gets the lobby, unless `grant` is for this tenant.
+    /// A guest gets the empty database, unless `grant` is for this tenant.
     pub(super) async fn admit(
         &self,
         tenant: Option<&str>,

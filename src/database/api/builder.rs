@@ -9,7 +9,7 @@ use rusqlite::Connection;
 use super::database::Database;
 use crate::config::{Config, Limits};
 use crate::database::opener::Opener;
-use crate::database::pool::resources::Commons;
+use crate::database::pool::resources::Resources;
 use crate::database::watching::file::has_follower;
 use crate::delta::Selective;
 use crate::error::{Error, Result};
@@ -37,7 +37,7 @@ pub struct Builder {
     config: Config,
     pub(in crate::database) opener: Opener,
     /// Those of a pool.
-    pub(in crate::database) commons: Option<Arc<Commons>>,
+    pub(in crate::database) resources: Option<Arc<Resources>>,
 }
 
 impl Database {
@@ -206,7 +206,7 @@ impl Builder {
     fn finish(mut self) -> Result<Database> {
         self.config.selective.check()?;
         self.opener.read_only |= self.opener.is_replica();
-        Database::start(self.config, self.opener, self.commons.unwrap_or_default())
+        Database::start(self.config, self.opener, self.resources.unwrap_or_default())
     }
 }
 

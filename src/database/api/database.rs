@@ -12,12 +12,12 @@ use crate::capture::{TableTracking, Track, TrackingState};
 use crate::config::Config;
 use crate::database::jobs::housekeeper;
 use crate::database::opener::Opener;
-use crate::database::pool::resources::Commons;
+use crate::database::pool::resources::Resources;
 use crate::database::reading::readers;
 use crate::database::shared::Shared;
 use crate::database::watching::file::ReplicaPosition;
-use crate::database::writing::deadline::Patience;
-use crate::database::writing::queued::{Answer, PendingWrite, Terms};
+use crate::database::writing::deadline::Deadline;
+use crate::database::writing::queued::{Answer, PendingWrite, WriteTraits};
 use crate::database::writing::statements::{self, Committed, Executed};
 use crate::database::writing::transaction::Transaction;
 use crate::database::writing::writer::Access;
@@ -61,7 +61,7 @@ use crate::value::{IntoParams, Params};
 #[derive(Clone)]
 pub struct Database(Arc<Owner>);
 
-struct Owner(Arc<Shared>, #[expect(dead_code, reason = "it is kept to be dropped")] Arc<Commons>);
+struct Owner(Arc<Shared>, #[expect(dead_code, reason = "it is kept to be dropped")] Arc<Resources>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
@@ -70,8 +70,12 @@ impl Drop for Owner {
 }
 
 impl Database {
-    pub(in crate::database) fn start(config: Config, opener: Opener, commons: Arc<Commons>) -> Result<Self> {
-        let shared = Arc::new_cyclic(|this| Shared::new(this.clone(), config, opener, &commons));
+    pub(in crate::database) fn start(
+        config: Config,
+        opener: Opener,
+        resources: Arc<Resources>,
+    ) -> Result<Self> {
+        let shared = Arc::new_cyclic(|this| Shared::new(this.clone(), config, opener, &resources));
         // A replica's file need not be there yet, or be whole.
         let look =
             if shared.opener.is_replica() { shared.writer()?.look() } else { shared.inspect(|_, _| Ok(())) };
@@ -80,7 +84,7 @@ impl Database {
             _ => {}
         }
         housekeeper::start(&shared)?;
-        Ok(Self(Arc::new(Owner(shared, commons))))
+        Ok(Self(Arc::new(Owner(shared, resources))))
     }
 
     /// Whether closing it now would cut anybody off, or forget something.
@@ -137,7 +141,7 @@ impl Database {
         };
         let (executed, version) = self
             .shared()
-            .write(&Patience::default(), run)
+            .write(&Deadline::default(), run)
             .map_err(|error| self.shared().write_failed(error))?;
         Ok(Executed { version, ..executed })
     }
@@ -163,10 +167,10 @@ impl Database {
     /// As for `execute`, and [`Busy`](crate::ErrorCode::Busy) past [`Limits::queued_writes`](crate::Limits::queued_writes).
     pub fn execute_async(&self, sql: &str, params: impl IntoParams) -> PendingWrite {
         let queue = |params: Params| {
-            let (mut terms, config, sql) =
-                (Terms::new(Patience::from_now(None)), self.shared().config.clone(), sql.to_owned());
-            terms.add(&sql, &params);
-            self.shared().write_async(terms, move |transaction| {
+            let (mut traits, config, sql) =
+                (WriteTraits::new(Deadline::from_now(None)), self.shared().config.clone(), sql.to_owned());
+            traits.add(&sql, &params);
+            self.shared().write_async(traits, move |transaction| {
                 transaction.run_untrusted(&sql, &params, &config.limits.allowance(), &config.limits)
             })
         };
@@ -180,7 +184,7 @@ impl Database {
     /// At the first statement that fails. A transaction that is still open is then rolled back, as
     /// is one that the script leaves open.
     pub fn execute_batch(&self, sql: &str) -> Result<u64> {
-        self.shared().begin(Access::Write, &Patience::default())?.run_script(sql)
+        self.shared().begin(Access::Write, &Deadline::default())?.run_script(sql)
     }
 
     /// Runs `work` in one transaction, which commits if it returns `Ok`.
@@ -203,7 +207,7 @@ impl Database {
         &self,
         work: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
     ) -> Result<Committed<T>, E> {
-        let (value, version) = self.shared().write(&Patience::default(), work)?;
+        let (value, version) = self.shared().write(&Deadline::default(), work)?;
         Ok(Committed { value, version })
     }
 
@@ -226,7 +230,7 @@ impl Database {
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T, E>,
     ) -> Result<Committed<T>, E> {
-        let (value, version) = self.shared().begin(Access::Write, &Patience::default())?.migrate(work)?;
+        let (value, version) = self.shared().begin(Access::Write, &Deadline::default())?.migrate(work)?;
         Ok(Committed { value, version })
     }
 
@@ -377,7 +381,7 @@ impl Database {
     /// If a named table or column is missing or cannot be tracked, or the file has a newer format.
     pub fn track(&self, what: &Track) -> Result<()> {
         self.shared()
-            .write(&Patience::default(), |transaction| {
+            .write(&Deadline::default(), |transaction| {
                 transaction.retrack(|tracking, session, catalog| tracking.track(session, catalog, what))
             })
             .map(drop)
@@ -389,7 +393,7 @@ impl Database {
     /// If a named table is missing, or the file has a newer format.
     pub fn untrack(&self, tables: &[&str]) -> Result<()> {
         self.shared()
-            .write(&Patience::default(), |transaction| {
+            .write(&Deadline::default(), |transaction| {
                 transaction.retrack(|tracking, session, catalog| tracking.untrack(session, catalog, tables))
             })
             .map(drop)

@@ -120,7 +120,7 @@ impl SubscriptionHandle {
 
     /// As `unsubscribe`, but without waiting for a commit under way.
     #[cfg(feature = "postgres")]
-    pub(crate) fn depart(&self) {
+    pub(crate) fn end_without_waiting(&self) {
         self.shared.end_without_waiting(super::connections::Dropped::Subscription(self.id));
     }
 }

@@ -11,7 +11,7 @@ use web_time::{Duration, Instant};
 use super::connections::Dropped;
 use super::handle::SubscriptionHandle;
 use crate::database::shared::Shared;
-use crate::database::writing::deadline::Patience;
+use crate::database::writing::deadline::Deadline;
 use crate::database::writing::writer::Access;
 use crate::delivery::{ChangeFilter, ConnectionId, Item, Mailbox, SubscriptionId};
 use crate::delta::Update;
@@ -181,7 +181,7 @@ impl Subscriber {
 
     /// Starts a change feed that shares this connection's mailbox. Returns the number to resume after, if there is one.
     pub(crate) fn listen(&self, id: Option<&str>, what: ChangeFilter) -> Result<Option<u64>> {
-        let mut writer = self.shared.begin(Access::Read, &Patience::default())?;
+        let mut writer = self.shared.begin(Access::Read, &Deadline::default())?;
         let listening = writer.read_with_engine(|session, capture, engine| {
             engine.listen(session, capture, self.id, self.shared.mailbox(self.id)?, id.map(Into::into), what)
         });

@@ -1,5 +1,5 @@
 //! A database's recurring job. It looks for other processes' commits, tells the engine when time has
-//! passed, starts workers, sees to the file's upkeep, and drops the triggers that nobody needs.
+//! passed, starts workers, sees to the file's maintenance, and drops the triggers that nobody needs.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::database::reading::wal_limit::WalWatch;
 use crate::database::reading::workers;
 use crate::database::shared::Shared;
 use crate::database::watching::file::{Stamp, has_follower};
-use crate::database::watching::polling::Notifier;
+use crate::database::watching::polling::Polling;
 use crate::database::writing::lock::WriterGuard;
 use crate::database::writing::writer::Access;
 use crate::error::{ErrorCode, Result};
@@ -21,7 +21,7 @@ const IDLE_CHECK: Duration = Duration::from_millis(250);
 const REST_POLL: Duration = Duration::from_millis(2);
 /// How often a pool's database closes its idle readers, each of which has two descriptors and a cache.
 const TRIM_INTERVAL: Duration = Duration::from_secs(30);
-const UPKEEP_PAUSE: Duration = Duration::from_millis(500);
+const MAINTENANCE_PAUSE: Duration = Duration::from_millis(500);
 /// Giving memory back walks the whole heap. It is done at most this often, and for a twentieth of the time.
 const GIVE_BACK_PAUSE: Duration = Duration::from_secs(1);
 const FOLLOWER_CHECK: Duration = Duration::from_secs(1);
@@ -33,11 +33,11 @@ pub(in crate::database) fn start(shared: &Shared) -> Result<()> {
     let mut keeper = Housekeeper {
         stamp: None,
         next_check: now,
-        next_upkeep: now,
+        next_maintenance: now,
         next_give_back: now,
         last_follower_check: now,
         last_trim: now,
-        notifier: Notifier::new(now),
+        polling: Polling::new(now),
         wal: WalWatch::default(),
         wal_path: PathBuf::new(),
     };
@@ -48,11 +48,11 @@ struct Housekeeper {
     /// The file as it was at the last look, once no further write can leave it looking the same.
     stamp: Option<Stamp>,
     next_check: Instant,
-    next_upkeep: Instant,
+    next_maintenance: Instant,
     next_give_back: Instant,
     last_follower_check: Instant,
     last_trim: Instant,
-    notifier: Notifier,
+    polling: Polling,
     wal: WalWatch,
     wal_path: PathBuf,
 }
@@ -91,7 +91,7 @@ impl Housekeeper {
             is_watching_wal.then_some(WRITER_PATIENCE),
             memory::has_freed().then_some(GIVE_BACK_PAUSE),
         ];
-        let next = self.notifier.next_look(shared, started).min(next_tick);
+        let next = self.polling.next_look(shared, started).min(next_tick);
         Ok(sooner.into_iter().flatten().map(|pause| started + pause).fold(next, Instant::min))
     }
 
@@ -99,7 +99,7 @@ impl Housekeeper {
         let checkpoint = || {
             let writer = shared.writer_within(WRITER_PATIENCE).and_then(Result::ok);
             writer.is_some_and(|mut writer| {
-                writer.checkpoint() & !std::mem::take(&mut writer.watch.has_seen_commit)
+                writer.checkpoint() & !std::mem::take(&mut writer.file.has_seen_commit)
             })
         };
         self.wal.update(&shared.reading.wal_limit, &self.wal_path, checkpoint);
@@ -114,7 +114,7 @@ impl Housekeeper {
         let (is_idle, version) = (engine.delivery.is_idle(), engine.version);
         drop(engine);
         let mut was_busy = false;
-        if self.notifier.hear(shared) && shared.opener.is_pooled {
+        if self.polling.hear(shared) && shared.opener.is_pooled {
             self.next_check = Instant::now();
         }
         let is_another_file = self.check_file(writer);
@@ -131,26 +131,26 @@ impl Housekeeper {
         if has_moved {
             shared.reading.wal_limit.note_read();
         }
-        self.notifier.follow(writer, has_moved);
-        self.wal_path.clone_from(&writer.watch.wal);
-        if writer.needs_upkeep() && Instant::now() >= self.next_upkeep {
+        self.polling.follow(writer, has_moved);
+        self.wal_path.clone_from(&writer.file.wal);
+        if writer.needs_maintenance() && Instant::now() >= self.next_maintenance {
             writer.keep_up();
-            let pause = if writer.needs_upkeep() { UPKEEP_PAUSE } else { Duration::ZERO };
-            self.next_upkeep = Instant::now() + pause;
+            let pause = if writer.needs_maintenance() { MAINTENANCE_PAUSE } else { Duration::ZERO };
+            self.next_maintenance = Instant::now() + pause;
         }
-        Ok(!was_busy && !writer.needs_upkeep())
+        Ok(!was_busy && !writer.needs_maintenance())
     }
 
     /// Returns whether the open file has lost its name, or has become a replica. Until that is seen to, its `-wal` is a danger to the next file.
     fn check_file(&mut self, writer: &mut WriterGuard<'_>) -> bool {
         let opener = &writer.shared.opener;
         let Some(path) = opener.path.as_deref().filter(|_| writer.session.is_some()) else { return false };
-        let had_follower = writer.watch.has_follower;
+        let had_follower = writer.file.has_follower;
         if opener.replica.is_none() && self.last_follower_check.elapsed() > FOLLOWER_CHECK {
             self.last_follower_check = Instant::now();
-            writer.watch.has_follower = has_follower(path);
+            writer.file.has_follower = has_follower(path);
         }
-        had_follower != writer.watch.has_follower || writer.watch.is_replaced(path)
+        had_follower != writer.file.has_follower || writer.file.is_replaced(path)
     }
 
     /// Whether it is time to look for a commit by another process.
@@ -158,7 +158,7 @@ impl Housekeeper {
         let shared = writer.shared;
         let Some(path) = &shared.opener.path else { return false };
         if shared.opener.is_replica() {
-            return !writer.watch.is_replica_current(path);
+            return !writer.file.is_replica_current(path);
         } else if is_idle {
             if Instant::now() < self.next_check
                 || writer.is_wal != Some(true) && !writer.capture.tracking.is_stored()

@@ -1,4 +1,4 @@
-//! One database's jobs for the crew: the housekeeper's rounds, the queue of writes, and batches of slow queries.
+//! One database's jobs for the thread pool: the housekeeper's rounds, the queue of writes, and batches of slow queries.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -40,27 +40,27 @@ impl Shared {
     pub(in crate::database) fn spawn(self: &Arc<Self>, work: fn(&Arc<Self>)) -> Result<()> {
         self.jobs.state.lock().open += 1;
         let open = Open(self.clone());
-        self.jobs.crew.at(Instant::now(), move || open.run(work)).map(drop)
+        self.jobs.threads.at(Instant::now(), move || open.run(work)).map(drop)
     }
 
     pub(in crate::database) fn start_rounds(&self, round: Round<Self>) -> Result<()> {
         let mut state = self.jobs.state.lock();
         (state.round, state.next_round) =
-            (Some(round), Some(self.jobs.crew.at(Instant::now(), self.round_job())?));
+            (Some(round), Some(self.jobs.threads.at(Instant::now(), self.round_job())?));
         Ok(())
     }
 
     /// Has the housekeeper make a round now.
-    pub(in crate::database) fn ring(&self) {
+    pub(in crate::database) fn wake_housekeeper(&self) {
         self.ask_for_round(Instant::now());
     }
 
     /// Any use may leave the housekeeper something to do, so a round follows, also where there is no polling.
-    pub(in crate::database) fn stir(&self) {
-        let agenda = &self.jobs;
-        if !agenda.is_stirred.load(SeqCst)
-            && !agenda.in_round.is_this_thread()
-            && !agenda.is_stirred.swap(true, SeqCst)
+    pub(in crate::database) fn note_use(&self) {
+        let schedule = &self.jobs;
+        if !schedule.was_used.load(SeqCst)
+            && !schedule.in_round.is_this_thread()
+            && !schedule.was_used.swap(true, SeqCst)
         {
             self.ask_for_round(Instant::now() + self.config.poll_interval);
         }
@@ -71,7 +71,7 @@ impl Shared {
         let mut wakers = defer::take_wakers();
         if !wakers.is_empty() {
             self.jobs.wakers.lock().append(&mut wakers);
-            self.ring();
+            self.wake_housekeeper();
         }
     }
 
@@ -85,8 +85,8 @@ impl Shared {
         match state.next_round {
             None => state.asked = Some(state.asked.map_or(time, |asked| asked.min(time))),
             // A round that cannot be withdrawn is about to begin.
-            Some(turn) if time < turn.0 && self.jobs.crew.withdraw(turn) => {
-                state.next_round = self.jobs.crew.at(time, self.round_job()).ok()
+            Some(turn) if time < turn.0 && self.jobs.threads.withdraw(turn) => {
+                state.next_round = self.jobs.threads.at(time, self.round_job()).ok()
             }
             Some(_) => {}
         }
@@ -103,7 +103,7 @@ impl Shared {
         (state.next_round, state.asked, state.open) = (None, None, state.open + 1);
         drop(state);
         let open = Open(self.clone());
-        self.jobs.is_stirred.store(false, SeqCst);
+        self.jobs.was_used.store(false, SeqCst);
         self.jobs.in_round.set(true);
         let next = open.run(&mut round);
         self.jobs.in_round.set(false);
@@ -113,7 +113,7 @@ impl Shared {
         {
             let time = state.asked.map_or(next, |asked| asked.min(next));
             (state.round, state.next_round) =
-                (Some(round), Some(self.jobs.crew.next_at(time, self.round_job())));
+                (Some(round), Some(self.jobs.threads.next_at(time, self.round_job())));
         } else {
             drop((state, round));
         }
@@ -123,7 +123,7 @@ impl Shared {
     pub(in crate::database) fn end_jobs(&self) {
         let own = usize::from(WORKS_FOR.get() == std::ptr::from_ref(self).addr());
         let mut state = self.jobs.state.lock();
-        state.next_round.take().into_iter().for_each(|turn| _ = self.jobs.crew.withdraw(turn));
+        state.next_round.take().into_iter().for_each(|turn| _ = self.jobs.threads.withdraw(turn));
         let round = state.round.take();
         self.jobs.ended.wait_while(&mut state, |state| state.open > own);
         drop((state, round));

@@ -7,22 +7,22 @@ use std::task::Waker;
 use parking_lot::{Condvar, Mutex};
 use web_time::Instant;
 
-use super::thread_pool::{Crew, Turn};
+use super::thread_pool::{ThreadPool, Turn};
 use crate::database::holder::Holder;
 use crate::error::Result;
 
 /// Does what is due, and returns when to come back.
 pub(in crate::database) type Round<Database> = Box<dyn FnMut(&Arc<Database>) -> Result<Instant> + Send>;
 
-pub(in crate::database) struct Agenda<Database> {
+pub(in crate::database) struct Schedule<Database> {
     pub(in crate::database) database: Weak<Database>,
-    pub(in crate::database) crew: Arc<Crew>,
+    pub(in crate::database) threads: Arc<ThreadPool>,
     /// The wakers that a long write has left to the housekeeper.
     pub(super) wakers: Mutex<Vec<Waker>>,
     pub(in crate::database) state: Mutex<State<Database>>,
     pub(in crate::database) ended: Condvar,
     /// Whether the database has been used since the last round began.
-    pub(in crate::database) is_stirred: AtomicBool,
+    pub(in crate::database) was_used: AtomicBool,
     pub(in crate::database) in_round: Holder,
 }
 
@@ -36,15 +36,15 @@ pub(in crate::database) struct State<Database> {
     pub(in crate::database) asked: Option<Instant>,
 }
 
-impl<Database> Agenda<Database> {
-    pub(in crate::database) fn new(database: Weak<Database>, crew: Arc<Crew>) -> Self {
+impl<Database> Schedule<Database> {
+    pub(in crate::database) fn new(database: Weak<Database>, threads: Arc<ThreadPool>) -> Self {
         Self {
             database,
-            crew,
+            threads,
             wakers: Mutex::default(),
             state: State { open: 0, round: None, next_round: None, asked: None }.into(),
             ended: Condvar::new(),
-            is_stirred: AtomicBool::new(false),
+            was_used: AtomicBool::new(false),
             in_round: Holder::default(),
         }
     }

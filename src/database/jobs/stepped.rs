@@ -6,10 +6,10 @@ use std::time::Duration;
 use rusqlite::Connection;
 use web_time::Instant;
 
-use super::thread_pool::{Crew, Hired};
+use super::thread_pool::{ThreadPool, ThreadPoolOwner};
 use crate::database::api::builder::Builder;
 use crate::database::api::database::Database;
-use crate::database::pool::resources::Commons;
+use crate::database::pool::resources::Resources;
 use crate::database::shared::Shared;
 use crate::error::Result;
 
@@ -20,8 +20,13 @@ impl Builder {
         connect: impl Fn(&std::ffi::CStr) -> rusqlite::Result<Connection> + Send + Sync + 'static,
     ) -> Result<Database> {
         self.opener.connect = Some(Arc::new(connect));
-        self.commons =
-            Some(Commons { crew: Hired(Crew::without_threads().into()), ..Commons::default() }.into());
+        self.resources = Some(
+            Resources {
+                threads: ThreadPoolOwner(ThreadPool::without_threads().into()),
+                ..Resources::default()
+            }
+            .into(),
+        );
         let db = self.open_in_memory()?;
         // A slow query is then left to a later step, which runs it on the one connection.
         db.shared().engine()?.scheduler.has_readers = true;
@@ -32,6 +37,6 @@ impl Builder {
 impl Shared {
     /// Runs one job, if one is due. Returns how soon the next is.
     pub(crate) fn step(&self) -> Option<Duration> {
-        self.jobs.crew.step().map(|next| next.saturating_duration_since(Instant::now()))
+        self.jobs.threads.step().map(|next| next.saturating_duration_since(Instant::now()))
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Jobs run at their time, in order. A job may block for long, so threads are added as they are needed: a few at once,
 //! and further ones only while the others are stuck. Threads that have nothing to do end, all but one.
-//! Where there are no threads, the crew's owner runs the jobs that are due, between its other work.
+//! Where there are no threads, the thread pool's owner runs the jobs that are due, between its other work.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -28,11 +28,11 @@ type Job = Box<dyn FnOnce() + Send>;
 pub(in crate::database) type Turn = (Instant, u64);
 
 thread_local! {
-    static IS_CREW: Cell<bool> = const { Cell::new(false) };
+    static IS_POOL_THREAD: Cell<bool> = const { Cell::new(false) };
 }
 
 #[derive(Default)]
-pub(in crate::database) struct Crew {
+pub(in crate::database) struct ThreadPool {
     state: Mutex<State>,
     changed: Condvar,
     is_threadless: bool,
@@ -50,11 +50,11 @@ struct State {
     is_dismissed: bool,
 }
 
-/// The crew works until this is dropped.
+/// The thread pool works until this is dropped.
 #[derive(Default)]
-pub(in crate::database) struct Hired(pub(in crate::database) Arc<Crew>);
+pub(in crate::database) struct ThreadPoolOwner(pub(in crate::database) Arc<ThreadPool>);
 
-impl Drop for Hired {
+impl Drop for ThreadPoolOwner {
     fn drop(&mut self) {
         let mut state = self.0.state.lock();
         state.is_dismissed = true;
@@ -67,7 +67,7 @@ impl Drop for Hired {
     }
 }
 
-impl Crew {
+impl ThreadPool {
     #[cfg(feature = "browser")]
     pub(in crate::database) fn without_threads() -> Self {
         Self { is_threadless: true, ..Self::default() }
@@ -92,7 +92,7 @@ impl Crew {
     }
 
     pub(in crate::database) fn is_this_thread() -> bool {
-        IS_CREW.get()
+        IS_POOL_THREAD.get()
     }
 
     /// It fails only if there is no thread at all.
@@ -124,17 +124,17 @@ impl Crew {
 
     fn grow(self: &Arc<Self>, state: &mut State) -> Result<()> {
         // SQLite compiles deep expressions by recursion.
-        let (crew, builder) =
+        let (threads, builder) =
             (self.clone(), std::thread::Builder::new().name("livelite".into()).stack_size(8 << 20));
         let cannot = |error| Error::new(ErrorCode::Internal, format!("cannot start a thread: {error}"));
         state.threads.retain(|thread| !thread.is_finished());
-        state.threads.push(builder.spawn(move || crew.work()).map_err(cannot)?);
+        state.threads.push(builder.spawn(move || threads.work()).map_err(cannot)?);
         (state.idle, state.last_growth) = (state.idle + 1, Some(Instant::now()));
         Ok(())
     }
 
     fn work(self: &Arc<Self>) {
-        IS_CREW.set(true);
+        IS_POOL_THREAD.set(true);
         let (mut state, mut has_just_run, mut last_job) = (self.state.lock(), false, Instant::now());
         while !state.is_dismissed {
             let (now, due) = (Instant::now(), state.due(std::mem::take(&mut has_just_run)));

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use web_time::{Duration, Instant};
 
 use super::pattern::Pattern;
-use super::resources::Commons;
+use super::resources::Resources;
 use crate::database::api::builder::Builder;
 use crate::database::api::database::Database;
 use crate::engine::Metrics;
@@ -44,7 +44,7 @@ struct Inner {
     state: Mutex<State>,
     pattern: Pattern,
     builder: Builder,
-    commons: Arc<Commons>,
+    resources: Arc<Resources>,
 }
 
 struct State {
@@ -91,9 +91,9 @@ impl Builder {
     /// # Errors
     /// If the pattern has no `{tenant}`.
     pub fn pool(self, pattern: impl AsRef<Path>) -> Result<Pool> {
-        let (pattern, commons) = (Pattern::new(pattern.as_ref())?, Arc::<Commons>::default());
+        let (pattern, resources) = (Pattern::new(pattern.as_ref())?, Arc::<Resources>::default());
         let mut builder = self.create(false);
-        (builder.opener.is_pooled, builder.commons) = (true, Some(commons.clone()));
+        (builder.opener.is_pooled, builder.resources) = (true, Some(resources.clone()));
         let state = State {
             slots: HashMap::default(),
             closing: Vec::new(),
@@ -101,9 +101,9 @@ impl Builder {
             max_open: Pool::MAX_OPEN,
             retired: Metrics::default(),
         };
-        let inner = Arc::new(Inner { state: state.into(), pattern, builder, commons });
+        let inner = Arc::new(Inner { state: state.into(), pattern, builder, resources });
         let weak = Arc::downgrade(&inner);
-        inner.commons.crew.0.at(Instant::now(), move || sweep(weak))?;
+        inner.resources.threads.0.at(Instant::now(), move || sweep(weak))?;
         Ok(Pool(inner))
     }
 }
@@ -300,11 +300,11 @@ fn sweep(weak: Weak<Inner>) {
     state.closing.extend(due.iter().cloned());
     drop(state);
     let pause = (idle / 4).clamp(Duration::from_millis(10), Duration::from_secs(1));
-    let crew = &pool.0.commons.crew.0;
+    let threads = &pool.0.resources.threads.0;
     if due.is_empty() {
-        crew.next_at(now + pause, move || sweep(weak));
+        threads.next_at(now + pause, move || sweep(weak));
     } else {
-        _ = crew.at(now + pause, move || sweep(weak));
+        _ = threads.at(now + pause, move || sweep(weak));
         due.iter().for_each(|slot| pool.retire(slot));
     }
 }

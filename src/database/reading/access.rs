@@ -8,7 +8,7 @@ use super::readers::Snapshot;
 use crate::capture::Capture;
 use crate::database::engine_lock::EngineGuard;
 use crate::database::shared::Shared;
-use crate::database::writing::deadline::Patience;
+use crate::database::writing::deadline::Deadline;
 use crate::database::writing::lock::WriterGuard;
 use crate::database::writing::writer::Access;
 use crate::engine::Engine;
@@ -34,7 +34,7 @@ pub(in crate::database) enum Published<'a> {
 impl Shared {
     /// Runs `work` on the writer, on the latest commit.
     pub(crate) fn inspect<T>(&self, work: impl FnOnce(&Session, &mut Capture) -> Result<T>) -> Result<T> {
-        self.begin(Access::Read, &Patience::default())?.read(work)
+        self.begin(Access::Read, &Deadline::default())?.read(work)
     }
 
     /// Runs `work` on one committed state: on a reader if there can be one.
@@ -68,7 +68,7 @@ impl Shared {
         };
         let _place = self.reading.slow_reads.wait_for_turn(places, || is_cancelled() || is_late())?;
         let _reading = self.reading.wal_limit.note_reading();
-        self.stir();
+        self.note_use();
         self.read(work)
     }
 
@@ -98,7 +98,7 @@ impl Shared {
         let outcome = match self.published()? {
             Published::Writer(writer) => {
                 let (mut writer, ()) =
-                    self.retry(&Patience::default(), Some(writer), |writer| writer.begin(Access::Read))?;
+                    self.retry(&Deadline::default(), Some(writer), |writer| writer.begin(Access::Read))?;
                 writer.read_with_engine(|session, _, engine| work(session, engine))
             }
             Published::Reader(mut engine, snapshot) => {

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::access::Published;
 use super::readers::Snapshot;
 use crate::database::shared::Shared;
-use crate::database::writing::deadline::Patience;
+use crate::database::writing::deadline::Deadline;
 use crate::database::writing::writer::{Access, COMMIT, Open};
 use crate::engine::{Batch, Engine};
 use crate::error::Result;
@@ -34,7 +34,7 @@ fn work(shared: &Arc<Shared>) {
         shared.engine().iter_mut().for_each(|engine| engine.fail_waiting(&error));
     }
     shared.reading.readers.workers.fetch_sub(1, Relaxed);
-    shared.ring();
+    shared.wake_housekeeper();
 }
 
 /// Runs one batch, and returns whether there was one.
@@ -55,7 +55,7 @@ fn next_batch(shared: &Shared) -> Result<bool> {
         Published::Reader(mut engine, snapshot) => (start(&snapshot, &mut engine), snapshot),
         Published::Writer(writer) => {
             let (mut writer, snapshot) = shared
-                .retry(&Patience::default(), Some(writer), |writer| writer.begin_with(begin_beside_reader))?;
+                .retry(&Deadline::default(), Some(writer), |writer| writer.begin_with(begin_beside_reader))?;
             match snapshot {
                 Ok(snapshot) => {
                     (writer.read_with_engine(|session, _, engine| Ok(start(session, engine)))?, snapshot)

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 type Alarm = Arc<dyn Fn() + Send + Sync>;
 
 #[derive(Default)]
-pub(in crate::database) struct Watcher {
+pub(in crate::database) struct FileEvents {
     /// It has a thread, so it exists only while something is watched. With it, how many want each file or folder.
     running: Mutex<Option<(RecommendedWatcher, HashMap<PathBuf, usize>)>>,
     alarms: Arc<Mutex<HashMap<PathBuf, Vec<Alarm>>>>,
@@ -18,13 +18,13 @@ pub(in crate::database) struct Watcher {
 
 /// A file is watched until this is dropped.
 pub(in crate::database) struct Watch {
-    watcher: Arc<Watcher>,
+    watcher: Arc<FileEvents>,
     target: PathBuf,
     file: PathBuf,
     alarm: Alarm,
 }
 
-impl Watcher {
+impl FileEvents {
     /// `target` is `file`, or its folder if the file may be replaced. Returns nothing where the platform refuses.
     pub(in crate::database) fn watch(
         self: &Arc<Self>,

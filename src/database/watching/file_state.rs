@@ -12,7 +12,7 @@ use crate::sqlite::Session;
 const POSITION_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
-pub(in crate::database) struct FileWatch {
+pub(in crate::database) struct FileState {
     /// Of the file that is open, or last was.
     pub(in crate::database) identity: Option<Identity>,
     /// Its `-wal`, wherever a link may point by now.
@@ -31,7 +31,7 @@ pub(in crate::database) struct FileWatch {
     pub(in crate::database) position: Option<ReplicaPosition>,
 }
 
-impl FileWatch {
+impl FileState {
     pub(in crate::database) fn is_replaced(&self, path: &Path) -> bool {
         Stamp::of(path).map(|stamp| stamp.identity) != self.identity
     }

@@ -24,7 +24,7 @@ const FAULT_POLL: Duration = Duration::from_millis(250);
 /// From so many commits in so long, polling costs less than their reports.
 const MANY_WRITES: (u64, Duration) = (10, Duration::from_secs(1));
 
-pub(in crate::database) struct Notifier {
+pub(in crate::database) struct Polling {
     /// Which file is watched, and whether that was in WAL mode. There are no watches where the platform has refused.
     watching: Option<(Subject, Option<Box<dyn Send>>)>,
     reported: Arc<AtomicBool>,
@@ -39,7 +39,7 @@ pub(in crate::database) struct Notifier {
 
 type Subject = (Option<Identity>, bool);
 
-impl Notifier {
+impl Polling {
     pub(in crate::database) fn new(now: Instant) -> Self {
         let (watching, reported, last_outside_commit) = Default::default();
         Self {
@@ -86,7 +86,7 @@ impl Notifier {
         let subject = if opener.is_replica() {
             Some((None, false))
         } else {
-            writer.session.as_ref().map(|_| (writer.watch.identity, writer.is_wal == Some(true)))
+            writer.session.as_ref().map(|_| (writer.file.identity, writer.is_wal == Some(true)))
         };
         let subject = subject.filter(|_| is_wanted);
         if self.watching.as_ref().map(|(watched, _)| *watched) != subject {
@@ -126,7 +126,7 @@ impl Notifier {
         let (path, this) = (shared.opener.path.as_deref()?, shared.jobs.database.clone());
         let alarm = Arc::new(move || {
             if !reported.swap(true, Relaxed) {
-                this.upgrade().inspect(|shared| shared.ring());
+                this.upgrade().inspect(|shared| shared.wake_housekeeper());
             }
         });
         if shared.opener.is_replica() {
@@ -135,7 +135,7 @@ impl Notifier {
         }
         let files = [super::file::sibling(path, "")]
             .into_iter()
-            .chain((writer.is_wal == Some(true)).then(|| writer.watch.wal.clone()));
+            .chain((writer.is_wal == Some(true)).then(|| writer.file.wal.clone()));
         let watches = files.map(|file| shared.file_events.watch(&file, &file, alarm.clone()));
         Some(Box::new(watches.collect::<Option<Vec<_>>>()?))
     }

@@ -7,13 +7,13 @@ use web_time::Instant;
 
 /// How long a request waits for another process's lock. By default, the busy timeout from now.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Patience {
+pub(crate) struct Deadline {
     pub(crate) arrived: Option<Instant>,
     /// Set when the request's client has left.
     pub(crate) cancel: Option<Arc<AtomicBool>>,
 }
 
-impl Patience {
+impl Deadline {
     pub(crate) fn is_cancelled(&self) -> bool {
         self.cancel.as_ref().is_some_and(|cancel| cancel.load(Relaxed))
     }

@@ -39,12 +39,12 @@ impl From<Error> for Undone {
 impl Shared {
     /// Runs the first of the queued writes, with all that can share its commit.
     pub(in crate::database) fn commit_queued(&self) {
-        let Some((patience, failure)) =
-            self.writing.queue.first(|write| (write.patience.clone(), write.failure.clone()))
+        let Some((deadline, failure)) =
+            self.writing.queue.first(|write| (write.deadline.clone(), write.failure.clone()))
         else {
             return;
         };
-        let mut writer = match failure.map_or_else(|| self.begin(Access::Write, &patience), Err) {
+        let mut writer = match failure.map_or_else(|| self.begin(Access::Write, &deadline), Err) {
             Ok(writer) => writer,
             Err(error) => return self.answer(self.writing.queue.take(1), [Err(error)]),
         };

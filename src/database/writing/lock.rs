@@ -35,9 +35,9 @@ impl Shared {
         self.guard(self.writing.writer.lock())
     }
 
-    pub(in crate::database) fn writer_within(&self, patience: Duration) -> Option<Result<WriterGuard<'_>>> {
+    pub(in crate::database) fn writer_within(&self, deadline: Duration) -> Option<Result<WriterGuard<'_>>> {
         let free = self.writing.writer.try_lock();
-        free.or_else(|| self.writing.writer.try_lock_for(patience)).map(|writer| self.guard(writer))
+        free.or_else(|| self.writing.writer.try_lock_for(deadline)).map(|writer| self.guard(writer))
     }
 
     fn guard<'a>(&'a self, writer: MutexGuard<'a, Writer>) -> Result<WriterGuard<'a>> {
@@ -138,7 +138,7 @@ impl<'a> WriterGuard<'a> {
         if shared.opener.is_replica() {
             self.report_replica(outcome.as_ref().err());
         } else if self.session.is_none() || self.is_wal.is_none() {
-            shared.health.lock().has_stray_wal = self.watch.has_stray_wal();
+            shared.health.lock().has_stray_wal = self.file.has_stray_wal();
         }
         // Another program can switch the file to WAL mode. It cannot switch it back while we have it open.
         let checked = outcome.and_then(|begun| {
@@ -149,9 +149,9 @@ impl<'a> WriterGuard<'a> {
 
     fn report_replica(&self, error: Option<&Error>) {
         let mut health = self.shared.health.lock();
-        health.position.clone_from(&self.watch.position);
+        health.position.clone_from(&self.file.position);
         match error {
-            Some(error) if self.watch.is_long_incomplete() => {
+            Some(error) if self.file.is_long_incomplete() => {
                 if health.fault.replace(error.clone()).is_none() {
                     tracing::warn!("{error}: check that `litestream restore -f` is running");
                 }
@@ -292,13 +292,13 @@ impl Drop for WriterGuard<'_> {
             self.session.iter().for_each(Session::roll_back);
             self.capture.start_afresh();
             self.capture.unpublished.own = true;
-            self.shared.ring();
+            self.shared.wake_housekeeper();
         }
         // An open connection would keep Litestream from applying the next batch.
         if self.shared.opener.is_replica() {
             self.session = None;
         }
         self.shared.writing.holder.set(false);
-        self.shared.stir();
+        self.shared.note_use();
     }
 }

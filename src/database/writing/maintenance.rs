@@ -17,7 +17,7 @@ fn warn(error: &Error, what: &str) {
 }
 
 impl WriterGuard<'_> {
-    pub(in crate::database) fn needs_upkeep(&self) -> bool {
+    pub(in crate::database) fn needs_maintenance(&self) -> bool {
         self.awaits_wal
             || self.needs_renewal()
             || self.needs_trim()

@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use web_time::{Duration, Instant};
 
-use super::deadline::Patience;
-use super::queued::{Answer, Terms};
+use super::deadline::Deadline;
+use super::queued::{Answer, WriteTraits};
 use super::transaction::Transaction;
 use crate::database::shared::Shared;
 use crate::error::{Error, ErrorCode, Result};
@@ -28,7 +28,7 @@ pub(crate) struct OpenWrite {
 }
 
 impl OpenWrite {
-    pub(crate) fn begin(shared: &Arc<Shared>, patience: Patience) -> Self {
+    pub(crate) fn begin(shared: &Arc<Shared>, deadline: Deadline) -> Self {
         let (steps, next) = mpsc::channel();
         let (next, most) = (Mutex::new(next), shared.config.limits.statement_time.unwrap_or(Duration::MAX));
         let run = move |transaction: &Transaction<'_>| {
@@ -46,7 +46,7 @@ impl OpenWrite {
                 }
             }
         };
-        Self { steps, outcome: shared.write_async(Terms::new(patience).alone(), run) }
+        Self { steps, outcome: shared.write_async(WriteTraits::new(deadline).alone(), run) }
     }
 
     /// After an error, the write has to be dropped.

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use tokio::sync::oneshot;
 
-use super::deadline::Patience;
+use super::deadline::Deadline;
 use super::statements::{Committed, Executed};
 use super::transaction::Transaction;
 use crate::error::{Error, ErrorCode, Result};
@@ -17,15 +17,15 @@ const MAX_SCANNED: usize = 16 << 10;
 
 /// What the queue has to know of a write.
 #[derive(Default)]
-pub(crate) struct Terms {
-    pub(crate) patience: Patience,
+pub(crate) struct WriteTraits {
+    pub(crate) deadline: Deadline,
     bytes: usize,
     runs_alone: bool,
 }
 
-impl Terms {
-    pub(crate) fn new(patience: Patience) -> Self {
-        Self { patience, ..Self::default() }
+impl WriteTraits {
+    pub(crate) fn new(deadline: Deadline) -> Self {
+        Self { deadline, ..Self::default() }
     }
 
     #[cfg(feature = "dispatch")]
@@ -59,7 +59,7 @@ fn only_changes_rows(sql: &str) -> bool {
 
 pub(crate) struct QueuedWrite {
     job: Box<dyn Job>,
-    pub(in crate::database) patience: Patience,
+    pub(in crate::database) deadline: Deadline,
     pub(in crate::database) bytes: usize,
     pub(in crate::database) runs_alone: bool,
     /// Why it has failed, once that is certain. It is answered in its turn.
@@ -101,13 +101,13 @@ fn lost() -> Error {
 impl QueuedWrite {
     /// `work` runs again if a neighbour has undone it. `reply` is called once, after the commit, with no lock held.
     pub(crate) fn new<T: Send + 'static>(
-        Terms { patience, bytes, runs_alone }: Terms,
+        WriteTraits { deadline, bytes, runs_alone }: WriteTraits,
         work: impl Fn(&Transaction<'_>) -> Result<T> + Send + 'static,
         reply: impl FnOnce(Result<Committed<T>>) + Send + 'static,
     ) -> Self {
         Self {
             job: Box::new(Closures { work, value: None, reply: Some(reply) }),
-            patience,
+            deadline,
             bytes,
             runs_alone,
             failure: None,
@@ -116,7 +116,7 @@ impl QueuedWrite {
 
     /// One whose client has left is going to be interrupted, which undoes a whole transaction.
     pub(in crate::database) fn may_share(&self) -> bool {
-        !self.runs_alone && !self.patience.is_cancelled()
+        !self.runs_alone && !self.deadline.is_cancelled()
     }
 
     pub(in crate::database) fn run(&mut self, transaction: &Transaction<'_>) -> Result<()> {

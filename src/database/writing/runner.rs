@@ -1,6 +1,6 @@
 //! Queueing a write, and the one job that runs the queue.
 //!
-//! The job is handed to the crew with the first write, and ends when the queue is empty. A caller that can block may
+//! The job is handed to the thread pool with the first write, and ends when the queue is empty. A caller that can block may
 //! run a commit itself, which spares a lone write two changes of thread. Only one of them runs at a time.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,7 +11,7 @@ use parking_lot::MutexGuard;
 use tokio::sync::oneshot;
 
 use super::queue::State;
-use super::queued::{Answer, QueuedWrite, Terms};
+use super::queued::{Answer, QueuedWrite, WriteTraits};
 use super::transaction::Transaction;
 use crate::database::shared::Shared;
 use crate::error::{Error, ErrorCode, Result};
@@ -31,12 +31,12 @@ impl Shared {
     /// Queues a write for the thread.
     pub(crate) fn write_async<T: Send + 'static>(
         self: &Arc<Self>,
-        terms: Terms,
+        traits: WriteTraits,
         work: impl Fn(&Transaction<'_>) -> Result<T> + Send + 'static,
     ) -> Answer<T> {
         let (sender, receiver) = oneshot::channel();
         if let Some((write, error)) =
-            self.queue(QueuedWrite::new(terms, work, |outcome| _ = sender.send(outcome)), Runner::Thread)
+            self.queue(QueuedWrite::new(traits, work, |outcome| _ = sender.send(outcome)), Runner::Thread)
         {
             write.answer(Err(error));
         }
@@ -72,7 +72,7 @@ impl Shared {
         while !state.is_running && !state.waiting.is_empty() {
             self.run_one_commit(&mut state);
             if !state.waiting.is_empty()
-                && self.jobs.crew.has_threads()
+                && self.jobs.threads.has_threads()
                 && self.call_thread(&mut state).is_ok()
             {
                 break;

@@ -2,7 +2,7 @@
 
 use web_time::{Duration, Instant};
 
-use super::deadline::Patience;
+use super::deadline::Deadline;
 use super::lock::WriterGuard;
 use super::transaction::Transaction;
 use super::writer::Access;
@@ -15,11 +15,11 @@ impl Shared {
     /// Runs `attempt` on the writer, again and again while another process holds a lock, until the busy timeout.
     pub(in crate::database) fn retry<'a, T>(
         &'a self,
-        patience: &Patience,
+        deadline: &Deadline,
         mut first: Option<WriterGuard<'a>>,
         mut attempt: impl FnMut(&mut WriterGuard<'a>) -> Result<T>,
     ) -> Result<(WriterGuard<'a>, T)> {
-        let mut since = patience.arrived;
+        let mut since = deadline.arrived;
         let mut pause = Duration::from_micros(250);
         loop {
             let mut writer = match first.take().or_else(|| self.writer_within(Duration::ZERO)?.ok()) {
@@ -34,8 +34,8 @@ impl Shared {
                 Err(error) => error,
             };
             let is_over = since.get_or_insert_with(Instant::now).elapsed() >= writer.busy_timeout
-                || writer.watch.is_long_incomplete();
-            if error.code() != ErrorCode::Busy || is_over || patience.is_cancelled() {
+                || writer.file.is_long_incomplete();
+            if error.code() != ErrorCode::Busy || is_over || deadline.is_cancelled() {
                 return Err(error);
             }
             drop(writer);
@@ -45,20 +45,20 @@ impl Shared {
     }
 
     /// The writer, in a transaction in which everything committed so far has been published.
-    pub(in crate::database) fn begin(&self, access: Access, patience: &Patience) -> Result<WriterGuard<'_>> {
+    pub(in crate::database) fn begin(&self, access: Access, deadline: &Deadline) -> Result<WriterGuard<'_>> {
         self.check_not_inside()?;
         let begin = |writer: &mut WriterGuard<'_>| match access {
             Access::Write => writer.check_writable().and_then(|()| writer.begin(access)),
             Access::Read => writer.begin(access),
         };
-        Ok(self.retry(patience, None, begin)?.0)
+        Ok(self.retry(deadline, None, begin)?.0)
     }
 
     pub(in crate::database) fn write<T, E: From<Error>>(
         &self,
-        patience: &Patience,
+        deadline: &Deadline,
         work: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
     ) -> Result<(T, u64), E> {
-        self.begin(Access::Write, patience)?.write(work)
+        self.begin(Access::Write, deadline)?.write(work)
     }
 }

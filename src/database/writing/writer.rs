@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::capture::{Capture, NOT_IN_WAL_MODE};
 use crate::database::opener::{Opener, is_wal};
 use crate::database::reading::readers::Readers;
-use crate::database::watching::file_state::FileWatch;
+use crate::database::watching::file_state::FileState;
 use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::Session;
 
@@ -35,7 +35,7 @@ pub(in crate::database) enum Access {
 pub(in crate::database) struct Writer {
     pub(in crate::database) session: Option<Session>,
     pub(in crate::database) capture: Capture,
-    pub(in crate::database) watch: FileWatch,
+    pub(in crate::database) file: FileState,
     /// None until it has been checked.
     pub(in crate::database) is_wal: Option<bool>,
     /// Whether another program's lock has kept the file from being put into WAL mode.
@@ -50,32 +50,32 @@ pub(in crate::database) struct Writer {
 pub(in crate::database) struct Open<'a> {
     pub(in crate::database) session: &'a Session,
     pub(in crate::database) capture: &'a mut Capture,
-    watch: &'a mut FileWatch,
+    file: &'a mut FileState,
 }
 
 impl Writer {
     pub(in crate::database) fn parts(&mut self) -> Result<Open<'_>> {
         let session = self.session.as_ref().ok_or_else(|| Error::closed("database"))?;
-        Ok(Open { session, capture: &mut self.capture, watch: &mut self.watch })
+        Ok(Open { session, capture: &mut self.capture, file: &mut self.file })
     }
 
     /// Opens the connection if there is none, or if its file has been replaced.
     pub(in crate::database) fn connect(&mut self, opener: &Opener, readers: &Readers) -> Result<()> {
-        if self.session.is_some() && opener.path.as_deref().is_some_and(|path| self.watch.is_replaced(path)) {
+        if self.session.is_some() && opener.path.as_deref().is_some_and(|path| self.file.is_replaced(path)) {
             tracing::warn!("the database file was replaced or removed");
             readers.clear();
             self.close(opener);
         }
-        if self.watch.has_follower {
+        if self.file.has_follower {
             let why = "Litestream has begun to keep this file current, and livelite holds that up: open the file again";
             return Err(Error::new(ErrorCode::Internal, why));
         } else if let Some(session) = &mut self.session {
             return self.capture.make_ready(session);
         }
-        let may_create = self.watch.identity.is_none();
+        let may_create = self.file.identity.is_none();
         let open = || opener.open_writer(may_create);
         let (mut session, is_another_file) = match &opener.path {
-            Some(path) => self.watch.open(path, open)?,
+            Some(path) => self.file.open(path, open)?,
             None => (open()?, true),
         };
         // A replica is opened for each look, and has no TEMP triggers to lose.
@@ -93,10 +93,10 @@ impl Writer {
     /// Closes the connection. SQLite leaves the `-wal` of a file that has lost its name, and would then read those
     /// pages into the next file of that name. So the log is emptied into the old file, wherever that is now.
     pub(in crate::database) fn close(&mut self, opener: &Opener) {
-        let is_replaced = opener.path.as_deref().is_some_and(|path| self.watch.is_replaced(path));
+        let is_replaced = opener.path.as_deref().is_some_and(|path| self.file.is_replaced(path));
         let Some(session) = self.session.take() else { return };
         if is_replaced && self.is_wal == Some(true) && !empty_log_for_good(&session) {
-            self.watch.note_stray_wal();
+            self.file.note_stray_wal();
         }
     }
 
@@ -196,8 +196,8 @@ impl Open<'_> {
             self.session.run(if access == Access::Write { BEGIN_IMMEDIATE } else { BEGIN })?;
             let before = self.capture.wal.before_read(self.session);
             has_moved |= match &opener.path {
-                Some(path) if opener.is_replica() => self.watch.has_replica_moved(self.session, path)?,
-                Some(_) => self.watch.has_moved(self.session)?,
+                Some(path) if opener.is_replica() => self.file.has_replica_moved(self.session, path)?,
+                Some(_) => self.file.has_moved(self.session)?,
                 None => false,
             };
             self.capture.unpublished.outside |= has_moved;

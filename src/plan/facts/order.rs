@@ -13,8 +13,8 @@ pub(in crate::plan) fn reads_order(select: &Select, arm: &Block, is_shown: bool)
     }
     let is_sensitive = |node: &Expr| {
         node.as_aggregate().is_some_and(|call| {
-            let is_tally = ["count", "sum", "total", "avg", "min", "max"].contains(&call.name.as_str());
-            !(is_tally && call.is_built_in)
+            let is_accumulator = ["count", "sum", "total", "avg", "min", "max"].contains(&call.name.as_str());
+            !(is_accumulator && call.is_built_in)
         })
     };
     let terms: Vec<Expr> = arm.group_terms().iter().map(|term| term.uncollated().clone()).collect();

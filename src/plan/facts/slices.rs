@@ -50,8 +50,9 @@ pub(in crate::plan) fn of(block: &Block, merging: Merging, sources: &Sources<'_>
         return inner_sources(block).into_iter().flat_map(|source| of_source(source, sources)).collect();
     };
     let wanted: Vec<_> = terms.iter().cloned().map(Some).collect();
-    let cuts = inner_sources(block).into_iter().flat_map(|source| cuts(source, &wanted, sources));
-    cuts.filter_map(|cut| cut.into_slicing(&terms, block.sources[0].id(), sources)).collect()
+    let anchor_choices =
+        inner_sources(block).into_iter().flat_map(|source| anchor_choices(source, &wanted, sources));
+    anchor_choices.filter_map(|choice| choice.into_slicing(&terms, block.sources[0].id(), sources)).collect()
 }
 
 fn of_source(source: &Source, sources: &Sources<'_>) -> Vec<Slicing> {
@@ -67,9 +68,9 @@ fn of_source(source: &Source, sources: &Sources<'_>) -> Vec<Slicing> {
     let columns = (0..select.arms[0].items.len()).map(|index| select.column(source.id(), index));
     let terms: Vec<Term> = columns.filter_map(|column| Term::of(&column)).collect();
     let wanted: Vec<_> = terms.iter().cloned().map(Some).collect();
-    cuts(source, &wanted, sources)
+    anchor_choices(source, &wanted, sources)
         .into_iter()
-        .filter_map(|cut| cut.into_slicing(&terms, source.id(), sources))
+        .filter_map(|choice| choice.into_slicing(&terms, source.id(), sources))
         .collect()
 }
 
@@ -78,15 +79,15 @@ fn anchor_table<'a>(source: &Source, sources: &'a Sources<'_>) -> Option<&'a Tab
 }
 
 /// Anchors, each with those of the wanted terms that it has, in its own columns.
-struct Cut(Vec<(SourceId, Vec<Option<Term>>)>);
+struct AnchorChoice(Vec<(SourceId, Vec<Option<Term>>)>);
 
-fn cuts(source: &Source, wanted: &[Option<Term>], sources: &Sources<'_>) -> Vec<Cut> {
+fn anchor_choices(source: &Source, wanted: &[Option<Term>], sources: &Sources<'_>) -> Vec<AnchorChoice> {
     if anchor_table(source, sources).is_some() {
         let own = wanted.iter().map(|term| {
             term.clone()
                 .filter(|term| is_portable(&term.expr, source.id(), sources) && term.expr.params().is_empty())
         });
-        return vec![Cut(vec![(source.id(), own.collect())])];
+        return vec![AnchorChoice(vec![(source.id(), own.collect())])];
     }
     let Some(select) = source.select().filter(|select| select.with.is_empty()) else { return Vec::new() };
     let mut by_arm = select.arms.iter().map(|arm| {
@@ -104,16 +105,21 @@ fn cuts(source: &Source, wanted: &[Option<Term>], sources: &Sources<'_>) -> Vec<
             }
         };
         let wanted: Vec<_> = wanted.iter().map(inside).collect();
-        inner_sources(arm).into_iter().flat_map(|source| cuts(source, &wanted, sources)).collect::<Vec<_>>()
+        inner_sources(arm)
+            .into_iter()
+            .flat_map(|source| anchor_choices(source, &wanted, sources))
+            .collect::<Vec<_>>()
     });
     if select.arms.len() == 1 {
         return by_arm.next().unwrap_or_default();
     }
-    let finest = by_arm.map(|cuts| cuts.into_iter().max_by_key(|cut| cut.common().len()).map(|cut| cut.0));
-    finest.collect::<Option<Vec<_>>>().map(|anchors| Cut(anchors.concat())).into_iter().collect()
+    let finest = by_arm.map(|anchor_choices| {
+        anchor_choices.into_iter().max_by_key(|choice| choice.common().len()).map(|choice| choice.0)
+    });
+    finest.collect::<Option<Vec<_>>>().map(|anchors| AnchorChoice(anchors.concat())).into_iter().collect()
 }
 
-impl Cut {
+impl AnchorChoice {
     /// The positions of the terms that all its anchors have.
     fn common(&self) -> Vec<usize> {
         (0..self.0[0].1.len()).filter(|&at| self.0.iter().all(|(_, terms)| terms[at].is_some())).collect()

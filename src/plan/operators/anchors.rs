@@ -58,8 +58,8 @@ pub(super) fn inputs(block: &Block, exprs: &[Expr]) -> Block {
 }
 
 /// Whether a query has groups that are best kept up by their input rows. They are not if those rows have no anchor, or
-/// if each group is one anchor row's. A large group of that kind becomes a query of its own, and is tallied there.
-pub(in crate::plan) fn is_tallied(select: &Select, context: &Context<'_>) -> bool {
+/// if each group is one anchor row's. A large group of that kind becomes a query of its own, and is accumulated there.
+pub(in crate::plan) fn is_accumulated(select: &Select, context: &Context<'_>) -> bool {
     let block = &select.arms[0];
     if !(block.distinct || block.is_aggregate()) || select.has_window() {
         return false;

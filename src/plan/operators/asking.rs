@@ -13,7 +13,7 @@ use crate::syntax::{Block, Expr, Operator, OrderTerm, Relation, Select, SourceId
 use crate::value::{Affinity, Collation};
 
 /// What confines the statements of a branch to one slice.
-pub(super) struct Confinement {
+pub(super) struct SliceFilter {
     /// Each for the block that has a source.
     restrictions: Vec<(SourceId, Expr)>,
     /// Conditions that the restrictions settle, each with what it comes to.
@@ -24,7 +24,7 @@ pub(super) struct Confinement {
     unbound: Vec<(Expr, Expr)>,
 }
 
-impl Confinement {
+impl SliceFilter {
     pub(super) fn of(select: &Select, tree: &Tree<'_>, bound: &Bound<'_>, first_slot: usize) -> Self {
         let nodes = select.all_nodes();
         let named = nodes.iter().filter_map(|node| node.subquery()).flat_map(Select::free_columns);

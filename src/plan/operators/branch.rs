@@ -1,7 +1,7 @@
 //! Plans the branches of a query: for each, its anchor, what each of its tables leads to, and its statements.
 
 use super::anchors::best_tree;
-use super::asking::Confinement;
+use super::asking::SliceFilter;
 use super::selection::Selection;
 use crate::plan::compiled::Branch;
 use crate::plan::explanation::Cost;
@@ -38,21 +38,21 @@ pub(in crate::plan) struct Draft {
     pub(in crate::plan) identity: Option<Vec<usize>>,
     /// Whether a condition on the first sort key only leaves rows out, and changes none.
     pub(in crate::plan) can_refill: bool,
-    confinement: Option<Confinement>,
+    slice_filter: Option<SliceFilter>,
     pub(in crate::plan) can_delegate: bool,
 }
 
 impl Draft {
     pub(in crate::plan) fn finish(self, context: &Context<'_>) -> Branch {
-        let (confinement, whole) = (self.confinement.as_ref(), Select::from(self.block.clone()));
+        let (slice_filter, whole) = (self.slice_filter.as_ref(), Select::from(self.block.clone()));
         let cost = match whole.all_selects() {
             selects if selects.iter().any(|select| select.has_window()) => Cost::Partition,
             selects if selects.iter().any(|select| merging::merges_rows(select)) => Cost::Group,
             _ => Cost::Row,
         };
         Branch {
-            ask: confinement.map(|confinement| confinement.ask(&self.block)),
-            own_query: confinement.and_then(|confinement| confinement.own_query(&self.block, context)),
+            ask: slice_filter.map(|slice_filter| slice_filter.ask(&self.block)),
+            own_query: slice_filter.and_then(|slice_filter| slice_filter.own_query(&self.block, context)),
             can_delegate: self.can_delegate,
             cost,
             load: Writer::default().statement(&whole),
@@ -143,6 +143,6 @@ fn draft(
         let sought = is_needed.then(|| sought.map(|origin| origin.column).collect());
         routing.indexes.extend(indexes::missing(tree, &bound, &routing.reads[first_read..], sought));
     }
-    let confinement = tree.map(|tree| Confinement::of(select, &tree, &bound, context.first_slot()));
-    Ok(Draft { block, key, key_columns, identity, can_refill, confinement, can_delegate })
+    let slice_filter = tree.map(|tree| SliceFilter::of(select, &tree, &bound, context.first_slot()));
+    Ok(Draft { block, key, key_columns, identity, can_refill, slice_filter, can_delegate })
 }

@@ -1,13 +1,13 @@
-//! Sorts the output expressions of a grouped query into traits, tallies, and formulas over both.
+//! Sorts the output expressions of a grouped query into traits, accumulators, and formulas over both.
 
 use crate::plan::compiled::Cell;
 use crate::plan::facts::merging::has_bare_column;
-use crate::plan::terms::Tally;
+use crate::plan::terms::Accumulator;
 use crate::syntax::{Call, Comparison, Expr, Operator};
 use crate::value::Affinity;
 
-pub(super) struct Tallied {
-    pub(super) tally: Tally,
+pub(super) struct Accumulated {
+    pub(super) accumulator: Accumulator,
     pub(super) call: Call,
     pub(super) argument: Expr,
 }
@@ -15,7 +15,7 @@ pub(super) struct Tallied {
 pub(super) struct Composer {
     first_slot: usize,
     pub(super) traits: Vec<Expr>,
-    pub(super) tallies: Vec<Tallied>,
+    pub(super) accumulators: Vec<Accumulated>,
     /// What has one value in each group, if a `min` or `max` picks the row for all else.
     fixed: Option<Vec<Expr>>,
     pub(super) picked: Vec<Expr>,
@@ -31,7 +31,7 @@ impl Composer {
             traits,
             fixed,
             picked: Vec::new(),
-            tallies: Vec::new(),
+            accumulators: Vec::new(),
             formulas: Vec::new(),
             operands: Vec::new(),
         }
@@ -39,7 +39,7 @@ impl Composer {
 
     pub(super) fn cell(&mut self, expr: &Expr) -> Option<Cell> {
         if let Some(call) = expr.as_aggregate() {
-            return self.tally(call).map(Cell::Tally);
+            return self.accumulator(call).map(Cell::Accumulator);
         } else if !expr.has_aggregate() && (!expr.is_constant() || self.traits.contains(expr)) {
             return Some(self.as_trait(expr));
         }
@@ -98,7 +98,7 @@ impl Composer {
         formula.replace(&mut |node| {
             let operand = if let Some(call) = node.as_aggregate() {
                 is_exact &= !is_extreme(node) || !node.ty().may_be_json;
-                self.tally(call).map(Cell::Tally)
+                self.accumulator(call).map(Cell::Accumulator)
             } else if node.has_aggregate() {
                 is_exact &= node.subquery().is_none();
                 return None;
@@ -120,35 +120,35 @@ impl Composer {
         is_exact.then_some(formula)
     }
 
-    fn tally(&mut self, call: &Call) -> Option<usize> {
-        if let Some(known) = self.tallies.iter().position(|kept| kept.call == *call) {
+    fn accumulator(&mut self, call: &Call) -> Option<usize> {
+        if let Some(known) = self.accumulators.iter().position(|kept| kept.call == *call) {
             return Some(known);
         }
-        let (tally, argument) = as_tally(call)?;
-        self.tallies.push(Tallied { tally, call: call.clone(), argument });
-        Some(self.tallies.len() - 1)
+        let (accumulator, argument) = as_accumulator(call)?;
+        self.accumulators.push(Accumulated { accumulator, call: call.clone(), argument });
+        Some(self.accumulators.len() - 1)
     }
 }
 
-/// The tally that an aggregate is, and what each row gives that tally.
-pub(super) fn as_tally(call: &Call) -> Option<(Tally, Expr)> {
+/// The accumulator that an aggregate is, and what each row gives that accumulator.
+pub(super) fn as_accumulator(call: &Call) -> Option<(Accumulator, Expr)> {
     if !call.is_built_in || call.distinct && call.name != "count" || !call.order.is_empty() {
         return None;
     }
-    let (tally, argument) = match (call.name.as_str(), call.arguments.first().cloned()) {
-        ("count", None) => (Tally::Count, Expr::integer(1)),
+    let (accumulator, argument) = match (call.name.as_str(), call.arguments.first().cloned()) {
+        ("count", None) => (Accumulator::Count, Expr::integer(1)),
         ("count", Some(value)) if call.distinct => {
-            (Tally::CountDistinct(value.ty().known_collation()?), value)
+            (Accumulator::CountDistinct(value.ty().known_collation()?), value)
         }
         ("count", Some(value)) => {
-            (Tally::Count, Expr::integer(1).only_if(value.compare(Comparison::IsNot, Expr::null())))
+            (Accumulator::Count, Expr::integer(1).only_if(value.compare(Comparison::IsNot, Expr::null())))
         }
-        ("sum", Some(value)) => (Tally::Sum, value),
-        ("total", Some(value)) => (Tally::Total, value),
-        ("avg", Some(value)) => (Tally::Average, value),
-        ("min", Some(value)) => (Tally::Min(value.ty().known_collation()?), value),
-        ("max", Some(value)) => (Tally::Max(value.ty().known_collation()?), value),
+        ("sum", Some(value)) => (Accumulator::Sum, value),
+        ("total", Some(value)) => (Accumulator::Total, value),
+        ("avg", Some(value)) => (Accumulator::Average, value),
+        ("min", Some(value)) => (Accumulator::Min(value.ty().known_collation()?), value),
+        ("max", Some(value)) => (Accumulator::Max(value.ty().known_collation()?), value),
         _ => return None,
     };
-    Some((tally, call.filter.clone().into_iter().fold(argument, Expr::only_if)))
+    Some((accumulator, call.filter.clone().into_iter().fold(argument, Expr::only_if)))
 }

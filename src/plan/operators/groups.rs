@@ -10,7 +10,7 @@ use crate::plan::facts::sources::{Sources, known_collation};
 use crate::plan::parts::{KeptEffect, Routing};
 use crate::plan::reason::Reason;
 use crate::plan::routes::context::{Context, kept_index};
-use crate::plan::terms::Tally;
+use crate::plan::terms::Accumulator;
 use crate::syntax::{Block, Comparison, Expr, Select, Writer};
 
 pub(in crate::plan) fn plan(
@@ -48,11 +48,11 @@ pub(in crate::plan) fn plan(
     let exprs = outputs.items.iter().map(|item| Some(&item.expr)).chain([having.as_ref()]);
     let cells: Option<Vec<Cell>> =
         exprs.map(|expr| expr.map_or(Some(Cell::True), |expr| composer.cell(expr))).collect();
-    let Composer { traits, tallies, picked, formulas, operands, .. } =
+    let Composer { traits, accumulators, picked, formulas, operands, .. } =
         if cells.is_some() { composer } else { blank() };
 
     let mut columns: Vec<Expr> =
-        traits.iter().chain(tallies.iter().map(|kept| &kept.argument)).chain(&picked).cloned().collect();
+        traits.iter().chain(accumulators.iter().map(|kept| &kept.argument)).chain(&picked).cloned().collect();
     // Where SQLite makes the outputs, the tables that only they read still have to be linked.
     let unlisted =
         asked.iter().flat_map(Expr::nodes).filter(|node| cells.is_none() && node.subquery().is_some());
@@ -62,8 +62,10 @@ pub(in crate::plan) fn plan(
     if columns[traits.len()..].iter().any(|column| column.has_aggregate()) {
         return Err("it looks for an aggregate in a subquery; join that subquery to the groups".into());
     }
-    let is_certain =
-        cells.is_some() && tallies.iter().all(|kept| !matches!(kept.tally, Tally::Min(_) | Tally::Max(_)));
+    let is_certain = cells.is_some()
+        && accumulators
+            .iter()
+            .all(|kept| !matches!(kept.accumulator, Accumulator::Min(_) | Accumulator::Max(_)));
     let sought: Vec<usize> = (0..terms.len()).filter(|_| !is_certain).collect();
     let wanted = Wanted { grouping: &sought, splits_left_joins: true, ..Wanted::default() };
     let drafts = branch::drafts(inputs(user, &columns), &wanted, context, routing)?;
@@ -79,10 +81,14 @@ pub(in crate::plan) fn plan(
         .kept_effects
         .extend(beyond_inputs.iter().flat_map(outside_aggregates).map(|kept| (kept, effect())));
 
-    let extremes = tallies.iter().filter(|kept| matches!(kept.tally, Tally::Min(_) | Tally::Max(_)));
+    let extremes = accumulators
+        .iter()
+        .filter(|kept| matches!(kept.accumulator, Accumulator::Min(_) | Accumulator::Max(_)));
     asked.extend(extremes.map(|kept| Expr::Call(kept.call.clone().into())));
     asked.extend(picked.iter().cloned());
-    let extreme = tallies.iter().position(|kept| matches!(kept.tally, Tally::Min(_) | Tally::Max(_)));
+    let extreme = accumulators
+        .iter()
+        .position(|kept| matches!(kept.accumulator, Accumulator::Min(_) | Accumulator::Max(_)));
     let all_groups = Block {
         group_by: grouping.iter().map(|(column, _)| Expr::Output(*column)).collect(),
         ..inputs(user, &asked)
@@ -99,7 +105,7 @@ pub(in crate::plan) fn plan(
         ask_all_groups: Writer::default().statement(&all_groups.into()),
         trait_count: traits.len(),
         having: outputs.items.len(),
-        tallies: tallies.iter().map(|kept| kept.tally).collect(),
+        accumulators: accumulators.iter().map(|kept| kept.accumulator).collect(),
         formulas: (!formulas.is_empty())
             .then(|| Writer::default().statement(&Block::selecting(formulas).into())),
         picking: extreme.filter(|_| !picked.is_empty()).map(|extreme| (extreme, picked.len())),

@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use super::anchors::{best_tree, is_tallied};
+use super::anchors::{best_tree, is_accumulated};
 use super::windows;
 use crate::plan::compiled::{KeptTables, Role};
 use crate::plan::facts::functions::{is_pure, is_time};
@@ -79,9 +79,9 @@ fn unseen(select: &Select, context: &Context<'_>) -> Vec<SourceId> {
         return select.all_sources().into_iter().map(Source::id).collect();
     }
     let sources = Sources::of(select, context.catalog);
-    let is_tallied = is_tallied(select, context);
+    let is_accumulated = is_accumulated(select, context);
     let merging =
-        |block: &Block| if is_tallied { Merging::None } else { merging::within(select, block, &sources) };
+        |block: &Block| if is_accumulated { Merging::None } else { merging::within(select, block, &sources) };
     let blocks = match merging(&select.arms[0]) {
         Merging::None => context.splitter(&[]).branches(&select.arms[0]),
         Merging::By(_) => select.arms.clone(),

@@ -14,4 +14,4 @@ pub(super) mod rows;
 mod selection;
 mod windows;
 
-pub(super) use anchors::is_tallied;
+pub(super) use anchors::is_accumulated;

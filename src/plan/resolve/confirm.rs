@@ -8,7 +8,7 @@ use crate::sqlite::{Program, Session};
 use crate::syntax::{self, Cte, Select, Writer, tokens};
 
 /// A view's tree, with the text of its `SELECT`.
-pub(in crate::plan) struct View {
+pub(crate) struct View {
     pub(super) cte: Cte,
     body: String,
 }

@@ -10,8 +10,8 @@ use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 
+use super::caller::Caller;
 use super::response::Failure;
-use super::visit::Visit;
 use crate::delivery::Item;
 use crate::protocol::{Dispatcher, Encoded, Fields, Outgoing, encode};
 use crate::{Error, ErrorCode};
@@ -23,20 +23,20 @@ const UNRESUMABLE: &str = "untracked";
 
 pub(super) async fn open(
     kind: &'static str,
-    Extension(visit): Extension<Visit>,
+    Extension(caller): Extension<Caller>,
     request: Request,
 ) -> Result<Response, Failure> {
     let (parts, body) = request.into_parts();
     let (service, mut fields) = if parts.method == Method::POST {
-        visit.admit_with(body).await?
+        caller.admit_with(body).await?
     } else {
         let query = Query::try_from_uri(&parts.uri)
             .map_err(|_| Error::bad_request("the URL's query cannot be read"))?;
         let fields = Fields::from_query(query.0)?;
-        (visit.admit(fields.grant()).await?, fields)
+        (caller.admit(fields.grant()).await?, fields)
     };
-    let Visit { server, principal, .. } = visit;
-    let ticket = server.open_stream(Dispatcher::new(&service, principal))?;
+    let Caller { server, principal, .. } = caller;
+    let stream = server.open_stream(Dispatcher::new(&service, principal))?;
     match parts.headers.get("last-event-id").and_then(|id| id.to_str().ok()).filter(|id| !id.is_empty()) {
         Some(ENDED) => return Ok(StatusCode::NO_CONTENT.into_response()),
         Some(UNRESUMABLE) => {
@@ -50,7 +50,7 @@ pub(super) async fn open(
         ),
         None => {}
     }
-    let (dispatcher, id) = (ticket.dispatcher.clone(), fields.text("id")?.unwrap_or_else(|| "1".into()));
+    let (dispatcher, id) = (stream.dispatcher.clone(), fields.text("id")?.unwrap_or_else(|| "1".into()));
     let opening = service.blocking(move || match kind {
         "changes" => {
             let start =
@@ -62,18 +62,18 @@ pub(super) async fn open(
     let opening = opening.await?;
 
     // A first run that has failed already still gets its status.
-    let first = match ticket.dispatcher.subscriber.mailbox.poll(None) {
+    let first = match stream.dispatcher.subscriber.mailbox.poll(None) {
         Poll::Ready(Some(Item::Ended(_, id, error))) => {
-            return Err(ticket.dispatcher.failure_of(id.as_deref(), *error).into());
+            return Err(stream.dispatcher.failure_of(id.as_deref(), *error).into());
         }
         Poll::Ready(item) => item,
         Poll::Pending => None,
     };
-    let (first, goes_on) = events(&ticket.dispatcher, first).await;
-    let (heartbeat, ended) = (server.heartbeat, Box::pin(ticket.ended()));
-    let rest = stream::unfold(goes_on.then_some((ticket, ended)), move |state| async move {
-        let (ticket, mut ended) = state?;
-        let next = poll_fn(|context| ticket.dispatcher.subscriber.mailbox.poll(Some(context)));
+    let (first, goes_on) = events(&stream.dispatcher, first).await;
+    let (heartbeat, ended) = (server.heartbeat, Box::pin(stream.ended()));
+    let rest = stream::unfold(goes_on.then_some((stream, ended)), move |state| async move {
+        let (stream, mut ended) = state?;
+        let next = poll_fn(|context| stream.dispatcher.subscriber.mailbox.poll(Some(context)));
         let (outgoing, goes_on) = tokio::select! {
             biased;
             error = &mut ended => {
@@ -84,11 +84,11 @@ pub(super) async fn open(
                 (last, false)
             }
             next = tokio::time::timeout(heartbeat, next) => match next {
-                Ok(item) => events(&ticket.dispatcher, Some(item?)).await,
-                Err(_) => events(&ticket.dispatcher, None).await,
+                Ok(item) => events(&stream.dispatcher, Some(item?)).await,
+                Err(_) => events(&stream.dispatcher, None).await,
             },
         };
-        Some((outgoing, goes_on.then_some((ticket, ended))))
+        Some((outgoing, goes_on.then_some((stream, ended))))
     });
     let pieces = stream::iter([first]).chain(rest).flat_map(|outgoing| stream::iter(outgoing.into_pieces()));
     let opening = Some(opening).filter(|text| !text.is_empty()).map(Into::into);

@@ -13,8 +13,8 @@ use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
+use super::caller::Caller;
 use super::response::Failure;
-use super::visit::Visit;
 use crate::server::auth::move_token_to_header;
 use crate::server::context::Context;
 use crate::{Error, ErrorCode, Result};
@@ -40,11 +40,11 @@ pub(super) async fn check(
         ];
         (StatusCode::NO_CONTENT, allowed).into_response()
     } else {
-        match visit(server, &mut parts, is_public).await {
-            Ok(visit) => {
+        match caller(server, &mut parts, is_public).await {
+            Ok(caller) => {
                 // The query string can hold a token and parameter values.
                 tracing::debug!(method = %parts.method, path = parts.uri.path(), "request");
-                parts.extensions.insert(visit);
+                parts.extensions.insert(caller);
                 next.run(Request::from_parts(parts, body)).await
             }
             Err(error) => Failure(error).into_response(),
@@ -60,14 +60,14 @@ pub(super) async fn check(
     response
 }
 
-async fn visit(server: Arc<Context>, request: &mut Parts, is_public: bool) -> Result<Visit> {
+async fn caller(server: Arc<Context>, request: &mut Parts, is_public: bool) -> Result<Caller> {
     server.watch_keys();
     move_token_to_header(request);
     let principal =
         server.access.judge(request, server.tenants.rules().grants().as_deref(), is_public).await?;
     let tenant = tenant_of(&server, request).await;
     server.access.withdrawals.check(&principal, tenant.as_deref())?;
-    Ok(Visit { server, principal, tenant })
+    Ok(Caller { server, principal, tenant })
 }
 
 /// A name that cannot be read becomes one that no tenant has. An application's own router may have a parameter of this name too, further out.

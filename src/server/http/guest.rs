@@ -2,20 +2,20 @@
 //!
 //! Until then an empty database answers, so that the guest cannot learn whether the tenant exists.
 
-use super::visit::Visit;
+use super::caller::Caller;
 use crate::Result;
 use crate::protocol::{Dispatcher, Fields, Scope, Service};
 
 pub(super) struct Guest {
-    visit: Visit,
+    caller: Caller,
     /// The first request that has had a grant for the tenant, and that grant.
     granted: Option<(Vec<u8>, String)>,
 }
 
 impl Guest {
     /// None for a client that has been given its database.
-    pub(super) fn waiting_at(service: &Service, visit: Visit) -> Option<Box<Self>> {
-        matches!(service.local.scope, Scope::Lobby).then(|| Box::new(Self { visit, granted: None }))
+    pub(super) fn waiting_at(service: &Service, caller: Caller) -> Option<Box<Self>> {
+        matches!(service.local.scope, Scope::NoTenant).then(|| Box::new(Self { caller, granted: None }))
     }
 
     /// Keeps a request that has a grant for the tenant, and hands any other request back.
@@ -33,13 +33,13 @@ impl Guest {
     /// the grant has expired meanwhile.
     pub(super) async fn admit(&mut self) -> Result<(Vec<u8>, Option<Dispatcher>)> {
         let (request, grant) = self.granted.take().unwrap_or_default();
-        let service = self.visit.admit(Some(&grant)).await?;
-        let is_admitted = !matches!(service.local.scope, Scope::Lobby);
-        Ok((request, is_admitted.then(|| Dispatcher::new(&service, self.visit.principal.clone()))))
+        let service = self.caller.admit(Some(&grant)).await?;
+        let is_admitted = !matches!(service.local.scope, Scope::NoTenant);
+        Ok((request, is_admitted.then(|| Dispatcher::new(&service, self.caller.principal.clone()))))
     }
 
     fn grant_in(&self, request: &[u8]) -> Option<String> {
-        let Visit { server, principal, tenant } = &self.visit;
+        let Caller { server, principal, tenant } = &self.caller;
         server.tenants.home.check_size(request.len()).ok()?;
         let fields = Fields::parse(request).ok()?;
         let grant = fields.grant()?;

@@ -7,24 +7,24 @@ use axum::extract::Extension;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 
+use super::caller::Caller;
 use super::response::Failure;
-use super::visit::Visit;
 use crate::Database;
 
 /// Outside any tenant's path, a server of many files gives their sums.
-pub(super) async fn show(Extension(visit): Extension<Visit>) -> Result<Response, Failure> {
-    let service = visit.admit_admin("metrics").await?;
+pub(super) async fn show(Extension(caller): Extension<Caller>) -> Result<Response, Failure> {
+    let service = caller.admit_admin("metrics").await?;
     let db = service.db.clone();
-    let text = service.blocking(move || Ok(render(&visit, &db))).await?;
+    let text = service.blocking(move || Ok(render(&caller, &db))).await?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text).into_response())
 }
 
-fn render(Visit { server, tenant, .. }: &Visit, db: &Database) -> String {
+fn render(Caller { server, tenant, .. }: &Caller, db: &Database) -> String {
     let (pool, mut out) = (server.tenants.pool.as_ref().filter(|_| tenant.is_none()), String::new());
     let all = pool.map_or_else(|| db.manager().metrics(), crate::Pool::metrics);
     let connections = match tenant {
-        Some(tenant) => server.tickets.count(|dispatcher| dispatcher.service.tenant() == Some(tenant)),
-        None => server.tickets.len(),
+        Some(tenant) => server.streams.count(|dispatcher| dispatcher.service.tenant() == Some(tenant)),
+        None => server.streams.len(),
     };
     let is_writable = !pool.map_or_else(|| db.write_fault().is_some(), crate::Pool::has_write_fault);
     let mut family = |name: &str, help: &str, samples: &[(String, f64)]| {

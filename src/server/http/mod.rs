@@ -1,5 +1,6 @@
 //! The HTTP routes.
 
+mod caller;
 mod events;
 mod guard;
 mod guest;
@@ -8,7 +9,6 @@ mod operator;
 mod requests;
 mod response;
 mod status;
-mod visit;
 mod websocket;
 
 use std::sync::Arc;
@@ -43,8 +43,8 @@ pub(super) fn router<S: Clone + Send + Sync + 'static>(server: Arc<Context>) -> 
 }
 
 fn file_routes(prefix: &str) -> Router<Arc<Context>> {
-    let once = |kind| post(move |visit, headers, body| requests::answer(kind, visit, headers, body));
-    let stream = |kind| move |visit, request| events::open(kind, visit, request);
+    let once = |kind| post(move |caller, headers, body| requests::answer(kind, caller, headers, body));
+    let stream = |kind| move |caller, request| events::open(kind, caller, request);
     let routes = [
         ("/v1/subscribe", get(stream("subscribe")).post(stream("subscribe"))),
         ("/v1/changes", get(stream("changes"))),

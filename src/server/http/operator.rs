@@ -8,40 +8,41 @@ use axum::response::Response;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::caller::Caller;
 use super::response::{Failure, json};
-use super::visit::Visit;
 use crate::{Error, ErrorCode};
 
 /// How long closing a file waits for clients that do not read.
 const PATIENCE: Duration = Duration::from_secs(12);
 
 /// Under a tenant's path, it closes only the connections to that tenant.
-pub(super) async fn disconnect(Extension(visit): Extension<Visit>, uri: Uri) -> Result<Response, Failure> {
+pub(super) async fn disconnect(Extension(caller): Extension<Caller>, uri: Uri) -> Result<Response, Failure> {
     #[derive(Deserialize)]
     struct Whose {
         sub: String,
     }
-    visit.principal.require_admin("closing connections")?;
+    caller.principal.require_admin("closing connections")?;
     let Query(Whose { sub }) =
         Query::try_from_uri(&uri).map_err(|_| Error::bad_request("say whose connections, as ?sub=…"))?;
-    let closed = visit.server.withdraw(&sub, visit.tenant.as_deref());
+    let closed = caller.server.withdraw(&sub, caller.tenant.as_deref());
     Ok(json(json!({ "closed": closed }).to_string()))
 }
 
-pub(super) async fn list_tenants(Extension(visit): Extension<Visit>) -> Result<Response, Failure> {
-    visit.principal.require_admin("the list of tenants")?;
-    let names = visit.server.tenants.pool.iter().flat_map(crate::Pool::open_tenants);
+pub(super) async fn list_tenants(Extension(caller): Extension<Caller>) -> Result<Response, Failure> {
+    caller.principal.require_admin("the list of tenants")?;
+    let names = caller.server.tenants.pool.iter().flat_map(crate::Pool::open_tenants);
     Ok(json(json!({ "tenants": names.map(|name| json!({ "name": name })).collect::<Vec<_>>() }).to_string()))
 }
 
 /// Answers the writes in hand, sends the tenant's clients away, and closes its file.
 pub(super) async fn close_tenant(
-    Extension(visit): Extension<Visit>,
+    Extension(caller): Extension<Caller>,
     Path(name): Path<String>,
 ) -> Result<StatusCode, Failure> {
-    visit.principal.require_admin("closing a tenant")?;
-    let (reason, server) = (Error::new(ErrorCode::Closed, "the tenant's file is being closed"), visit.server);
-    let leaving = server.tickets.send_away(&reason, |dispatcher| dispatcher.service.tenant() == Some(&name));
+    caller.principal.require_admin("closing a tenant")?;
+    let (reason, server) =
+        (Error::new(ErrorCode::Closed, "the tenant's file is being closed"), caller.server);
+    let leaving = server.streams.send_away(&reason, |dispatcher| dispatcher.service.tenant() == Some(&name));
     _ = tokio::time::timeout(PATIENCE, leaving).await;
     let pool = server.tenants.pool.clone();
     server.tenants.home.blocking(move || Ok(pool.map(|pool| pool.close(&name)))).await?;

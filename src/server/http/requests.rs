@@ -7,8 +7,8 @@ use axum::extract::Extension;
 use axum::http::HeaderMap;
 use axum::response::Response;
 
+use super::caller::Caller;
 use super::response::{Failure, json};
-use super::visit::Visit;
 use crate::Error;
 use crate::protocol::{Dispatcher, Fields, is_write};
 
@@ -26,7 +26,7 @@ fn take_idempotency_key(headers: &HeaderMap, fields: &mut Fields) -> Result<(), 
 
 pub(super) async fn answer(
     kind: &'static str,
-    Extension(visit): Extension<Visit>,
+    Extension(caller): Extension<Caller>,
     headers: HeaderMap,
     body: Body,
 ) -> Result<Response, Failure> {
@@ -37,8 +37,8 @@ pub(super) async fn answer(
             self.0.interrupt();
         }
     }
-    let (service, mut fields) = visit.admit_with(body).await?;
-    let dispatcher = Arc::new(Dispatcher::new(&service, visit.principal));
+    let (service, mut fields) = caller.admit_with(body).await?;
+    let dispatcher = Arc::new(Dispatcher::new(&service, caller.principal));
     let (id, _interrupt) = (fields.text("id")?, Interrupt(dispatcher.clone()));
     if is_write(kind) {
         take_idempotency_key(&headers, &mut fields)?;

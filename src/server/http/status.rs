@@ -5,8 +5,8 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
+use super::caller::Caller;
 use super::response::{Failure, json};
-use super::visit::Visit;
 use crate::protocol::encode;
 use crate::{Error, ErrorCode, Listing, Result, Status, SubscriptionHandle, SubscriptionManager};
 
@@ -14,15 +14,15 @@ const MAX_PAGE: u64 = 10_000;
 const MAX_SEARCH: usize = 200;
 
 /// On a server of many files, the server's own health is public, and a tenant's takes a token for that tenant.
-pub(super) async fn health(Extension(visit): Extension<Visit>) -> Result<Response, Failure> {
-    if visit.tenant.is_some() {
-        visit.principal.require_token()?;
+pub(super) async fn health(Extension(caller): Extension<Caller>) -> Result<Response, Failure> {
+    if caller.tenant.is_some() {
+        caller.principal.require_token()?;
     }
-    let (service, server) = (visit.admit(None).await?, visit.server);
-    let (db, pool) = (&service.db, server.tenants.pool.as_ref().filter(|_| visit.tenant.is_none()));
+    let (service, server) = (caller.admit(None).await?, caller.server);
+    let (db, pool) = (&service.db, server.tenants.pool.as_ref().filter(|_| caller.tenant.is_none()));
     let is_unwritable = pool.map_or_else(|| db.write_fault().is_some(), crate::Pool::has_write_fault);
     let (status, word) = match db.fault() {
-        _ if server.tickets.is_closing() => (StatusCode::SERVICE_UNAVAILABLE, "closing"),
+        _ if server.streams.is_closing() => (StatusCode::SERVICE_UNAVAILABLE, "closing"),
         Some(fault) if fault.code() == ErrorCode::NotFound => (StatusCode::SERVICE_UNAVAILABLE, "waiting"),
         Some(fault) if fault.code() == ErrorCode::Busy => (StatusCode::SERVICE_UNAVAILABLE, "incomplete"),
         Some(_) => (StatusCode::SERVICE_UNAVAILABLE, "unreadable"),
@@ -40,10 +40,10 @@ pub(super) async fn health(Extension(visit): Extension<Visit>) -> Result<Respons
 }
 
 pub(super) async fn list(
-    Extension(visit): Extension<Visit>,
+    Extension(caller): Extension<Caller>,
     RawQuery(query): RawQuery,
 ) -> Result<Response, Failure> {
-    let service = visit.admit_admin("status").await?;
+    let service = caller.admit_admin("status").await?;
     let manager = service.db.manager();
     let (listing, in_full) = read_listing(&query.unwrap_or_default())?;
     let body = service.blocking(move || {
@@ -104,20 +104,20 @@ fn find(manager: &SubscriptionManager, Which { id }: &Which) -> Result<Subscript
 }
 
 pub(super) async fn one(
-    Extension(visit): Extension<Visit>,
+    Extension(caller): Extension<Caller>,
     Path(which): Path<Which>,
 ) -> Result<Response, Failure> {
-    let service = visit.admit_admin("status").await?;
+    let service = caller.admit_admin("status").await?;
     let manager = service.db.manager();
     let info = service.blocking(move || find(&manager, &which)?.info()).await?;
     Ok(json(encode::subscription(&info, true).to_string()))
 }
 
 pub(super) async fn end(
-    Extension(visit): Extension<Visit>,
+    Extension(caller): Extension<Caller>,
     Path(which): Path<Which>,
 ) -> Result<StatusCode, Failure> {
-    let service = visit.admit_admin("status").await?;
+    let service = caller.admit_admin("status").await?;
     let manager = service.db.manager();
     service.blocking(move || Ok(manager.unsubscribe(find(&manager, &which)?.id()))).await?;
     Ok(StatusCode::NO_CONTENT)

@@ -26,20 +26,20 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, O
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 use tokio_tungstenite::tungstenite::{self, Message};
 
+use super::caller::Caller;
 use super::guest::Guest;
 use super::response::Failure;
-use super::visit::Visit;
 use crate::delivery::Item;
 use crate::protocol::{Dispatcher, Outgoing, encode};
 use crate::server::auth::{SUBPROTOCOL, subprotocols};
 use crate::server::stall::MISSED_HEARTBEATS;
-use crate::server::tickets::Ticket;
+use crate::server::streams::OpenStream;
 use crate::{Error, ErrorCode};
 
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
 
 pub(super) async fn upgrade(
-    Extension(visit): Extension<Visit>,
+    Extension(caller): Extension<Caller>,
     mut request: Request,
 ) -> Result<Response, Failure> {
     let response = create_response_with_body(&request, Body::empty).ok();
@@ -49,9 +49,9 @@ pub(super) async fn upgrade(
     if subprotocols(request.headers()).any(|offered| offered == SUBPROTOCOL) {
         response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(SUBPROTOCOL));
     }
-    let (service, heartbeat) = (visit.admit(None).await?, visit.server.heartbeat);
-    let ticket = visit.server.open_stream(Dispatcher::new(&service, visit.principal.clone()))?;
-    let guest = Guest::waiting_at(&service, visit);
+    let (service, heartbeat) = (caller.admit(None).await?, caller.server.heartbeat);
+    let stream = caller.server.open_stream(Dispatcher::new(&service, caller.principal.clone()))?;
+    let guest = Guest::waiting_at(&service, caller);
     // Up to twice the limit, a request gets its error and the connection goes on.
     let most = Some(service.db.shared().config.limits.request_bytes.saturating_mul(2));
     let config =
@@ -59,16 +59,17 @@ pub(super) async fn upgrade(
     // Only control frames go through this buffer. When it is full, each pong takes the place of the one before.
     let config = config.write_buffer_size(0).max_write_buffer_size(4096);
     tokio::spawn(async move {
-        let Ok(stream) = upgrade.await else { return };
-        let socket = WebSocketStream::from_raw_socket(TokioIo::new(stream), Role::Server, Some(config)).await;
-        Peer { socket, ticket, heartbeat, guest, running: None, is_mid_frame: false }.serve().await;
+        let Ok(upgraded) = upgrade.await else { return };
+        let socket =
+            WebSocketStream::from_raw_socket(TokioIo::new(upgraded), Role::Server, Some(config)).await;
+        Peer { socket, stream, heartbeat, guest, running: None, is_mid_frame: false }.serve().await;
     });
     Ok(response)
 }
 
 struct Peer {
     socket: WebSocketStream<TokioIo<Upgraded>>,
-    ticket: Ticket,
+    stream: OpenStream,
     heartbeat: Duration,
     guest: Option<Box<Guest>>,
     running: Option<BoxFuture<'static, Result<(), Error>>>,
@@ -82,7 +83,7 @@ type End = Option<Error>;
 impl Peer {
     async fn serve(mut self) {
         let reason = loop {
-            let ended = self.ticket.ended();
+            let ended = self.stream.ended();
             let outcome = tokio::select! {
                 biased;
                 reason = ended => Err(Some(reason)),
@@ -92,9 +93,9 @@ impl Peer {
                 break reason;
             }
         };
-        self.ticket.dispatcher.inbox.close();
+        self.stream.dispatcher.inbox.close();
         if reason.is_none() {
-            self.ticket.dispatcher.interrupt();
+            self.stream.dispatcher.interrupt();
         } else {
             self.finish_requests().await;
         }
@@ -107,7 +108,7 @@ impl Peer {
 
     /// Answers what a guest has asked before its grant, and moves the guest to the tenant's file.
     async fn admit_guest(&mut self) -> Result<(), End> {
-        let before = self.ticket.dispatcher.clone();
+        let before = self.stream.dispatcher.clone();
         loop {
             self.finish_requests().await;
             while let Poll::Ready(Some(item)) = before.subscriber.mailbox.poll(None) {
@@ -121,17 +122,17 @@ impl Peer {
         let (request, admitted) = self.guest.as_mut().ok_or(None)?.admit().await?;
         if let Some(dispatcher) = admitted {
             self.guest = None;
-            self.ticket.replace(dispatcher);
+            self.stream.replace(dispatcher);
         }
-        self.ticket.dispatcher.inbox.push(request);
+        self.stream.dispatcher.inbox.push(request);
         self.start_work();
         Ok(())
     }
 
     fn start_work(&mut self) {
-        if self.running.is_none() && self.ticket.dispatcher.attend() {
+        if self.running.is_none() && self.stream.dispatcher.attend() {
             let (dispatcher, service) =
-                (self.ticket.dispatcher.clone(), self.ticket.dispatcher.service.clone());
+                (self.stream.dispatcher.clone(), self.stream.dispatcher.service.clone());
             let work = move || {
                 dispatcher.work_off();
                 Ok(())
@@ -145,15 +146,15 @@ impl Peer {
         if let Some(running) = self.running.take() {
             _ = running.await;
         }
-        if self.ticket.dispatcher.inbox.writes() > 0 {
-            let dispatcher = self.ticket.dispatcher.clone();
+        if self.stream.dispatcher.inbox.writes() > 0 {
+            let dispatcher = self.stream.dispatcher.clone();
             _ = tokio::task::spawn_blocking(move || dispatcher.finish_writes()).await;
         }
     }
 
     /// Returns `Ok` when a guest has shown its grant.
     async fn exchange(&mut self) -> Result<(), End> {
-        let dispatcher = self.ticket.dispatcher.clone();
+        let dispatcher = self.stream.dispatcher.clone();
         let mut beats = interval_at(Instant::now() + self.heartbeat, self.heartbeat);
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut unanswered = 0;
@@ -193,7 +194,7 @@ impl Peer {
     }
 
     fn receive(&mut self, frame: Option<tungstenite::Result<Message>>) -> Result<(), End> {
-        let dispatcher = &self.ticket.dispatcher;
+        let dispatcher = &self.stream.dispatcher;
         match frame.ok_or(None)? {
             Ok(message @ (Message::Text(_) | Message::Binary(_))) => {
                 let request: Vec<u8> = message.into_data().into();
@@ -217,7 +218,7 @@ impl Peer {
     /// Sends `first`, and as much more of the mailbox as is worth one system call.
     async fn send(&mut self, first: Item) -> Option<()> {
         let (dispatcher, mut outgoing, mut next) =
-            (&self.ticket.dispatcher, Outgoing::default(), Some(first));
+            (&self.stream.dispatcher, Outgoing::default(), Some(first));
         while let Some(item) = next.take() {
             let message = dispatcher.encode_apart(item).await;
             let header = FrameHeader { opcode: OpCode::Data(Data::Text), ..FrameHeader::default() };
@@ -244,7 +245,7 @@ impl Peer {
     }
 
     async fn say_goodbye(&mut self, reason: &Error) -> Option<()> {
-        while let Poll::Ready(Some(item)) = self.ticket.dispatcher.subscriber.mailbox.poll(None) {
+        while let Poll::Ready(Some(item)) = self.stream.dispatcher.subscriber.mailbox.poll(None) {
             self.send(item).await?;
         }
         let code = match reason.code() {

@@ -53,7 +53,7 @@ impl Session<'_> {
     }
 
     pub(super) fn check_may_write(&self) -> Outcome {
-        self.ticket.dispatcher.service.check_writes()?;
+        self.stream.dispatcher.service.check_writes()?;
         if self.settings.is_read_only() {
             return Err(Fault::new("25006", "cannot write in a read-only transaction"));
         }

@@ -32,7 +32,7 @@ pub(super) struct Live {
 
 impl Drop for Live {
     fn drop(&mut self) {
-        self.handle.depart();
+        self.handle.end_without_waiting();
     }
 }
 

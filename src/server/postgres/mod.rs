@@ -34,7 +34,7 @@ pub(super) async fn serve(server: &Arc<Context>, listener: TcpListener) {
     loop {
         tokio::select! {
             (stream, _) = super::stall::accept(&listener, server.tenants.pool.as_ref()) => drop(tokio::spawn(door.clone().admit(stream))),
-            () = server.tickets.closing() => return,
+            () = server.streams.closing() => return,
         }
     }
 }

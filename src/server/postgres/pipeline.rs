@@ -65,7 +65,7 @@ impl Session<'_> {
     /// Runs the writes that wait, and answers them, but does not commit.
     pub(super) async fn run_batch(&mut self) -> Outcome {
         if !self.batch.writes.is_empty() && self.batch.open.is_none() {
-            self.batch.open = Some(self.ticket.dispatcher.open_write());
+            self.batch.open = Some(self.stream.dispatcher.open_write());
         }
         self.answer_waiting().await
     }
@@ -73,7 +73,7 @@ impl Session<'_> {
     pub(super) async fn commit_batch(&mut self) -> Outcome {
         self.answer_waiting().await?;
         let Some(open) = std::mem::take(&mut self.batch).open else { return Ok(()) };
-        Ok(self.ticket.dispatcher.commit(open).await?)
+        Ok(self.stream.dispatcher.commit(open).await?)
     }
 
     async fn answer_waiting(&mut self) -> Outcome {
@@ -85,7 +85,7 @@ impl Session<'_> {
         let results = self.run_statements(bound.collect()).await?;
         for (Waiting { portal, .. }, done) in writes.iter_mut().zip(results) {
             portal.result =
-                Some(portal.statement.result(&self.ticket.dispatcher, &done.rows, done.changes)?);
+                Some(portal.statement.result(&self.stream.dispatcher, &done.rows, done.changes)?);
         }
         for Waiting { name, mut portal, most, replies } in writes {
             self.execute(&mut portal, most).await?;

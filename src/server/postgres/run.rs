@@ -58,7 +58,7 @@ impl Session<'_> {
         &mut self,
         work: impl FnOnce(&Dispatcher) -> crate::Result<T> + Send + 'static,
     ) -> Outcome<T> {
-        let dispatcher = self.ticket.dispatcher.clone();
+        let dispatcher = self.stream.dispatcher.clone();
         let service = dispatcher.service.clone();
         self.interruptibly(service.blocking(move || work(&dispatcher))).await
     }
@@ -68,7 +68,7 @@ impl Session<'_> {
         &mut self,
         statements: Vec<(String, Params)>,
     ) -> Outcome<Vec<crate::Executed>> {
-        let (dispatcher, mut open) = (self.ticket.dispatcher.clone(), self.batch.open.take());
+        let (dispatcher, mut open) = (self.stream.dispatcher.clone(), self.batch.open.take());
         let done = self.interruptibly(dispatcher.execute_each(statements, open.as_mut())).await?;
         self.batch.open = open;
         Ok(done)
@@ -76,14 +76,14 @@ impl Session<'_> {
 
     /// `work` must start only when it is first polled.
     async fn interruptibly<T>(&mut self, work: impl Future<Output = crate::Result<T>>) -> Outcome<T> {
-        self.ticket.dispatcher.cancel.store(false, Relaxed);
+        self.stream.dispatcher.cancel.store(false, Relaxed);
         let mut work = std::pin::pin!(work);
         let reason = tokio::select! {
             outcome = &mut work => return Ok(outcome?),
             _ = self.cancelled.changed() => Fault::cancelled(),
             fault = self.wire.left() => fault,
         };
-        self.ticket.dispatcher.interrupt();
+        self.stream.dispatcher.interrupt();
         // A write that has committed all the same must be reported as done.
         work.await.map_err(|_| reason).inspect(|_| self.cancelled.mark_changed())
     }
@@ -138,7 +138,7 @@ impl Session<'_> {
         }
         for (done, sql) in results.into_iter().zip(statements) {
             let columns =
-                Shape::undeclared(&done.rows).columns(&self.ticket.dispatcher, &sql, &[], Some(&done.rows));
+                Shape::undeclared(&done.rows).columns(&self.stream.dispatcher, &sql, &[], Some(&done.rows));
             if !columns.is_empty() {
                 self.wire.send(types::description(&columns, &[])).await?;
             }
@@ -209,7 +209,7 @@ impl Session<'_> {
                 } else {
                     (self.read(sql, params).await?, 0)
                 };
-                portal.statement.result(&self.ticket.dispatcher, &rows, changes)?
+                portal.statement.result(&self.stream.dispatcher, &rows, changes)?
             }
         };
         Ok(portal.result.insert(result))

@@ -19,12 +19,12 @@ use super::settings::{REPORTED, Settings};
 use super::statement::{Portal, Statement};
 use super::types;
 use super::wire::Wire;
-use crate::server::tickets::Ticket;
+use crate::server::streams::OpenStream;
 use crate::syntax::tokens::split_statements;
 
 pub(super) struct Session<'a> {
     pub(super) wire: &'a mut Wire,
-    pub(super) ticket: &'a Ticket,
+    pub(super) stream: &'a OpenStream,
     pub(super) ended: std::pin::Pin<Box<dyn Future<Output = crate::Error> + Send>>,
     pub(super) cancelled: watch::Receiver<()>,
     pub(super) status: TransactionStatus,
@@ -44,14 +44,14 @@ pub(super) struct Session<'a> {
 impl<'a> Session<'a> {
     pub(super) fn new(
         wire: &'a mut Wire,
-        ticket: &'a Ticket,
+        stream: &'a OpenStream,
         cancelled: watch::Receiver<()>,
         settings: Settings,
     ) -> Self {
-        let (ended, (cursors, portals, statements)) = (Box::pin(ticket.ended()), Default::default());
+        let (ended, (cursors, portals, statements)) = (Box::pin(stream.ended()), Default::default());
         Self {
             wire,
-            ticket,
+            stream,
             ended,
             cancelled,
             status: TransactionStatus::Idle,

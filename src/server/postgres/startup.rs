@@ -70,15 +70,15 @@ impl Door {
         };
         let service =
             self.server.tenants.admit(Some(&database), &Principal::admin(), None).await.map_err(refusal)?;
-        let ticket = self.server.tickets.issue(Dispatcher::new(&service, Principal::admin()));
-        let ticket = ticket.map_err(|error| Fault::new("53300", error.message()))?;
+        let stream = self.server.streams.issue(Dispatcher::new(&service, Principal::admin()));
+        let stream = stream.map_err(|error| Fault::new("53300", error.message()))?;
         let random = getrandom::u64().map_err(Fault::broken)?;
         let (key, (cancel, cancelled)) = (((random >> 33) as i32, random as i32), watch::channel(()));
         wire.most = service.db.shared().config.limits.request_bytes;
         wire.send(Backend::Authentication(Authentication::Ok)).await?;
         wire.send(Backend::BackendKeyData(BackendKeyData::new(key.0, SecretKey::I32(key.1)))).await?;
         self.cancels.insert(key, cancel);
-        let outcome = Session::new(wire, &ticket, cancelled, settings).serve().await;
+        let outcome = Session::new(wire, &stream, cancelled, settings).serve().await;
         self.cancels.remove(&key);
         outcome
     }

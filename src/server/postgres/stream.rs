@@ -44,7 +44,7 @@ impl Session<'_> {
         timeout: Option<Duration>,
         formats: Option<&[i16]>,
     ) -> Outcome<usize> {
-        let mailbox = &self.ticket.dispatcher.subscriber.mailbox;
+        let mailbox = &self.stream.dispatcher.subscriber.mailbox;
         let mut expired = std::pin::pin!(async {
             if let Some(timeout) = timeout { tokio::time::sleep(timeout).await } else { pending().await }
         });

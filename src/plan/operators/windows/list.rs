@@ -1,6 +1,6 @@
 //! The sorted list of one window: its columns, and its functions in terms of those.
 
-use crate::plan::operators::composer::as_tally;
+use crate::plan::operators::composer::as_accumulator;
 use crate::plan::terms::SortKey;
 use crate::plan::windows::{Function, Length, Span, Step, Windows};
 use crate::syntax::{Call, Expr, OrderTerm, Window};
@@ -90,8 +90,8 @@ impl List {
             ("first_value", [value]) => Function::First(self.argument(value), self.span(call)?),
             ("last_value", [value]) => Function::Last(self.argument(value), self.span(call)?),
             _ => {
-                let (tally, value) = as_tally(call)?;
-                Function::Tally(tally, self.argument(&value), self.span(call)?)
+                let (accumulator, value) = as_accumulator(call)?;
+                Function::Accumulator(accumulator, self.argument(&value), self.span(call)?)
             }
         };
         self.calls.push(call.clone());

@@ -10,7 +10,7 @@ mod list;
 use demand::{Demand, calls_window};
 use list::{List, keys_of};
 
-use super::composer::as_tally;
+use super::composer::as_accumulator;
 use crate::plan::compiled::Role;
 use crate::plan::facts::governing::Bound;
 use crate::plan::facts::keys;
@@ -226,7 +226,7 @@ impl<'a> Splitter<'a> {
                 && window.frame.is_none()
                 && window.partition.iter().all(|term| self.is_pinned(term))
         };
-        call.over.as_ref().is_some_and(is_whole) && as_tally(call).is_some()
+        call.over.as_ref().is_some_and(is_whole) && as_accumulator(call).is_some()
     }
 
     /// Whether the only functions are ranks in the order of the page, which no later row can change.
@@ -305,7 +305,7 @@ impl<'a> Splitter<'a> {
 
     fn total(&mut self, call: &Call) -> Option<Expr> {
         let source = self.first_source + 1 + self.lists.len() + self.totals.len();
-        let argument = as_tally(call)?.1;
+        let argument = as_accumulator(call)?.1;
         let rows = self.rows(vec![argument], &self.conditions_on(&keys_of(call.over.as_ref()?).0));
         let mut total = Block::from_subquery(rows.into(), source, 1);
         let arguments = vec![total.items[0].expr.clone()];

@@ -9,12 +9,12 @@ use crate::sqlite::{Catalog, ColumnSet, Session, Table, quote};
 use crate::syntax::tokens::{self, Token};
 
 /// An `UPDATE` or `DELETE` with no `WHERE`.
-pub(super) struct Sweep<'a> {
+pub(super) struct WholeTableWrite<'a> {
     pub(super) table: &'a Table,
     pub(super) written: ColumnSet,
 }
 
-impl<'a> Sweep<'a> {
+impl<'a> WholeTableWrite<'a> {
     pub(super) fn of(sql: &str, catalog: &'a Catalog) -> Option<Self> {
         // Every write comes by here, and most must not pay for tokens.
         if !tokens::starts_with(sql, &["UPDATE", "DELETE"])

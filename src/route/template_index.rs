@@ -18,10 +18,10 @@ use crate::value::{Affinity, Value};
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
 
 #[derive(Debug, Default)]
-pub(crate) struct Sieve(HashMap<Arc<str>, TableSieve>);
+pub(crate) struct TemplateIndex(HashMap<Arc<str>, TableTemplates>);
 
 #[derive(Debug, Default)]
-pub(super) struct TableSieve {
+pub(super) struct TableTemplates {
     /// Each set of columns that entries test, and how many do. A row is looked up once for each set.
     forms: Vec<(Vec<Tested>, usize)>,
     /// By the sum of an entry's [`hash`]es, each template that has such entries, in order, and how many it has.
@@ -36,8 +36,8 @@ pub(super) fn hash(tested: Tested, value: &Value) -> Option<u64> {
     ))
 }
 
-impl Sieve {
-    pub(super) fn of(&mut self, table: &Arc<str>) -> &mut TableSieve {
+impl TemplateIndex {
+    pub(super) fn of(&mut self, table: &Arc<str>) -> &mut TableTemplates {
         self.0.entry(table.clone()).or_default()
     }
 
@@ -68,7 +68,7 @@ fn key(form: &[Tested], row: Image<'_>) -> Option<u64> {
         .try_fold(0_u64, |sum, &tested| Some(sum.wrapping_add(hash(tested, row.get(tested.column?)?)?)))
 }
 
-impl TableSieve {
+impl TableTemplates {
     /// Notes that a template has one more entry, or one fewer. Any row passes an entry that tests no columns, whose key is 0.
     pub(super) fn edit(&mut self, template: u32, form: &[Tested], key: u64, present: bool) {
         let at = self.forms.iter().position(|(known, _)| known == form).unwrap_or(self.forms.len());

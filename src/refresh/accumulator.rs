@@ -4,7 +4,7 @@
 use ahash::HashMap;
 
 use super::exact::ExactSum;
-use crate::plan::Tally;
+use crate::plan::Accumulator;
 use crate::value::{Collation, Value};
 
 #[derive(Clone, Debug)]
@@ -38,17 +38,17 @@ pub(super) struct Extreme {
 }
 
 impl Running {
-    pub(super) fn new(tally: &Tally) -> Self {
-        match tally {
-            Tally::Count => Self::Count(0),
-            Tally::CountDistinct(collation) => Self::Distinct(*collation, Box::default()),
-            Tally::Sum | Tally::Total | Tally::Average => Self::Sum(Box::default()),
-            Tally::Min(_) | Tally::Max(_) => Self::Extreme(Extreme::default()),
+    pub(super) fn new(accumulator: &Accumulator) -> Self {
+        match accumulator {
+            Accumulator::Count => Self::Count(0),
+            Accumulator::CountDistinct(collation) => Self::Distinct(*collation, Box::default()),
+            Accumulator::Sum | Accumulator::Total | Accumulator::Average => Self::Sum(Box::default()),
+            Accumulator::Min(_) | Accumulator::Max(_) => Self::Extreme(Extreme::default()),
         }
     }
 
     /// `change` is 1 for a value that comes, and -1 for one that goes.
-    pub(super) fn adjust(&mut self, tally: Tally, value: &Value, change: i64) {
+    pub(super) fn adjust(&mut self, accumulator: Accumulator, value: &Value, change: i64) {
         match self {
             _ if value.is_null() => {}
             Self::Count(count) => *count += change,
@@ -61,17 +61,17 @@ impl Running {
                 }
             }
             Self::Sum(sum) => sum.adjust(value, change),
-            Self::Extreme(extreme) => extreme.adjust(tally, value, change),
+            Self::Extreme(extreme) => extreme.adjust(accumulator, value, change),
         }
     }
 
     /// Adds all the values of `other`, to which values have only come. No window counts distinct values.
-    pub(super) fn merge(&mut self, tally: Tally, other: &Self) {
+    pub(super) fn merge(&mut self, accumulator: Accumulator, other: &Self) {
         match (self, other) {
             (Self::Count(count), Self::Count(other)) => *count += other,
             (Self::Sum(sum), Self::Sum(other)) => sum.merge(other),
             (Self::Extreme(extreme), Self::Extreme(other)) if other.count > 0 => {
-                extreme.adjust(tally, &other.bound, 1);
+                extreme.adjust(accumulator, &other.bound, 1);
                 if other.holders == 0 && extreme.bound == other.bound {
                     extreme.holders = 0;
                 }
@@ -93,11 +93,11 @@ impl Running {
         }
     }
 
-    pub(super) fn value(&self, tally: Tally) -> Option<Value> {
+    pub(super) fn value(&self, accumulator: Accumulator) -> Option<Value> {
         match self {
             Self::Count(count) => Some(Value::Integer(*count)),
             Self::Distinct(_, counts) => Some(Value::Integer(counts.len() as i64)),
-            Self::Sum(sum) => sum.value(tally),
+            Self::Sum(sum) => sum.value(accumulator),
             Self::Extreme(Extreme { count: 0, .. }) => Some(Value::Null),
             Self::Extreme(extreme) => (extreme.holders > 0).then(|| extreme.bound.clone()),
         }
@@ -127,18 +127,18 @@ impl Sum {
         self.others += other.others;
     }
 
-    fn value(&self, tally: Tally) -> Option<Value> {
+    fn value(&self, accumulator: Accumulator) -> Option<Value> {
         let integer = || Some(i64::try_from(self.integers[0]).ok()? + i64::try_from(self.integers[1]).ok()?);
         let real = || {
             let mut all = self.reals.clone();
             all.add_integer(self.integers[0] + self.integers[1]);
             all.value()
         };
-        Some(match tally {
+        Some(match accumulator {
             _ if self.others > 0 => return None,
-            Tally::Total => Value::Real(real()?),
+            Accumulator::Total => Value::Real(real()?),
             _ if self.count == 0 => Value::Null,
-            Tally::Average => Value::Real(real()? / self.count as f64),
+            Accumulator::Average => Value::Real(real()? / self.count as f64),
             _ if self.real_count == 0 => Value::Integer(integer()?),
             _ => Value::Real(integer().and_then(|_| real())?),
         })
@@ -146,10 +146,10 @@ impl Sum {
 }
 
 impl Extreme {
-    fn adjust(&mut self, tally: Tally, value: &Value, change: i64) {
-        let beyond = match tally {
-            Tally::Min(collation) => collation.compare(&self.bound, value),
-            Tally::Max(collation) => collation.compare(value, &self.bound),
+    fn adjust(&mut self, accumulator: Accumulator, value: &Value, change: i64) {
+        let beyond = match accumulator {
+            Accumulator::Min(collation) => collation.compare(&self.bound, value),
+            Accumulator::Max(collation) => collation.compare(value, &self.bound),
             _ => return,
         };
         if change > 0 && (self.count == 0 || beyond.is_gt()) {

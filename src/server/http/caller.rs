@@ -13,14 +13,14 @@ use crate::{Error, Result};
 const BODY_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub(super) struct Visit {
+pub(super) struct Caller {
     pub(super) server: Arc<Context>,
     pub(super) principal: Principal,
     /// The name in the path, on a server of many files.
     pub(super) tenant: Option<String>,
 }
 
-impl Visit {
+impl Caller {
     pub(super) async fn admit(&self, grant: Option<&str>) -> Result<Arc<Service>> {
         self.server.tenants.admit(self.tenant.as_deref(), &self.principal, grant).await
     }

@@ -10,7 +10,7 @@ use tokio::sync::{Notify, watch};
 use crate::protocol::Dispatcher;
 use crate::{Error, ErrorCode, Result};
 
-pub(super) struct Tickets {
+pub(super) struct Streams {
     most: usize,
     count: AtomicUsize,
     last: AtomicU64,
@@ -22,8 +22,8 @@ pub(super) struct Tickets {
 }
 
 /// One stream's place. Dropping it interrupts the stream's statement and frees what it held.
-pub(super) struct Ticket {
-    tickets: Arc<Tickets>,
+pub(super) struct OpenStream {
+    streams: Arc<Streams>,
     number: u64,
     revoked: watch::Receiver<Option<Error>>,
     pub(super) dispatcher: Arc<Dispatcher>,
@@ -37,18 +37,18 @@ pub(super) fn withdrawn() -> Error {
     Error::new(ErrorCode::Unauthorized, "access was withdrawn")
 }
 
-impl Tickets {
+impl Streams {
     pub(super) fn new(most: usize) -> Self {
         let (count, last, open, left) = Default::default();
         Self { most, count, last, open, closing: watch::Sender::new(false), left }
     }
 
-    pub(super) fn issue(self: &Arc<Self>, dispatcher: Dispatcher) -> Result<Ticket> {
+    pub(super) fn issue(self: &Arc<Self>, dispatcher: Dispatcher) -> Result<OpenStream> {
         let (number, (revoke, revoked)) = (self.last.fetch_add(1, SeqCst), watch::channel(None));
         let dispatcher = Arc::new(dispatcher);
         let before = self.count.fetch_add(1, SeqCst);
         self.open.insert(number, (dispatcher.clone(), revoke));
-        let ticket = Ticket { tickets: self.clone(), number, revoked, dispatcher };
+        let stream = OpenStream { streams: self.clone(), number, revoked, dispatcher };
         if self.is_closing() {
             return Err(shutting_down());
         } else if before >= self.most {
@@ -56,9 +56,9 @@ impl Tickets {
                 ErrorCode::GlobalLimit,
                 format!("the server has {} connections already", self.most),
             );
-            return Err(ticket.dispatcher.service.db.shared().refused(full));
+            return Err(stream.dispatcher.service.db.shared().refused(full));
         }
-        Ok(ticket)
+        Ok(stream)
     }
 
     pub(super) fn len(&self) -> usize {
@@ -108,11 +108,11 @@ impl Tickets {
     }
 }
 
-impl Ticket {
+impl OpenStream {
     /// Gives the stream's place to another dispatcher.
     pub(super) fn replace(&mut self, dispatcher: Dispatcher) {
         self.dispatcher = Arc::new(dispatcher);
-        self.tickets.open.entry(self.number).and_modify(|entry| entry.0 = self.dispatcher.clone());
+        self.streams.open.entry(self.number).and_modify(|entry| entry.0 = self.dispatcher.clone());
     }
 
     /// Resolves when the stream has to end, with the reason.
@@ -130,11 +130,11 @@ impl Ticket {
     }
 }
 
-impl Drop for Ticket {
+impl Drop for OpenStream {
     fn drop(&mut self) {
         self.dispatcher.interrupt();
-        self.tickets.open.remove(&self.number);
-        self.tickets.count.fetch_sub(1, SeqCst);
-        self.tickets.left.notify_waiters();
+        self.streams.open.remove(&self.number);
+        self.streams.count.fetch_sub(1, SeqCst);
+        self.streams.left.notify_waiters();
     }
 }
