@@ -80,7 +80,9 @@ pub(crate) fn wake_when_free(waker: Waker) {
     let mut waker = Some(waker);
     add(|waiting| waiting.wakers.extend(waker.take()));
     // The thread is ending, and its queue is gone.
-    waker.into_iter().for_each(Waker::wake);
+    if let Some(waker) = waker {
+        waker.wake();
+    }
 }
 
 pub(crate) fn drop_when_free(garbage: impl Send + 'static) {

@@ -61,7 +61,9 @@ impl Shadows {
             let state = &mut *this.state.lock();
             state.expected += 1;
             state.indexes.iter_mut().for_each(|index| index.hear(table, rowid));
-            state.tables.get_mut(table).into_iter().for_each(|written| *written = true);
+            if let Some(written) = state.tables.get_mut(table) {
+                *written = true;
+            }
         };
         self.is_hooked.store(self.is_watching(), Relaxed);
         Ok(session.update_hook(self.is_watching().then_some(hear))?)

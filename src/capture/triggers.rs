@@ -277,7 +277,9 @@ impl Inbox {
     fn note_unreported(&mut self) {
         if std::mem::take(&mut self.has_announced) {
             for (_, slot) in &mut self.slots {
-                (std::mem::take(&mut slot.unreported) != 0).then(|| self.changes.touch(&slot.table));
+                if std::mem::take(&mut slot.unreported) != 0 {
+                    self.changes.touch(&slot.table);
+                }
             }
         }
     }

@@ -235,7 +235,9 @@ impl Delivery {
         }
         let subscription = &self.subscriptions[slot];
         match subscription.backlog.as_ref().map(|backlog| backlog.not_before) {
-            Some(Some(end)) => _ = self.windows.insert((end, subscription.id)),
+            Some(Some(end)) => {
+                self.windows.insert((end, subscription.id));
+            }
             Some(None) if !subscription.is_paused => {
                 self.connections[subscription.connection].due.push(subscription.id);
                 self.mark_outgoing(subscription.connection);

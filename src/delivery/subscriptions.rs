@@ -52,7 +52,9 @@ impl Delivery {
         self.last_id += 1;
         let (id, slot) = (self.last_id.into(), self.subscriptions.vacant_key());
         match &options.name {
-            Some(name) => _ = self.connections[connection].named.insert(name.clone(), slot),
+            Some(name) => {
+                self.connections[connection].named.insert(name.clone(), slot);
+            }
             None => self.connections[connection].unnamed = Some(slot),
         }
         let backlog = Some(Box::new(Backlog {
@@ -159,13 +161,17 @@ impl Delivery {
         if let Some(end) = backlog.as_ref().and_then(|backlog| backlog.not_before) {
             self.windows.remove(&(end, id));
         }
-        backlog.into_iter().for_each(drop_when_free);
+        if let Some(backlog) = backlog {
+            drop_when_free(backlog);
+        }
         let connection = &mut self.connections[connection];
         if let Some(error) = error {
             connection.mailbox.push(Item::Ended(Some(id), options.name.clone(), error.into()));
         }
         match options.name {
-            Some(name) => _ = connection.named.remove(&name),
+            Some(name) => {
+                connection.named.remove(&name);
+            }
             None => {
                 connection.unnamed = None;
                 connection.mailbox.close();

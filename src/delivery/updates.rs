@@ -218,7 +218,9 @@ impl Delivery {
             }
             (Held::Result(held), _) => Packet::between(version, Some(&held), result, form, backlog.answer),
         };
-        packet.into_iter().for_each(|packet| self.add_to_group(slot, packet));
+        if let Some(packet) = packet {
+            self.add_to_group(slot, packet);
+        }
         true
     }
 
@@ -231,7 +233,9 @@ impl Delivery {
         while self.next_window_end().is_some_and(|end| end <= now)
             && let Some((_, id)) = self.windows.pop_first()
         {
-            self.slot(id).into_iter().for_each(|slot| self.end_window(slot));
+            if let Ok(slot) = self.slot(id) {
+                self.end_window(slot);
+            }
         }
     }
 

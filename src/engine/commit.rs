@@ -50,7 +50,9 @@ impl Engine {
         self.watch_new(session, capture)?;
         // Capture: which rows may have changed?
         let (mut hints, feed) = capture.collect(session, &self.queries, self.config.limits.feed_backlog)?;
-        self.undone.take().into_iter().for_each(|undone| hints.absorb(&undone));
+        if let Some(undone) = self.undone.take() {
+            hints.absorb(&undone);
+        }
         self.wal = capture.wal.totals;
         // Route: which queries do those rows matter to?
         self.queries.route(session, &hints);
@@ -73,7 +75,9 @@ impl Engine {
     /// Refreshes what is marked without a commit: new queries, and those on a timer. `session` sees the present version.
     pub(crate) fn refresh(&mut self, session: &Session) {
         let started = self.clock.now();
-        self.undone.take().into_iter().for_each(|undone| self.queries.route(session, &undone));
+        if let Some(undone) = self.undone.take() {
+            self.queries.route(session, &undone);
+        }
         let staged = self.refresh_marked(session, self.version, started);
         self.publish_all(staged, started);
     }

@@ -47,7 +47,9 @@ impl Engine {
             splices: *splices,
         };
         let id = self.delivery.add(connection, mailbox, query, options, since.clone());
-        expires.iter().for_each(|&time| self.delivery.expiries.insert(id, time));
+        if let Some(time) = *expires {
+            self.delivery.expiries.insert(id, time);
+        }
         Ok(id)
     }
 

@@ -149,7 +149,9 @@ impl Scheduler {
     }
 
     pub(super) fn leave_line(&mut self, query: QueryId) {
-        self.behind.get(&query).into_iter().for_each(|behind| _ = self.line.remove(&behind.turn));
+        if let Some(behind) = self.behind.get(&query) {
+            self.line.remove(&behind.turn);
+        }
     }
 
     /// Notes that a query's result as of `version` is out. Returns whether that has brought it up to date.

@@ -181,7 +181,9 @@ impl Dispatcher {
     pub(crate) fn follow_config(&self, is_affected: impl Fn(Option<&str>) -> bool) {
         for (id, origin) in self.origins.lock().iter().filter(|(_, origin)| is_affected(origin.name())) {
             let statement = self.resolve(origin).map(|statement| (statement.sql, statement.params));
-            self.subscriber.find(id).into_iter().for_each(|found| found.replace(statement.clone()));
+            if let Some(found) = self.subscriber.find(id) {
+                found.replace(statement.clone());
+            }
         }
     }
 

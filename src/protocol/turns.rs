@@ -179,6 +179,8 @@ impl Dispatcher {
     /// An answer goes into the mailbox, in order with the updates.
     fn reply(&self, id: Option<&str>, answer: Result<Option<String>>) {
         let text = answer.unwrap_or_else(|error| Some(encode::error(id, &error)));
-        text.into_iter().for_each(|text| self.subscriber.mailbox.push(Item::Reply(text.into())));
+        if let Some(text) = text {
+            self.subscriber.mailbox.push(Item::Reply(text.into()));
+        }
     }
 }

@@ -64,7 +64,8 @@ impl Queries {
         let unused: Vec<Place> =
             family.children.iter().filter(is_unused).map(|(place, _)| place.clone()).collect();
         unused.into_iter().for_each(|place| self.disown(parent, place));
-        let family = self.entries[parent as usize].family.iter_mut();
-        family.for_each(|family| family.slices_in_use = family.children.len());
+        if let Some(family) = &mut self.entries[parent as usize].family {
+            family.slices_in_use = family.children.len();
+        }
     }
 }

@@ -142,7 +142,9 @@ impl QueryEntry {
     }
 
     pub(super) fn cancel_job(&self) {
-        self.job.iter().for_each(|cancel| cancel.store(true, Relaxed));
+        if let Some(cancel) = &self.job {
+            cancel.store(true, Relaxed);
+        }
     }
 }
 

@@ -156,7 +156,9 @@ impl Queries {
         let template = &mut self.templates[query.template];
         template.cost -= query.cost;
         template.by_params.remove(&query.params);
-        template.router.iter_mut().for_each(|router| router.remove(id, &mut self.template_index));
+        if let Ok(router) = &mut template.router {
+            router.remove(id, &mut self.template_index);
+        }
         if template.by_params.is_empty() {
             self.unindex(query.template);
             self.unwatched.retain(|&slot| slot != query.template);

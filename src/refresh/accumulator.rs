@@ -56,8 +56,12 @@ impl Running {
                 let value = collation.canonical(value);
                 match counts.get_mut(&value) {
                     Some(count) if *count + change > 0 => *count += change,
-                    Some(_) => _ = counts.remove(&value),
-                    None => _ = counts.insert(value, change),
+                    Some(_) => {
+                        counts.remove(&value);
+                    }
+                    None => {
+                        counts.insert(value, change);
+                    }
                 }
             }
             Self::Sum(sum) => sum.adjust(value, change),

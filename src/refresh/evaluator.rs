@@ -254,7 +254,9 @@ impl Evaluator {
 
     /// Notes the kept relations that its rows have been made with.
     fn hold(&mut self, mut kept: Box<[Arc<KeptRows>]>) {
-        self.own_rows().into_iter().for_each(|rows| kept[0] = rows.clone());
+        if let Some(rows) = self.own_rows() {
+            kept[0] = rows.clone();
+        }
         self.kept = kept;
     }
 

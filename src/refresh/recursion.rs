@@ -107,7 +107,9 @@ impl State {
         let (mut children, mut new) = (SmallVec::new(), Vec::new());
         let mut held: HashMap<&[Value], SmallVec<[i64; 1]>> = HashMap::default();
         for serial in self.below.remove(&parent).into_iter().flatten() {
-            get(rows, serial).into_iter().for_each(|row| held.entry(row.values()).or_default().push(serial));
+            if let Some(row) = get(rows, serial) {
+                held.entry(row.values()).or_default().push(serial);
+            }
         }
         for values in next {
             match held.get_mut(values.as_slice()).and_then(SmallVec::pop) {

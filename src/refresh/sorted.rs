@@ -118,7 +118,9 @@ impl Sorted {
             });
             let found = { places }.find(|(.., address)| *address == row.address());
             debug_assert!(found.is_some());
-            found.into_iter().for_each(|(part, at, _)| _ = self.parts[part].remove(at));
+            if let Some((part, at, _)) = found {
+                self.parts[part].remove(at);
+            }
         }
         let header = self.parts[SHOWN].header().clone();
         if sorting.by_arrival {

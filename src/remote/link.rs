@@ -255,7 +255,9 @@ impl Task {
                 Attempt::Blind => _ = request.answer.send(Err(unknown())),
                 Attempt::Remembered { .. } if self.is_closed => _ = request.answer.send(Err(unknown())),
                 _ if request.answer.is_closed() => {}
-                _ => _ = self.requests.insert(id, request),
+                _ => {
+                    self.requests.insert(id, request);
+                }
             }
         }
         let lost = Error::new(
@@ -382,9 +384,13 @@ impl Task {
         } else if self.feeds.contains_key(&id) {
             self.hear(id, message);
         } else if message.is_final {
-            self.lives.remove(&id).zip(message.error()).into_iter().for_each(|(live, error)| live.end(error));
+            if let Some((live, error)) = self.lives.remove(&id).zip(message.error()) {
+                live.end(error);
+            }
         } else if message.kind == "hello" {
-            self.lives.get_mut(&id).into_iter().for_each(Live::marker_arrived);
+            if let Some(live) = self.lives.get_mut(&id) {
+                live.marker_arrived();
+            }
         } else if message.kind != "unsubscribed" {
             let is_last = !message.more;
             self.group.push((id, message));

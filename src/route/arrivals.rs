@@ -64,7 +64,9 @@ impl Arrivals {
     pub(super) fn hear(&mut self, rowid: &Value, row: Image<'_>) -> Option<()> {
         match (self.seekers(row), self.by_rowid.remove(rowid)) {
             (Some(seekers), None) if seekers.is_empty() => {}
-            (None, _) | (_, Some(Arrived::InAny)) => _ = self.by_rowid.insert(rowid.clone(), Arrived::InAny),
+            (None, _) | (_, Some(Arrived::InAny)) => {
+                self.by_rowid.insert(rowid.clone(), Arrived::InAny);
+            }
             (Some(mut seekers), known) => {
                 if let Some(Arrived::In(earlier)) = known {
                     seekers.extend(earlier);

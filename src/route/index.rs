@@ -162,7 +162,9 @@ impl ValueIndex {
         let queries = self.buckets.entry(entry.bucket).or_default();
         match (queries.binary_search(&query), present) {
             (Err(at), true) => queries.insert(at, query),
-            (Ok(at), false) => _ = queries.remove(at),
+            (Ok(at), false) => {
+                queries.remove(at);
+            }
             _ => {}
         }
         if queries.is_empty() {

@@ -82,7 +82,9 @@ impl TableTemplates {
             (Err(at), true) => templates.insert(at, (template, 1)),
             (Ok(at), true) => templates[at].1 += 1,
             (Ok(at), false) if templates[at].1 > 1 => templates[at].1 -= 1,
-            (Ok(at), false) => _ = templates.remove(at),
+            (Ok(at), false) => {
+                templates.remove(at);
+            }
             (Err(_), false) => {}
         }
         if templates.is_empty() {

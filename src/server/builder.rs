@@ -165,7 +165,9 @@ impl ServerBuilder {
         let (offer, jwt) = (self.rules.offer.get_mut(), self.access.jwt.get_mut());
         let config = Config::read(path.as_ref())?;
         config.apply(schema(&self.db, self.pool.as_ref()), offer, jwt, None)?;
-        self.pool.iter().for_each(|pool| config.tune(pool));
+        if let Some(pool) = &self.pool {
+            config.tune(pool);
+        }
         let is_guarded = asks_for_proof(jwt.as_deref(), offer);
         self.access.set_guarded(is_guarded);
         self.sources.files.push(path.as_ref().into());

@@ -192,8 +192,12 @@ impl Config {
     }
 
     pub(super) fn tune(&self, pool: &Pool) {
-        self.file.tenants.idle.into_iter().for_each(|idle| pool.set_idle(idle));
-        self.file.tenants.max_open.into_iter().for_each(|most| pool.set_max_open(most.get()));
+        if let Some(idle) = self.file.tenants.idle {
+            pool.set_idle(idle);
+        }
+        if let Some(most) = self.file.tenants.max_open {
+            pool.set_max_open(most.get());
+        }
     }
 }
 

@@ -20,7 +20,9 @@ pub(super) fn reload(server: &Context) -> Result<()> {
             "without [jwt] or [grants], anyone would have full access: restart to allow that",
         ));
     }
-    tenants.pool.iter().for_each(|pool| configs.iter().for_each(|config| config.tune(pool)));
+    if let Some(pool) = &tenants.pool {
+        configs.iter().for_each(|config| config.tune(pool));
+    }
     let old = std::mem::replace(&mut *tenants.rules().offer.write(), offer.clone());
     *access.jwt.write() = jwt;
     access.set_guarded(is_guarded);

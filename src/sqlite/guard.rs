@@ -131,7 +131,9 @@ impl State {
             }
             DropTrigger { trigger_name, .. } | DropTempTrigger { trigger_name, .. }
                 if is_internal(trigger_name) => {}
-            DropIndex { table_name, .. } => _ = self.reindexed.insert(table_name.to_ascii_lowercase()),
+            DropIndex { table_name, .. } => {
+                self.reindexed.insert(table_name.to_ascii_lowercase());
+            }
             // What is created shows in the schema, unless it is also dropped or renamed.
             AlterTable { table_name, .. }
             | DropTable { table_name }

@@ -63,7 +63,9 @@ impl Lending {
 
     /// Lends other rows in one slot of the present loan.
     pub(super) fn exchange(&self, slot: usize, rows: Arc<dyn Lendable>) {
-        self.slots.lock().get_mut(slot).into_iter().for_each(|lent| *lent = rows.clone());
+        if let Some(lent) = self.slots.lock().get_mut(slot) {
+            *lent = rows.clone();
+        }
     }
 
     /// Lets the connection's statements name these tables.

@@ -101,7 +101,9 @@ impl Expr {
             return;
         }
         self.operands_mut().into_iter().for_each(|operand| operand.replace(change));
-        self.subquery_mut().into_iter().for_each(|select| select.replace(change));
+        if let Some(select) = self.subquery_mut() {
+            select.replace(change);
+        }
     }
 }
 
@@ -165,7 +167,9 @@ impl Expr {
 
     fn for_each_select(&mut self, change: &mut impl FnMut(&mut Select)) {
         self.operands_mut().into_iter().for_each(|operand| operand.for_each_select(change));
-        self.subquery_mut().into_iter().for_each(|select| select.for_each_select(change));
+        if let Some(select) = self.subquery_mut() {
+            select.for_each_select(change);
+        }
     }
 }
 

@@ -137,9 +137,13 @@ impl Writer {
     fn source(&mut self, source: &Source) -> &mut Self {
         match &source.relation {
             Relation::Named { schema, name, arguments } => {
-                schema.iter().for_each(|schema| _ = self.name(schema).push("."));
+                if let Some(schema) = &schema {
+                    self.name(schema).push(".");
+                }
                 self.name(name);
-                arguments.iter().for_each(|arguments| _ = self.push("(").exprs("", arguments).push(")"));
+                if let Some(arguments) = &arguments {
+                    self.push("(").exprs("", arguments).push(")");
+                }
             }
             Relation::Select(select) => _ = self.subquery(select),
             Relation::Kept(table) => _ = self.push(&table.name),
@@ -259,7 +263,9 @@ impl Writer {
     fn call(&mut self, call: &Call) -> &mut Self {
         self.name(&call.name).push(if call.distinct { "(DISTINCT " } else { "(" });
         self.exprs("", &call.arguments).order(&call.order).push(")");
-        call.filter.iter().for_each(|filter| _ = self.push(" FILTER (WHERE ").expr(filter).push(")"));
+        if let Some(filter) = &call.filter {
+            self.push(" FILTER (WHERE ").expr(filter).push(")");
+        }
         match &call.over {
             Some(Window { base: Some(name), is_reference: true, .. }) => self.push(" OVER ").name(name),
             Some(window) => self.push(" OVER ").window(window),
@@ -275,7 +281,9 @@ impl Writer {
             self.push(" ").push(frame.unit).list(lead, " AND", &frame.bounds, |writer, (offset, words)| {
                 writer.clause(" ", offset).push(" ").push(words)
             });
-            frame.exclude.iter().for_each(|words| _ = self.push(" EXCLUDE ").push(words));
+            if let Some(words) = &frame.exclude {
+                self.push(" EXCLUDE ").push(words);
+            }
         }
         self.push(")")
     }

@@ -288,7 +288,9 @@ impl Follower {
             hints.take_if(|(_, hints)| hints.whole);
             let (is_fed, [old, new]) = (feed.wants(&table.name), cells);
             let Some(storage) = self.storage.get(&table.name).filter(|_| is_fed || hints.is_some()) else {
-                hints.into_iter().for_each(|(_, hints)| hints.give_up());
+                if let Some((_, hints)) = hints {
+                    hints.give_up();
+                }
                 if is_fed {
                     feed.give_up(&table.name);
                 }

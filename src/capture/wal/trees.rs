@@ -54,7 +54,9 @@ impl Trees {
     }
 
     pub(super) fn remove(&mut self, page: PageNumber) {
-        self.parents.get_mut(page as usize).into_iter().for_each(|parent| *parent = 0);
+        if let Some(parent) = self.parents.get_mut(page as usize) {
+            *parent = 0;
+        }
     }
 
     pub(super) fn is_leaf(&self, page: PageNumber) -> bool {

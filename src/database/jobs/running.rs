@@ -94,7 +94,11 @@ impl Shared {
 
     fn round_job(&self) -> impl FnOnce() + Send + use<> {
         let this = self.jobs.database.clone();
-        move || this.upgrade().into_iter().for_each(Self::make_round)
+        move || {
+            if let Some(shared) = this.upgrade() {
+                shared.make_round();
+            }
+        }
     }
 
     fn make_round(self: Arc<Self>) {
@@ -123,7 +127,9 @@ impl Shared {
     pub(in crate::database) fn end_jobs(&self) {
         let own = usize::from(WORKS_FOR.get() == std::ptr::from_ref(self).addr());
         let mut state = self.jobs.state.lock();
-        state.next_round.take().into_iter().for_each(|turn| _ = self.jobs.threads.withdraw(turn));
+        if let Some(turn) = state.next_round.take() {
+            self.jobs.threads.withdraw(turn);
+        }
         let round = state.round.take();
         self.jobs.ended.wait_while(&mut state, |state| state.open > own);
         drop((state, round));

@@ -87,7 +87,9 @@ impl ThreadPool {
             .first_entry()
             .filter(|first| first.key().0 <= Instant::now())
             .map(|first| first.remove());
-        due.into_iter().for_each(|job| job());
+        if let Some(job) = due {
+            job();
+        }
         self.state.lock().jobs.first_key_value().map(|((time, _), _)| *time)
     }
 
@@ -160,7 +162,9 @@ impl ThreadPool {
         (state.idle, state.running, state.last_start) = (state.idle - 1, state.running + 1, Some(now));
         match state.jobs.first_key_value() {
             // This thread may have been the only one that knew of the next job's time.
-            Some(_) if state.idle > 0 => _ = self.changed.notify_one(),
+            Some(_) if state.idle > 0 => {
+                self.changed.notify_one();
+            }
             Some(_) => {
                 _ = self.grow(state).inspect_err(|error| tracing::error!(%error, "some work has to wait"))
             }

@@ -225,7 +225,9 @@ impl Pool {
             db.manager().metrics()
         });
         let mut state = self.0.state.lock();
-        totals.iter().for_each(|totals| state.retired.add_totals(totals));
+        if let Ok(totals) = &totals {
+            state.retired.add_totals(totals);
+        }
         state.closing.retain(|other| !Arc::ptr_eq(other, slot));
     }
 

@@ -31,7 +31,9 @@ fn work(shared: &Arc<Shared>) {
         let error = error.reworded(format!(
             "the query needs a reader, and none can be opened; are there file descriptors left? {error}"
         ));
-        shared.engine().iter_mut().for_each(|engine| engine.fail_waiting(&error));
+        if let Ok(mut engine) = shared.engine() {
+            engine.fail_waiting(&error);
+        }
     }
     shared.reading.readers.workers.fetch_sub(1, Relaxed);
     shared.wake_housekeeper();

@@ -73,7 +73,9 @@ impl Drop for Watch {
             match count {
                 // This fails for a file that is gone, whose watch has gone with it.
                 1 => _ = watcher.unwatch(&self.target),
-                _ => _ = counts.insert(self.target.clone(), count - 1),
+                _ => {
+                    counts.insert(self.target.clone(), count - 1);
+                }
             }
         }
         running.take_if(|(_, counts)| counts.is_empty());

@@ -59,12 +59,10 @@ impl Shared {
         let counters = writer.session.as_ref().map(Session::counters);
         let committed = writer.write(|transaction| run_each(transaction, &mut writes, &mut outcomes));
         // Writes that are going to run again must not see what their first run has left.
-        if matches!(committed, Err(Undone::By(1.., _) | Undone::Failed)) {
-            writer
-                .session
-                .iter()
-                .zip(counters)
-                .for_each(|(session, counters)| _ = session.set_counters(counters));
+        if matches!(committed, Err(Undone::By(1.., _) | Undone::Failed))
+            && let (Some(session), Some(counters)) = (&writer.session, counters)
+        {
+            _ = session.set_counters(counters);
         }
         drop(writer);
         let version = match committed {

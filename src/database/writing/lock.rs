@@ -178,7 +178,9 @@ impl<'a> WriterGuard<'a> {
 
     /// Cleans up after a failure of our own statements, and tells subscribers if the file cannot be read.
     pub(in crate::database) fn recover(&mut self, error: Error) -> Error {
-        self.session.iter().for_each(Session::roll_back);
+        if let Some(session) = &self.session {
+            session.roll_back();
+        }
         if error.code() != ErrorCode::Busy {
             self.capture.start_afresh();
         }
@@ -186,7 +188,9 @@ impl<'a> WriterGuard<'a> {
             if self.shared.health.lock().fault.replace(error.clone()).is_none() {
                 tracing::debug!(%error, "the database cannot be read");
             }
-            self.shared.engine().iter_mut().for_each(|engine| engine.stall_all(&error));
+            if let Ok(mut engine) = self.shared.engine() {
+                engine.stall_all(&error);
+            }
         }
         error
     }
@@ -289,7 +293,9 @@ impl Drop for WriterGuard<'_> {
         // A panic in the application's code leaves its transaction open, and perhaps our triggers dropped.
         if std::thread::panicking() {
             self.shared.writing.open_write.store(0, SeqCst);
-            self.session.iter().for_each(Session::roll_back);
+            if let Some(session) = &self.session {
+                session.roll_back();
+            }
             self.capture.start_afresh();
             self.capture.unpublished.own = true;
             self.shared.wake_housekeeper();

@@ -90,7 +90,9 @@ where
     fn answer(&mut self, version: Result<u64>) {
         let value = self.value.take();
         let committed = version.and_then(|version| Ok(Committed { value: value.ok_or_else(lost)?, version }));
-        self.reply.take().into_iter().zip([committed]).for_each(|(reply, committed)| reply(committed));
+        if let Some(reply) = self.reply.take() {
+            reply(committed);
+        }
     }
 }
 

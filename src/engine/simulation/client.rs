@@ -44,7 +44,9 @@ impl Client {
                         .filter(is_due)
                         .for_each(|held| held.check(update.version(), oracle, limits));
                 }
-                Item::Ended(id, ..) => _ = self.held.remove(&id.unwrap()),
+                Item::Ended(id, ..) => {
+                    self.held.remove(&id.unwrap());
+                }
                 _ => self.syncing_since = None,
             }
         }

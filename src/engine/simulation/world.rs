@@ -231,7 +231,9 @@ impl World {
                     &mut |template, catalog| Ok(config.plan(template, &self.writer, catalog)?.into()),
                 );
                 match id {
-                    Ok(id) => _ = held.insert(id, Held { sql, params, replica: None }),
+                    Ok(id) => {
+                        held.insert(id, Held { sql, params, replica: None });
+                    }
                     Err(error) => assert!(
                         config.limits.memory_bytes.is_some()
                             || self.oracle.rows(self.engine.version, &sql, &params).is_none(),

@@ -96,7 +96,9 @@ impl<'a> Bound<'a> {
                 _ => {}
             }
         }
-        block.filter.iter().for_each(|filter| self.clause(filter, &inner_sources(block)));
+        if let Some(filter) = &block.filter {
+            self.clause(filter, &inner_sources(block));
+        }
         for node in block.exprs().flat_map(Expr::nodes) {
             if let Expr::Apply(Operator::Case { has_base: false, .. }, operands) = node {
                 operands.chunks_exact(2).for_each(|when| self.memberships(&when[0]));

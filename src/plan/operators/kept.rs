@@ -186,7 +186,9 @@ impl<'a> Keeper<'a> {
                         table = self.relation(inner, true, None, is_order_read, &filters);
                     }
                 }
-                table.into_iter().for_each(|table| source.relation = Relation::Kept(table));
+                if let Some(table) = table {
+                    source.relation = Relation::Kept(table);
+                }
             }
         }
         select.exprs_mut().for_each(|expr| self.visit_expr(expr));

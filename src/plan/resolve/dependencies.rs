@@ -59,7 +59,9 @@ impl Dependencies {
             } else if root == SCHEMA_ROOT {
                 found.unwatchable = Some("sqlite_master".into());
             }
-            catalog.table_at(root).into_iter().for_each(|table| found.add(table, ColumnSet::default()));
+            if let Some(table) = catalog.table_at(root) {
+                found.add(table, ColumnSet::default());
+            }
         }
         if opens_virtual {
             found.add_virtual(catalog, tokens.as_deref());

@@ -34,7 +34,9 @@ fn visit(expr: &mut Expr, only_truth_matters: bool, fresh: usize) {
     };
     let passes_truth = only_truth_matters && matches!(expr, Expr::Apply(Operator::And | Operator::Or, _));
     expr.operands_mut().into_iter().for_each(|operand| visit(operand, passes_truth, fresh));
-    expr.subquery_mut().into_iter().for_each(|select| visit_select(select, fresh));
+    if let Some(select) = expr.subquery_mut() {
+        visit_select(select, fresh);
+    }
     if let Some(conditions) = unknown_if {
         let unknown = conditions.into_iter().flat_map(|condition| [condition, Expr::null()]);
         let operands = [expr.clone(), Expr::integer(1)].into_iter().chain(unknown).chain([Expr::integer(0)]);

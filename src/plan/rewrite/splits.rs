@@ -87,7 +87,9 @@ fn by_subquery(block: &Block, splitter: &Splitter<'_>) -> Option<Vec<Block>> {
             part.name_columns();
             let mut block = block.clone();
             let own = block.sources.iter_mut().find(|own| own.id() == source.id());
-            own.into_iter().for_each(|own| own.relation = Relation::Select(part.clone().into()));
+            if let Some(own) = own {
+                own.relation = Relation::Select(part.clone().into());
+            }
             block
         };
         Some(parts.into_iter().map(with_part).collect())

@@ -137,6 +137,8 @@ pub(super) fn copy_row(columns: &[Column], values: &[Value]) -> Outcome<Backend>
         }
         line.push(b'\t');
     }
-    line.last_mut().into_iter().for_each(|last| *last = b'\n');
+    if let Some(last) = line.last_mut() {
+        *last = b'\n';
+    }
     Ok(Backend::CopyData(CopyData::new(line.into())))
 }
