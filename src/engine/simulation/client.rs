@@ -11,8 +11,9 @@ use crate::delivery::{Item, Mailbox, SubscriptionId};
 use crate::delta::Replica;
 use crate::error::{Error, ErrorCode};
 
-/// A connection whose `sync` has no answer for this many steps has starved.
-const PATIENCE: u64 = 700;
+/// A connection has starved if its `sync` has no answer for this many turns. One turn is a look for a batch by the
+/// slowest reader, however long the batch then takes.
+const PATIENCE: u64 = 30;
 
 pub(super) struct Held {
     pub(super) sql: String,
@@ -24,13 +25,13 @@ pub(super) struct Held {
 pub(super) struct Client {
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) held: BTreeMap<SubscriptionId, Held>,
-    /// The step at which it has sent a `sync` that has no answer yet.
+    /// The turn in which it has sent a `sync` that has no answer yet.
     pub(super) syncing_since: Option<u64>,
 }
 
 impl Client {
     /// Checks that after each group of updates, all its subscriptions are right for one version.
-    pub(super) fn receive(&mut self, step: u64, oracle: &Oracle, limits: &Limits) {
+    pub(super) fn receive(&mut self, turn: u64, oracle: &Oracle, limits: &Limits) {
         while let Poll::Ready(Some(item)) = self.mailbox.poll(None) {
             match item {
                 Item::Update(message) => {
@@ -50,7 +51,7 @@ impl Client {
                 _ => self.syncing_since = None,
             }
         }
-        assert!(self.syncing_since.is_none_or(|since| step - since < PATIENCE), "a sync has no answer");
+        assert!(self.syncing_since.is_none_or(|since| turn - since < PATIENCE), "a sync has no answer");
     }
 }
 

@@ -1,6 +1,7 @@
 //! An engine with its connections, and all that can happen to them.
 
 use std::cell::Cell;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -15,8 +16,9 @@ use crate::config::{Config, Limits};
 use crate::delivery::Item;
 use crate::engine::{Batch, Engine, Query};
 use crate::error::Error;
-use crate::sqlite::Session;
+use crate::plan::{Plan, TemplateKey};
 use crate::sqlite::clock::{FIXED_TIME, vfs};
+use crate::sqlite::{Catalog, Session};
 use crate::value::IntoParams;
 
 /// When [`scenario::NOW`] is 0, in milliseconds of Julian days.
@@ -57,7 +59,11 @@ pub(super) struct World {
     /// So few that clients share them.
     queries: Vec<String>,
     oracle: Oracle,
-    step: u64,
+    /// Planning takes most of a run's time, so most worlds seldom change their schema, and plans are remembered.
+    schema_rarity: u8,
+    plans: Vec<(TemplateKey, Arc<Catalog>, Arc<Plan>)>,
+    /// How often the slowest reader has looked for a batch.
+    turn: u64,
 }
 
 impl World {
@@ -84,7 +90,9 @@ impl World {
             clients: (0..5).map(|_| Client::default()).collect(),
             queries: (0..8).map(|_| scenario::query(rng)).collect(),
             oracle: Oracle::default(),
-            step: 0,
+            schema_rarity: [1, 8, 16, 32][rng.usize(..4)],
+            plans: Vec::new(),
+            turn: 0,
         };
         world.catch_up();
         world
@@ -95,19 +103,21 @@ impl World {
     }
 
     pub(super) fn step(&mut self, rng: &mut Rng) {
-        self.step += 1;
         match rng.usize(..100) {
             0..14 => self.write(&scenario::write(rng), rng.u8(..8) > 0),
             14..16 => self.write_outside(&scenario::write(rng)),
-            16 => self.write_outside(&scenario::change_of_schema(rng)),
+            16 if rng.u8(..self.schema_rarity) == 0 => self.write_outside(&scenario::change_of_schema(rng)),
             17 => self.force_rerun(rng),
             18..23 => self.change_subscriptions(rng.usize(..self.clients.len()), rng),
             23..28 => self.sync(rng.usize(..self.clients.len())),
             28..30 => pass(rng.u64(..2000)),
             30 => self.engine.tick(),
             // The first reader is much slower than the others.
-            31..36 => self.read(0),
-            turn => self.read(1 + turn % 2),
+            31..36 => {
+                self.turn += u64::from(self.readers[0].1.is_none());
+                self.read(0);
+            }
+            other => self.read(1 + other % 2),
         }
         self.receive();
     }
@@ -139,7 +149,7 @@ impl World {
 
     fn receive(&mut self) {
         for client in &mut self.clients {
-            client.receive(self.step, &self.oracle, &self.engine.config.limits);
+            client.receive(self.turn, &self.oracle, &self.engine.config.limits);
         }
     }
 
@@ -199,7 +209,7 @@ impl World {
         self.catch_up();
         let client = &mut self.clients[number];
         if client.syncing_since.is_none() {
-            client.syncing_since = Some(self.step);
+            client.syncing_since = Some(self.turn);
             self.engine.delivery.reply_after_backlogs(
                 (number as u64).into(),
                 &client.mailbox,
@@ -228,7 +238,15 @@ impl World {
                     mailbox.clone(),
                     Some(rng.u64(..).to_string().into()),
                     &Query::new(&sql).params(params.clone()),
-                    &mut |template, catalog| Ok(config.plan(template, &self.writer, catalog)?.into()),
+                    &mut |template, catalog| {
+                        self.plans.retain(|(_, schema, _)| Arc::ptr_eq(schema, catalog));
+                        if let Some((.., plan)) = self.plans.iter().find(|(key, ..)| *key == template.key) {
+                            return Ok(plan.clone());
+                        }
+                        let plan = Arc::new(config.plan(template, &self.writer, catalog)?);
+                        self.plans.push((template.key.clone(), catalog.clone(), plan.clone()));
+                        Ok(plan)
+                    },
                 );
                 match id {
                     Ok(id) => {
