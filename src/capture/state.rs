@@ -223,7 +223,7 @@ impl Capture {
                 self.triggers.drop_those_on(session, |table| touched.has(table))?;
                 SchemaChange::Some { touched, changed }
             };
-        session.flush_prepared_statement_cache();
+        session.forget_statements();
         session.clear_redefined();
         self.wal.forget_schema(!self.unpublished.outside);
         (self.schema_version, self.checked, self.reloads) =

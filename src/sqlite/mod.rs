@@ -9,6 +9,7 @@ mod foreign_keys;
 mod full_text;
 mod functions;
 mod guard;
+mod held;
 mod lending;
 mod meter;
 mod modules;

@@ -11,6 +11,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, Statement};
 
 use super::guard::{Accesses, Guard, Policy, Seen};
+use super::held::HoldingConnection;
 use super::lending::{Lendable, Lending};
 use super::meter::{Allowance, Meter, STEPS_PER_TICK};
 use crate::clock::Clock;
@@ -24,7 +25,7 @@ const MAX_WINDOWS: usize = 200;
 
 #[derive(Debug)]
 pub(crate) struct Session {
-    connection: Connection,
+    connection: HoldingConnection,
     guard: Arc<Guard>,
     lending: Lending,
     pub(crate) meter: Arc<Meter>,
@@ -39,7 +40,7 @@ impl Session {
         let mut session = Self {
             is_read_only: is_query_only || connection.is_readonly("main")?,
             is_query_only: Cell::new(is_query_only),
-            connection,
+            connection: HoldingConnection::new(connection),
             guard: Arc::default(),
             lending: Lending::default(),
             meter: Meter::new(clock).into(),
@@ -58,9 +59,9 @@ impl Session {
     /// Also puts the hooks back after code that had the connection to itself.
     pub(crate) fn install_hooks(&mut self) -> Result<()> {
         let (guard, meter) = (self.guard.clone(), self.meter.clone());
-        self.connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-        self.connection.authorizer(Some(move |context: AuthContext<'_>| guard.judge(&context)))?;
-        self.connection.progress_handler(STEPS_PER_TICK as i32, Some(move || meter.tick()))?;
+        self.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        self.authorizer(Some(move |context: AuthContext<'_>| guard.judge(&context)))?;
+        self.progress_handler(STEPS_PER_TICK as i32, Some(move || meter.tick()))?;
         Ok(())
     }
 
@@ -88,14 +89,14 @@ impl Session {
 
     /// Has the statement cache hold the statements of so many templates.
     pub(crate) fn make_room_for(&self, templates: usize) {
-        self.connection.set_prepared_statement_cache_capacity(
+        self.set_prepared_statement_cache_capacity(
             MAX_CACHED_STATEMENTS.min(CACHED_STATEMENTS + 4 * templates),
         );
     }
 
     /// Lets statements name these tables, until the next call.
     pub(crate) fn declare<'a>(&self, tables: impl Iterator<Item = &'a KeptTable>) -> Result<()> {
-        self.lending.declare(&self.connection, tables)
+        self.lending.declare(self, tables)
     }
 
     /// Has each kept table read the rows at the index of its slot, until the guard is dropped.
@@ -256,15 +257,29 @@ impl Session {
         }
     }
 
+    /// Lends a cached statement to `work`.
+    pub(crate) fn with_statement<T, E: From<rusqlite::Error>>(
+        &self,
+        sql: &str,
+        work: impl FnOnce(&mut Statement<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        self.connection.with(sql, |connection| Ok(connection.prepare_cached(sql)?), work)
+    }
+
+    /// Empties the cache of statements.
+    pub(crate) fn forget_statements(&self) {
+        self.connection.release();
+        self.flush_prepared_statement_cache();
+    }
+
     /// Runs a cached statement that returns nothing.
     pub(crate) fn run(&self, sql: &str) -> Result<()> {
-        self.prepare_cached(sql)?.raw_execute()?;
-        Ok(())
+        Ok(self.with_statement(sql, |statement| statement.raw_execute().map(drop))?)
     }
 
     /// Runs a cached statement that returns one integer.
     pub(crate) fn integer(&self, sql: &str) -> Result<i64> {
-        Ok(self.prepare_cached(sql)?.query_row((), |row| row.get(0))?)
+        Ok(self.with_statement(sql, |statement| statement.query_row((), |row| row.get(0)))?)
     }
 
     /// Runs a cached statement and hands each row to `take`. Parameters beyond its last are left out.
@@ -274,9 +289,10 @@ impl Session {
         params: impl IntoIterator<Item = &'v Value>,
         take: impl FnMut(Vec<Value>) -> Result<()>,
     ) -> Result<()> {
-        let mut statement = self.prepare_cached(sql)?;
-        bind(&mut statement, params)?;
-        self.step_through(&mut statement, take)
+        self.with_statement(sql, |statement| {
+            bind(statement, params)?;
+            self.step_through(statement, take)
+        })
     }
 
     /// Runs a bound statement. A row may be as long as one value, and no more of it is ever copied.
@@ -406,12 +422,12 @@ impl Deref for Session {
     type Target = Connection;
 
     fn deref(&self) -> &Connection {
-        &self.connection
+        self.connection.connection()
     }
 }
 
 impl DerefMut for Session {
     fn deref_mut(&mut self) -> &mut Connection {
-        &mut self.connection
+        self.connection.connection_mut()
     }
 }

@@ -111,7 +111,7 @@ impl Transaction<'_> {
         let all = || {
             if is_lone_write {
                 let put_back = self.capture.borrow().step_aside(session, sql)?;
-                run.statement(&mut *session.prepare_cached(sql)?, true)?;
+                session.with_statement(sql, |statement| run.statement(statement, true))?;
                 return put_back.map_or(Ok(()), |triggers| session.define(&triggers));
             }
             let text = terminated(sql)?;

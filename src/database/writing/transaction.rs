@@ -26,7 +26,7 @@ impl Transaction<'_> {
     /// As for [`rusqlite::Connection::execute`].
     pub fn execute(&self, sql: &str, params: impl rusqlite::Params) -> rusqlite::Result<usize> {
         if is_plain_write(sql) {
-            return self.session.prepare_cached(sql)?.execute(params);
+            return self.session.with_statement(sql, |statement| statement.execute(params));
         }
         self.step(|| self.session.prepare(sql), |mut statement| statement.execute(params))
     }
