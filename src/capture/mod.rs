@@ -1,6 +1,6 @@
 //! Capture: learning which rows a commit touched.
 //!
-//! Our own writes fire TEMP `triggers`, which leave `hints` in memory. Other processes' writes are
+//! Our own writes fire TEMP `triggers`, which leave `hints` in memory, or are plain `inserts`, which the update hook reports. Other processes' writes are
 //! read out of the `wal`, or on tables under `tracking`, out of a `log` that stored triggers fill. The change `feed`
 //! reads that log, and a TEMP one of the same form for the other tables, whose `outside` changes
 //! come from the WAL. An FTS5 index tells its changes in its `postings`.
@@ -8,6 +8,7 @@
 mod change;
 mod feed;
 mod hints;
+mod inserts;
 mod log;
 mod outside;
 mod postings;

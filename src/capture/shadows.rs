@@ -14,7 +14,6 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::Mutex;
 use rusqlite::OptionalExtension;
 use rusqlite::config::DbConfig;
-use rusqlite::hooks::Action;
 
 use super::hints::{Hints, MAX_IMAGES};
 use super::postings::{IndexChange, MAX_LEAF_BYTES};
@@ -27,7 +26,6 @@ const MAX_LEAVES: usize = MAX_LEAF_BYTES / 4096;
 #[derive(Debug, Default)]
 pub(super) struct Shadows {
     is_watching: AtomicBool,
-    is_hooked: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -51,22 +49,17 @@ struct WatchedIndex {
 }
 
 impl Shadows {
-    /// The hook costs every write, so it is set only while a table is watched. `is_new` is for a new connection.
-    pub(super) fn set_hook(self: &Arc<Self>, session: &mut Session, is_new: bool) -> Result<()> {
-        if !is_new && self.is_hooked.load(Relaxed) == self.is_watching() {
-            return Ok(());
+    /// The update hook calls this for each row that is written.
+    pub(super) fn hear(&self, table: &str, rowid: i64) {
+        if !self.is_watching() {
+            return;
         }
-        let this = self.clone();
-        let hear = move |_: Action, _: &str, table: &str, rowid: i64| {
-            let state = &mut *this.state.lock();
-            state.expected += 1;
-            state.indexes.iter_mut().for_each(|index| index.hear(table, rowid));
-            if let Some(written) = state.tables.get_mut(table) {
-                *written = true;
-            }
-        };
-        self.is_hooked.store(self.is_watching(), Relaxed);
-        Ok(session.update_hook(self.is_watching().then_some(hear))?)
+        let state = &mut *self.state.lock();
+        state.expected += 1;
+        state.indexes.iter_mut().for_each(|index| index.hear(table, rowid));
+        if let Some(written) = state.tables.get_mut(table) {
+            *written = true;
+        }
     }
 
     pub(super) fn is_watching(&self) -> bool {
@@ -131,10 +124,6 @@ impl Shadows {
         for index in &mut state.indexes {
             // Their terms may not have been written out yet.
             index.hint(None, hints);
-            // The hook can be set only between transactions.
-            if !self.is_hooked.load(Relaxed) {
-                hints.touch(&index.table.name);
-            }
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::sqlite::{
     Catalog, Column, ColumnSet, Redefined, Seen, Session, Table, cascade, fewest_statements,
 };
+use crate::syntax::targets::says_replace;
 use crate::value::Affinity;
 
 pub(crate) const NOT_IN_WAL_MODE: &str = "the file is not in WAL mode, or is a replica";
@@ -98,9 +99,22 @@ impl Capture {
         Ok(())
     }
 
-    /// Readies the writer's connection for its next transaction.
-    pub(crate) fn make_ready(&self, session: &mut Session) -> Result<()> {
-        self.triggers.make_ready(session)
+    /// Puts the update hook back, after code that had the connection to itself.
+    pub(crate) fn install_hook(&self, session: &mut Session) -> Result<()> {
+        self.triggers.install_hook(session)
+    }
+
+    /// Gets ready for the application's SQL, which is about to run.
+    pub(crate) fn expect(&self, session: &Session, sql: &str) -> Result<()> {
+        if !says_replace(sql) {
+            Ok(())
+        } else if self.is_in_doubt || self.is_redefined || session.has_seen_schema() {
+            // A trigger might not fit the table as it is now.
+            self.triggers.note_statement(sql);
+            Ok(())
+        } else {
+            self.triggers.expect_victims(session, sql)
+        }
     }
 
     /// Has the writer report these changes too.
@@ -109,7 +123,7 @@ impl Capture {
         session: &Session,
         needs: impl Iterator<Item = Need<'a>>,
     ) -> Result<()> {
-        self.triggers.watch(session, needs, false).inspect_err(|_| self.is_in_doubt = true)
+        self.triggers.watch(session, &self.catalog, needs, false).inspect_err(|_| self.is_in_doubt = true)
     }
 
     /// Has the writer report these changes, and no others.
@@ -118,7 +132,7 @@ impl Capture {
         session: &Session,
         needs: impl Iterator<Item = Need<'a>>,
     ) -> Result<()> {
-        self.triggers.watch(session, needs, true).inspect_err(|_| self.is_in_doubt = true)
+        self.triggers.watch(session, &self.catalog, needs, true).inspect_err(|_| self.is_in_doubt = true)
     }
 
     pub(crate) fn stop_feed(&mut self, session: &Session) -> Result<()> {
@@ -157,17 +171,21 @@ impl Capture {
         }
     }
 
+    /// Whether the schema has been read anew or triggers have been made since then, so that a rollback would lose that work.
+    pub(crate) fn has_changed_since(&self, savepoint: &Savepoint) -> bool {
+        self.reloads != savepoint.reloads || self.triggers.changes() != savepoint.trigger_changes
+    }
+
     /// Rolls a write back, and forgets it.
     pub(crate) fn roll_back(&mut self, session: &Session, to: Savepoint) {
         // Where SQLite has ended the transaction itself, each statement after that has committed.
         let may_have_committed = session.is_autocommit();
         session.roll_back();
         self.note(&session.take_seen());
-        self.is_in_doubt |=
-            self.is_redefined || self.reloads != to.reloads || self.triggers.changes() != to.trigger_changes;
+        self.is_in_doubt |= self.is_redefined || self.has_changed_since(&to);
         (self.tracking.cursor, self.unchecked_cascade) = (to.cursor, None);
         if !may_have_committed {
-            self.triggers.take(session);
+            self.triggers.discard(session);
         }
     }
 
@@ -223,6 +241,7 @@ impl Capture {
                 self.triggers.drop_those_on(session, |table| touched.has(table))?;
                 SchemaChange::Some { touched, changed }
             };
+        self.triggers.follow_schema(&self.catalog);
         session.forget_statements();
         session.clear_redefined();
         self.wal.forget_schema(!self.unpublished.outside);
@@ -239,8 +258,9 @@ impl Capture {
         watched: &dyn Watched,
         feed_limit: usize,
     ) -> Result<(Hints, FeedNews)> {
-        self.triggers.wake_written(session).inspect_err(|_| self.is_in_doubt = true)?;
-        let (mut hints, mut logged) = (self.triggers.take(session), Vec::new());
+        let own =
+            self.triggers.wake_written(session, &self.catalog).and_then(|()| self.triggers.take(session));
+        let (mut hints, mut logged) = (own.inspect_err(|_| self.is_in_doubt = true)?, Vec::new());
         let (mut outside, position) =
             (OutsideChanges::new(&self.feed.untracked, feed_limit), self.tracking.position());
         let followed =

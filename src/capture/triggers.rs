@@ -1,5 +1,5 @@
 //! The TEMP triggers that report our own writes to watched tables. They call a function and write
-//! nothing, so they leave no trace in the file, in `changes()` or in `last_insert_rowid()`.
+//! nothing, so they leave no trace in the file, in `changes()` or in `last_insert_rowid()`. Most `inserts` need none.
 //!
 //! SQLite scans all TEMP triggers to create or drop one. So past some number of tables, a table is *dormant*:
 //! it gets its triggers only when a statement that writes to it has been prepared, and counts as changed that once.
@@ -9,10 +9,12 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rusqlite::functions::{Context, FunctionFlags};
+use rusqlite::hooks::Action;
 use rusqlite::types::Null;
 use slab::Slab;
 
 use super::Hints;
+use super::inserts::{Inserts, UNCHOSEN_ROWID, VictimTrigger, replaced_by};
 use super::shadows::Shadows;
 use super::whole_table::WholeTableWrite;
 use crate::error::Result;
@@ -23,9 +25,6 @@ const NAME_PREFIX: &str = "_livelite_watch_";
 const EAGER_TABLES: usize = 64;
 /// Before SQLite 3.48, a function takes at most 127 arguments.
 const MAX_COLUMNS: usize = 60;
-/// What a rowid that SQLite is yet to choose reads as. No victim is looked for under it, which
-/// spares most inserts a search. The rare row that really has it makes its whole table dirty.
-const UNCHOSEN_ROWID: i64 = -1;
 
 /// What one occurrence of a table in a query needs to hear of.
 pub(crate) struct Need<'a> {
@@ -76,6 +75,7 @@ struct Slot {
 #[derive(Debug, Default)]
 struct Inbox {
     slots: Slab<Slot>,
+    inserts: Inserts,
     changes: Hints,
     has_announced: bool,
 }
@@ -95,7 +95,7 @@ pub(super) struct Triggers {
 impl Triggers {
     /// Makes ready for a new connection.
     pub(super) fn attach(&mut self, session: &mut Session, enabled: bool) -> Result<()> {
-        self.shadows.set_hook(session, true)?;
+        self.install_hook(session)?;
         self.enabled = enabled;
         let (inbox, flags) = (self.inbox.clone(), FunctionFlags::SQLITE_UTF8);
         Ok(session.create_scalar_function(FUNCTION, -1, flags, move |call| {
@@ -104,15 +104,49 @@ impl Triggers {
         })?)
     }
 
-    /// To be called before each transaction.
-    pub(super) fn make_ready(&self, session: &mut Session) -> Result<()> {
-        self.shadows.set_hook(session, false)
+    pub(super) fn install_hook(&self, session: &mut Session) -> Result<()> {
+        let (inbox, shadows) = (self.inbox.clone(), self.shadows.clone());
+        session.on_row_written(move |action, database, table, rowid, unread| {
+            shadows.hear(table, rowid);
+            if action == Action::SQLITE_INSERT && database == "main" {
+                let inserts = &mut inbox.lock().inserts;
+                unread.each(|sql| inserts.note_statement(sql));
+                inserts.hear(table, rowid);
+            }
+        })
     }
 
-    pub(super) fn take(&self, session: &Session) -> Hints {
+    /// See [`Inserts::note_statement`].
+    pub(super) fn note_statement(&self, sql: &str) {
+        self.inbox.lock().inserts.note_statement(sql);
+    }
+
+    /// Creates the triggers for the victims of a statement that is about to run.
+    pub(super) fn expect_victims(&self, session: &Session, sql: &str) -> Result<()> {
+        let Inbox { inserts, changes, .. } = &mut *self.inbox.lock();
+        inserts.expect_victims(session, replaced_by(sql), changes)
+    }
+
+    /// To be called when the schema has changed, which may have happened before the inserts so far.
+    pub(super) fn follow_schema(&self, catalog: &Catalog) {
+        self.inbox.lock().inserts.note_victims(|table| catalog.may_replace_in(table));
+    }
+
+    pub(super) fn take(&mut self, session: &Session) -> Result<Hints> {
         self.collect_shadows(session);
-        self.inbox.lock().note_unreported();
-        std::mem::take(&mut self.inbox.lock().changes)
+        let inbox = &mut *self.inbox.lock();
+        inbox.note_unreported();
+        self.created += u64::from(inbox.inserts.collect(session, &mut inbox.changes)?);
+        Ok(std::mem::take(&mut inbox.changes))
+    }
+
+    /// Forgets the hints of a write that has been rolled back.
+    pub(super) fn discard(&self, session: &Session) {
+        self.collect_shadows(session);
+        let inbox = &mut *self.inbox.lock();
+        inbox.note_unreported();
+        inbox.inserts.discard();
+        inbox.changes = Hints::default();
     }
 
     fn collect_shadows(&self, session: &Session) {
@@ -127,8 +161,9 @@ impl Triggers {
 
     pub(super) fn has_hints(&self, session: &Session) -> bool {
         self.collect_shadows(session);
-        self.inbox.lock().note_unreported();
-        !self.inbox.lock().changes.is_empty()
+        let mut inbox = self.inbox.lock();
+        inbox.note_unreported();
+        !inbox.changes.is_empty() || inbox.inserts.has_rows()
     }
 
     /// It grows with each table that is given triggers.
@@ -149,6 +184,7 @@ impl Triggers {
     pub(super) fn watch<'a>(
         &mut self,
         session: &Session,
+        catalog: &Catalog,
         needs: impl Iterator<Item = Need<'a>>,
         only: bool,
     ) -> Result<()> {
@@ -173,7 +209,7 @@ impl Triggers {
             if self.dormant.contains_key(&key) || !was_installed && self.installed.len() >= EAGER_TABLES {
                 self.dormant.insert(key, (table.clone(), watch));
             } else {
-                self.install(session, table, watch)?;
+                self.install(session, catalog, table, watch)?;
             }
         }
         if self.dormant.len() > dormant { session.expire_statements() } else { Ok(()) }
@@ -185,12 +221,12 @@ impl Triggers {
     }
 
     /// Gives triggers to the dormant tables that may have been written to, which count as changed.
-    pub(super) fn wake_written(&mut self, session: &Session) -> Result<()> {
+    pub(super) fn wake_written(&mut self, session: &Session, catalog: &Catalog) -> Result<()> {
         let written: Vec<_> =
             session.take_written().iter().filter_map(|name| self.dormant.remove(name)).collect();
         for (table, watch) in written {
             self.touch(&table.name);
-            self.install(session, &table, watch)?;
+            self.install(session, catalog, &table, watch)?;
         }
         Ok(())
     }
@@ -198,8 +234,7 @@ impl Triggers {
     /// Returns whether the table had triggers.
     fn uninstall(&mut self, session: &Session, table: &str) -> Result<bool> {
         let Some(installed) = self.installed.remove(table) else { return Ok(false) };
-        self.inbox.lock().note_unreported();
-        self.inbox.lock().slots.remove(installed.slot);
+        self.inbox.lock().forget(table, installed.slot);
         drop_temporary(session, &installed.prefix).map(|()| true)
     }
 
@@ -211,13 +246,15 @@ impl Triggers {
 
     /// Gets triggers out of the way of an `ALTER TABLE`. They stay on record, since a rollback can bring them back.
     pub(super) fn suspend(&self, session: &Session, is_meant: impl Fn(&str) -> bool) -> Result<()> {
-        self.installed
-            .iter()
-            .filter(|(table, _)| is_meant(table))
-            .try_for_each(|(_, installed)| session.define(&installed.drop))
+        self.installed.iter().filter(|(table, _)| is_meant(table)).try_for_each(|(_, installed)| {
+            session.define(&format!(
+                "{} DROP TRIGGER IF EXISTS temp.{}victims",
+                installed.drop, installed.prefix
+            ))
+        })
     }
 
-    fn install(&mut self, session: &Session, table: &Table, watch: Watch) -> Result<()> {
+    fn install(&mut self, session: &Session, catalog: &Catalog, table: &Table, watch: Watch) -> Result<()> {
         let is_precise = table.blind_spot().is_none() && watch.values.len() <= MAX_COLUMNS;
         let columns: Arc<[usize]> = watch.values.iter().copied().filter(|_| is_precise).collect();
         let rowid = columns.iter().position(|&column| Some(column) == table.rowid);
@@ -230,14 +267,26 @@ impl Triggers {
         let (mut create, mut drop) = (String::new(), String::new());
         self.created += 1;
         let prefix = format!("{NAME_PREFIX}{}_", self.created);
-        for (number, (event, body)) in
-            definitions(table, slot, &columns, &watch.classes).into_iter().enumerate()
-        {
-            let (name, table) = (format!("{prefix}{number}"), quote(&table.name));
-            create += &format!("CREATE TEMP TRIGGER {name} {event} ON main.{table} BEGIN {body} END;");
-            drop += &format!("DROP TRIGGER IF EXISTS temp.{name};");
+        let statement = |name: &str, (event, body): &Definition| {
+            format!("CREATE TEMP TRIGGER {name} {event} ON main.{} BEGIN {body} END;", quote(&table.name))
+        };
+        let (always, for_victims) = definitions(table, slot, &columns, &watch.classes);
+        for (number, definition) in always.iter().enumerate() {
+            create += &statement(&format!("{prefix}{number}"), definition);
+            drop += &format!("DROP TRIGGER IF EXISTS temp.{prefix}{number};");
         }
         session.execute_batch(&create)?;
+        if let Some(definition) = for_victims {
+            let name = format!("{prefix}victims");
+            let trigger = VictimTrigger { create: statement(&name, &definition), name };
+            self.inbox.lock().inserts.watch(
+                session,
+                table,
+                &columns,
+                trigger,
+                catalog.may_replace_in(&table.name),
+            )?;
+        }
         self.installed.insert(table.name.clone(), Installed { watch, slot, prefix, create, drop });
         Ok(())
     }
@@ -265,7 +314,9 @@ impl Triggers {
 
     /// Drops every trigger, whatever rollbacks and schema changes have done to them.
     pub(super) fn drop_all(&mut self, session: &Session) -> Result<()> {
-        self.installed.clear();
+        for (table, installed) in std::mem::take(&mut self.installed) {
+            self.inbox.lock().forget(&table, installed.slot);
+        }
         self.dormant.clear();
         self.inbox.lock().slots.clear();
         drop_temporary(session, NAME_PREFIX)
@@ -273,6 +324,12 @@ impl Triggers {
 }
 
 impl Inbox {
+    fn forget(&mut self, table: &str, slot: usize) {
+        self.note_unreported();
+        self.inserts.forget(table, &mut self.changes);
+        self.slots.remove(slot);
+    }
+
     /// A table on which a trigger has been skipped counts as changed.
     fn note_unreported(&mut self) {
         if std::mem::take(&mut self.has_announced) {
@@ -306,17 +363,20 @@ impl Inbox {
     }
 }
 
-/// Each trigger's event and body. Without `columns`, they only say that the table has changed.
+/// A trigger's event and its body.
+type Definition = (String, String);
+
+/// The triggers that a table always has. Where the update hook reports its inserts, also the trigger for their victims.
+/// Without `columns`, the triggers only say that the table has changed.
 fn definitions(
     table: &Table,
     slot: usize,
     columns: &[usize],
     classes: &BTreeSet<ColumnSet>,
-) -> Vec<(String, String)> {
+) -> (Vec<Definition>, Option<Definition>) {
     let (Ok(conflicts), false) = (&table.conflicts, columns.is_empty()) else {
-        return ["INSERT", "UPDATE", "DELETE"]
-            .map(|event| (format!("BEFORE {event}"), format!("SELECT {FUNCTION}({slot}, -1);")))
-            .into();
+        let before = |event| (format!("BEFORE {event}"), format!("SELECT {FUNCTION}({slot}, -1);"));
+        return (["INSERT", "UPDATE", "DELETE"].map(before).into(), None);
     };
     let hint = |written: ColumnSet, rows: &[&str]| {
         let values = rows.iter().flat_map(|row| columns.iter().map(|&column| table.qualified(row, column)));
@@ -333,24 +393,33 @@ fn definitions(
         conflicts.conditions.iter().zip(is_chosen.into_iter().chain(std::iter::repeat(String::new())));
     let before_insert = before_insert.map(|(condition, guard)| guard + condition);
     let mut triggers = vec![
-        ("BEFORE INSERT".into(), before_insert.map(probe).collect()),
-        (format!("BEFORE {}", update_of(conflicts.columns)), conflicts.others(table).map(probe).collect()),
-        ("AFTER INSERT".into(), hint(ColumnSet::ALL, &["new"]) + ";"),
         ("AFTER DELETE".into(), hint(ColumnSet::ALL, &["old"]) + ";"),
         (format!("AFTER {}", update_of(id)), hint(ColumnSet::ALL, &["old", "new"]) + ";"),
     ];
+    if table.rowid.is_none() {
+        triggers.push(("AFTER INSERT".into(), hint(ColumnSet::ALL, &["new"]) + ";"));
+    }
     for &class in classes.iter().filter(|&&class| !table.assignable_names(class).is_empty()) {
         triggers.push((format!("AFTER {}", update_of(class)), hint(class, &["old", "new"]) + ";"));
     }
     // The user's TEMP trigger may skip any of those that come after the change, so each is announced before.
-    for at in (2..triggers.len()).filter(|_| table.has_temp_trigger) {
+    for at in (0..triggers.len()).filter(|_| table.has_temp_trigger) {
         triggers[at].1 += &format!("SELECT {FUNCTION}({slot}, 0, -1);");
         triggers.push((
             triggers[at].0.replacen("AFTER", "BEFORE", 1),
             format!("SELECT {FUNCTION}({slot}, 0, 1);"),
         ));
     }
-    triggers
+    triggers.push((
+        format!("BEFORE {}", update_of(conflicts.columns)),
+        conflicts.others(table).map(probe).collect(),
+    ));
+    let for_victims = ("BEFORE INSERT".into(), before_insert.map(probe).collect());
+    if table.rowid.is_some() {
+        return (triggers, Some(for_victims));
+    }
+    triggers.push(for_victims);
+    (triggers, None)
 }
 
 /// Drops the TEMP triggers whose names start with `prefix`.

@@ -11,6 +11,7 @@ use super::owners::Owners;
 use super::table::{Conflicts, Definition};
 use super::{Session, Table, TableKind, is_internal};
 use crate::error::{Error, ErrorCode, Result};
+use crate::syntax::targets::{insert_targets, says_replace};
 use crate::syntax::tokens::{self, Token};
 
 const DETERMINISTIC: i64 = rusqlite::ffi::SQLITE_DETERMINISTIC as i64;
@@ -34,6 +35,8 @@ pub(crate) struct Catalog {
     pub(crate) actions: Vec<ForeignAction>,
     /// The columns that partial indexes test.
     pub(crate) partially_indexed: HashSet<String>,
+    /// The tables in which an insert may replace rows though its statement does not say so. None where that may be any.
+    replacing: Option<HashSet<String>>,
     pub(crate) is_utf8: bool,
     /// It may say so wrongly.
     pub(super) has_deferred_keys: bool,
@@ -74,7 +77,7 @@ pub(crate) struct ForeignAction {
 impl Catalog {
     pub(crate) fn load(session: &Session) -> Result<Self> {
         let mut catalog = Self::default();
-        let mut definitions = HashMap::default();
+        let mut definitions = HashMap::<String, String>::default();
         let objects = "SELECT type, name, tbl_name, rootpage, sql, 0, rowid FROM main.sqlite_master UNION ALL \
                        SELECT type, name, tbl_name, 0, sql, 1, rowid FROM sqlite_temp_master ORDER BY 6, 7";
         let mut statement = session.prepare(objects)?;
@@ -100,11 +103,23 @@ impl Catalog {
                 _ => {}
             }
         }
+        // The statement that fires a trigger decides what the trigger's inserts do about conflicts.
+        let by_triggers = catalog.user_triggers().map(|trigger| insert_targets(&trigger.sql));
+        let by_definition = definitions.iter().filter(|(_, sql)| says_replace(sql));
+        let by_definition = by_definition.map(|(name, _): (&String, _)| name.to_ascii_lowercase());
+        catalog.replacing = by_triggers
+            .collect::<Option<Vec<_>>>()
+            .map(|targets| targets.into_iter().flatten().chain(by_definition).collect());
         catalog.load_actions(session)?;
         catalog.load_tables(session, definitions)?;
         catalog.load_functions(session)?;
         catalog.is_utf8 = session.query_row("PRAGMA encoding", (), |row| row.get::<_, String>(0))? == "UTF-8";
         Ok(catalog)
+    }
+
+    /// Whether an insert into the table may replace rows, though its statement does not say so.
+    pub(crate) fn may_replace_in(&self, table: &str) -> bool {
+        self.replacing.as_ref().is_none_or(|tables| tables.contains(&table.to_ascii_lowercase()))
     }
 
     fn load_tables(&mut self, session: &Session, definitions: HashMap<String, String>) -> Result<()> {

@@ -1,5 +1,7 @@
 //! The authorizer. It stays installed, because setting one expires every cached statement.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use ahash::HashSet;
 use parking_lot::Mutex;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization, TransactionOperation};
@@ -40,7 +42,11 @@ pub(crate) struct Seen {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Guard(pub(super) Mutex<State>);
+pub(crate) struct Guard {
+    pub(super) state: Mutex<State>,
+    /// Whether a statement that inserts has been prepared, and livelite may not have seen its text.
+    pub(super) has_unread_insert: AtomicBool,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct State {
@@ -92,8 +98,11 @@ const FOR_MIGRATIONS: [&str; 4] =
 
 impl Guard {
     pub(super) fn judge(&self, context: &AuthContext<'_>) -> Authorization {
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         state.note(context);
+        if matches!(context.action, AuthAction::Insert { table_name } if !is_internal(table_name)) {
+            self.has_unread_insert.store(true, Relaxed);
+        }
         // DROP TABLE asks for a DELETE next, and would do nothing if that were ignored.
         let is_dropping = std::mem::replace(
             &mut state.is_dropping,

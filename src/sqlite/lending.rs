@@ -73,10 +73,11 @@ impl Lending {
         &self,
         connection: &Connection,
         tables: impl Iterator<Item = &'a KeptTable>,
+        forget_statements: impl FnOnce(),
     ) -> Result<()> {
         let mut declared = self.declared.lock();
         if declared.len() > MAX_TABLES {
-            connection.flush_prepared_statement_cache();
+            forget_statements();
             declared.drain().try_for_each(|name| register(connection, &name, None))?;
         }
         for table in tables {

@@ -17,6 +17,7 @@ mod owners;
 mod program;
 mod session;
 mod table;
+mod unread;
 mod varint;
 
 pub(crate) use catalog::{Catalog, Trigger};

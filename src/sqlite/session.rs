@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ahash::HashSet;
 use rusqlite::hooks::AuthContext;
@@ -26,7 +27,7 @@ const MAX_WINDOWS: usize = 200;
 #[derive(Debug)]
 pub(crate) struct Session {
     connection: HoldingConnection,
-    guard: Arc<Guard>,
+    pub(super) guard: Arc<Guard>,
     lending: Lending,
     pub(crate) meter: Arc<Meter>,
     is_read_only: bool,
@@ -96,7 +97,7 @@ impl Session {
 
     /// Lets statements name these tables, until the next call.
     pub(crate) fn declare<'a>(&self, tables: impl Iterator<Item = &'a KeptTable>) -> Result<()> {
-        self.lending.declare(self, tables)
+        self.lending.declare(self, tables, || self.forget_statements())
     }
 
     /// Has each kept table read the rows at the index of its slot, until the guard is dropped.
@@ -113,11 +114,11 @@ impl Session {
         struct Restore<'a>(&'a Guard, Policy);
         impl Drop for Restore<'_> {
             fn drop(&mut self) {
-                let mut state = self.0.0.lock();
+                let mut state = self.0.state.lock();
                 (state.policy, state.refusal) = (self.1, None);
             }
         }
-        Restore(&self.guard, std::mem::replace(&mut self.guard.0.lock().policy, policy))
+        Restore(&self.guard, std::mem::replace(&mut self.guard.state.lock().policy, policy))
     }
 
     /// Runs `work` under a policy, and gives a refusal its reason.
@@ -135,7 +136,7 @@ impl Session {
     pub(super) fn unnoticed<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
         let seen = self.take_seen();
         let outcome = self.as_ourselves(work);
-        self.guard.0.lock().seen = seen;
+        self.guard.state.lock().seen = seen;
         outcome
     }
 
@@ -160,40 +161,45 @@ impl Session {
     }
 
     pub(crate) fn with_refusal(&self, error: Error) -> Error {
-        match self.guard.0.lock().refusal.take() {
+        match self.guard.state.lock().refusal.take() {
             Some(reason) if error.message().contains("authoriz") => Error::new(ErrorCode::Forbidden, reason),
             _ => error,
         }
     }
 
+    /// Whether a statement that changes the schema has been prepared since the last [`Self::take_seen`].
+    pub(crate) fn has_seen_schema(&self) -> bool {
+        self.guard.state.lock().seen.schema
+    }
+
     pub(crate) fn take_seen(&self) -> Seen {
-        std::mem::take(&mut self.guard.0.lock().seen)
+        std::mem::take(&mut self.guard.state.lock().seen)
     }
 
     /// The tables that statements have altered or dropped, or dropped a trigger from, since this was last cleared.
     pub(crate) fn redefined(&self) -> HashSet<String> {
-        self.guard.0.lock().redefined.clone()
+        self.guard.state.lock().redefined.clone()
     }
 
     /// The same for the tables that they have dropped an index from.
     pub(crate) fn reindexed(&self) -> HashSet<String> {
-        self.guard.0.lock().reindexed.clone()
+        self.guard.state.lock().reindexed.clone()
     }
 
     /// The tables that statements have redefined or can write to, since the last commit was published.
     pub(super) fn touched(&self) -> HashSet<String> {
-        let state = self.guard.0.lock();
+        let state = self.guard.state.lock();
         state.redefined.union(&state.written).cloned().collect()
     }
 
     pub(crate) fn clear_redefined(&self) {
-        let mut state = self.guard.0.lock();
+        let mut state = self.guard.state.lock();
         (state.redefined, state.reindexed) = Default::default();
     }
 
     /// The tables that the statements prepared since the last call can write to, in lower case.
     pub(crate) fn take_written(&self) -> Vec<String> {
-        let written = &mut self.guard.0.lock().written;
+        let written = &mut self.guard.state.lock().written;
         if written.is_empty() { Vec::new() } else { written.drain().collect() }
     }
 
@@ -205,9 +211,9 @@ impl Session {
 
     /// Runs `work`, and reports what the statements that it prepared read and call.
     pub(crate) fn accesses<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Accesses)> {
-        self.guard.0.lock().accesses = Some(Accesses::default());
+        self.guard.state.lock().accesses = Some(Accesses::default());
         let outcome = work();
-        let accesses = self.guard.0.lock().accesses.take().unwrap_or_default();
+        let accesses = self.guard.state.lock().accesses.take().unwrap_or_default();
         Ok((outcome?, accesses))
     }
 
@@ -263,7 +269,19 @@ impl Session {
         sql: &str,
         work: impl FnOnce(&mut Statement<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.connection.with(sql, |connection| Ok(connection.prepare_cached(sql)?), work)
+        self.connection.with(
+            sql,
+            |connection| Ok(self.with_known_text(|| connection.prepare_cached(sql))?),
+            work,
+        )
+    }
+
+    /// Prepares a statement whose text is livelite's own, or has been read by capture.
+    pub(crate) fn with_known_text<S>(&self, prepare: impl FnOnce() -> S) -> S {
+        let before = self.guard.has_unread_insert.load(Relaxed);
+        let statement = prepare();
+        self.guard.has_unread_insert.store(before, Relaxed);
+        statement
     }
 
     /// Empties the cache of statements.

@@ -10,6 +10,7 @@ mod keywords;
 mod parse;
 mod quoting;
 mod resolved;
+pub(crate) mod targets;
 pub(crate) mod tokens;
 mod tree;
 mod types;

@@ -11,6 +11,7 @@ mod feed;
 mod fixtures;
 mod functions;
 mod input;
+mod inserts;
 mod manager;
 mod options;
 mod outside;

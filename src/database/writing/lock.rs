@@ -64,9 +64,9 @@ impl Open<'_> {
     pub(in crate::database) fn begin_caught_up(&mut self, access: Access, shared: &Shared) -> Result<()> {
         loop {
             self.begin(access, &shared.opener)?;
-            let reloads = self.capture.reloads;
+            let before = self.capture.savepoint();
             self.catch_up(shared)?;
-            if access == Access::Read || reloads == self.capture.reloads {
+            if access == Access::Read || !self.capture.has_changed_since(&before) {
                 return Ok(());
             }
             // What catching up has changed in TEMP must not be lost if the write is rolled back.

@@ -7,7 +7,7 @@ use rusqlite::{Batch, Connection, Statement};
 
 use super::lock::WriterGuard;
 use super::transaction::{run_out, terminated};
-use super::writer::{Access, COMMIT, Open};
+use super::writer::{Access, COMMIT, Open, Writer};
 use crate::database::shared::Shared;
 use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::{Seen, Session};
@@ -43,11 +43,15 @@ impl WriterGuard<'_> {
         self.shared.pass_on_wakers();
         self.restore_settings()?;
         let before = self.capture.catalog.clone();
-        let session = self.session.as_mut().ok_or_else(|| Error::closed("database"))?;
+        let Writer { session, capture, .. } = &mut **self;
+        let session = session.as_mut().ok_or_else(|| Error::closed("database"))?;
         let had_keys = session.enforces_keys()?;
         session.enforce_keys(false)?;
         let outcome = catch_unwind(AssertUnwindSafe(|| work(session)));
-        let restored = session.enforce_keys(had_keys).and_then(|()| session.install_hooks());
+        let restored = session
+            .enforce_keys(had_keys)
+            .and_then(|()| session.install_hooks())
+            .and_then(|()| capture.install_hook(session));
         let outcome = outcome.unwrap_or_else(|panic| resume_unwind(panic));
         let checked =
             restored.and_then(|()| if had_keys { session.check_touched_keys(&before) } else { Ok(()) });
@@ -84,6 +88,7 @@ enum Kind {
 
 struct Step<'a> {
     statement: Statement<'a>,
+    text: String,
     seen: Seen,
     kind: Kind,
 }
@@ -94,7 +99,9 @@ struct Steps<'a, 't>(&'a Session, Batch<'a, 't>);
 impl<'a> Steps<'a, '_> {
     fn next(&mut self) -> Result<Option<Step<'a>>> {
         self.0.take_seen();
-        let Some(statement) = self.1.next().map_err(|error| self.0.with_suggestion(error.into()))? else {
+        let Some(statement) =
+            self.0.with_known_text(|| self.1.next()).map_err(|error| self.0.with_suggestion(error.into()))?
+        else {
             return Ok(None);
         };
         let (seen, text) = (self.0.take_seen(), statement.expanded_sql().unwrap_or_default());
@@ -109,7 +116,7 @@ impl<'a> Steps<'a, '_> {
             () if statement.readonly() || tokens::starts_with(&text, &["BEGIN"]) => Kind::Other,
             () => Kind::Write,
         };
-        Ok(Some(Step { statement, seen, kind }))
+        Ok(Some(Step { statement, text, seen, kind }))
     }
 }
 
@@ -171,6 +178,7 @@ impl Open<'_> {
         if step.kind == Kind::Maintenance {
             self.capture.start_afresh();
         }
+        self.capture.expect(self.session, &step.text)?;
         Ok(self.capture.run_prepared(self.session, &step.seen, || run_out(step.statement))??)
     }
 }

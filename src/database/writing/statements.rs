@@ -108,6 +108,7 @@ impl Transaction<'_> {
         let is_lone_write = sql.len() <= MAX_CACHED
             && is_plain_write(sql)
             && !sql.trim_end_matches([';', ' ', '\r', '\n']).contains([';', '\0']);
+        self.capture.borrow().expect(session, sql)?;
         let all = || {
             if is_lone_write {
                 let put_back = self.capture.borrow().step_aside(session, sql)?;
@@ -116,7 +117,7 @@ impl Transaction<'_> {
             }
             let text = terminated(sql)?;
             let (mut batch, mut slots) = (Batch::new(session, &text), Vec::new());
-            while let Some(mut statement) = batch.next()? {
+            while let Some(mut statement) = session.with_known_text(|| batch.next())? {
                 if !slots.is_empty() && matches!(params, Params::Positional(values) if !values.is_empty()) {
                     return Err(Error::new(
                         ErrorCode::Params,

@@ -25,6 +25,7 @@ impl Transaction<'_> {
     /// # Errors
     /// As for [`rusqlite::Connection::execute`].
     pub fn execute(&self, sql: &str, params: impl rusqlite::Params) -> rusqlite::Result<usize> {
+        self.capture.borrow().expect(self.session, sql).map_err(foreign)?;
         if is_plain_write(sql) {
             return self.session.with_statement(sql, |statement| statement.execute(params));
         }
@@ -38,9 +39,28 @@ impl Transaction<'_> {
     pub fn execute_batch(&self, sql: &str) -> rusqlite::Result<()> {
         use rusqlite::fallible_iterator::FallibleIterator;
         let text = terminated(sql).map_err(foreign)?;
+        self.capture.borrow().expect(self.session, sql).map_err(foreign)?;
         let mut batch = rusqlite::Batch::new(self.session, &text);
         while self.step(|| batch.next(), |statement| statement.map(run_out).transpose())?.is_some() {}
         Ok(())
+    }
+
+    /// Prepares a statement.
+    ///
+    /// # Errors
+    /// As for [`rusqlite::Connection::prepare`].
+    pub fn prepare(&self, sql: &str) -> rusqlite::Result<Statement<'_>> {
+        self.capture.borrow().expect(self.session, sql).map_err(foreign)?;
+        self.session.prepare(sql)
+    }
+
+    /// Prepares a statement, or takes it from the cache.
+    ///
+    /// # Errors
+    /// As for [`rusqlite::Connection::prepare_cached`].
+    pub fn prepare_cached(&self, sql: &str) -> rusqlite::Result<rusqlite::CachedStatement<'_>> {
+        self.capture.borrow().expect(self.session, sql).map_err(foreign)?;
+        self.session.prepare_cached(sql)
     }
 
     /// Has a table's queries rerun at the commit, after a change that fires no trigger, such as incremental blob I/O.
@@ -58,12 +78,13 @@ impl Transaction<'_> {
     ) -> rusqlite::Result<T> {
         let mut capture = self.capture.borrow_mut();
         capture.note(&self.session.take_seen());
-        let statement = prepare().map_err(|error| match error.sqlite_error_code() {
-            Some(rusqlite::ErrorCode::AuthorizationForStatementDenied) => {
-                foreign(self.session.with_refusal(error.into()))
-            }
-            _ => error,
-        })?;
+        let statement =
+            self.session.with_known_text(prepare).map_err(|error| match error.sqlite_error_code() {
+                Some(rusqlite::ErrorCode::AuthorizationForStatementDenied) => {
+                    foreign(self.session.with_refusal(error.into()))
+                }
+                _ => error,
+            })?;
         capture.run_prepared(self.session, &self.session.take_seen(), || run(statement)).map_err(foreign)?
     }
 

@@ -69,8 +69,8 @@ impl Writer {
         if self.file.has_follower {
             let why = "Litestream has begun to keep this file current, and livelite holds that up: open the file again";
             return Err(Error::new(ErrorCode::Internal, why));
-        } else if let Some(session) = &mut self.session {
-            return self.capture.make_ready(session);
+        } else if self.session.is_some() {
+            return Ok(());
         }
         let may_create = self.file.identity.is_none();
         let open = || opener.open_writer(may_create);
