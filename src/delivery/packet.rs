@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use crate::delta::{Diff, ResultHash, Rows, Selective, Update};
+use crate::delta::{Diff, Edits, ResultHash, Rows, Selective, Update};
 use crate::error::{Error, Result};
 use crate::memory::Reservation;
 use crate::value::Row;
@@ -75,6 +75,7 @@ impl Packet {
         new: &Result<Rows>,
         Form { selective, splices }: Form,
         answer: Answer,
+        edits: &Edits,
     ) -> Option<Arc<Self>> {
         let may_skip = answer == Answer::IfChanged;
         let (old, new) = match (old, new) {
@@ -86,7 +87,7 @@ impl Packet {
         if may_skip && old.is_clone_of(new) {
             return None;
         }
-        let diff = Diff::between(old, new);
+        let diff = Diff::between(old, new, edits);
         if may_skip && diff.is_empty() {
             return None;
         } else if may_skip && diff.is_larger_than_snapshot(selective) {

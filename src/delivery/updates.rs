@@ -12,7 +12,7 @@ use web_time::{Duration, Instant};
 use super::mailbox::Message;
 use super::packet::{Answer, Form, Packet};
 use super::state::{Backlog, Delivery, Held};
-use crate::delta::{ResultHash, Rows};
+use crate::delta::{Edits, ResultHash, Rows};
 use crate::error::Result;
 use crate::queries::Queries;
 use crate::route::QueryId;
@@ -26,6 +26,7 @@ pub(crate) struct Announcement<'a> {
     /// None before its first run.
     pub(crate) old: Option<&'a Result<Rows>>,
     pub(crate) new: &'a Result<Rows>,
+    pub(crate) edits: &'a Edits,
     pub(crate) version: u64,
     pub(crate) now: Instant,
     /// How long it has taken since its commit was routed.
@@ -60,8 +61,14 @@ impl CatchUps {
         {
             return last.packet.clone();
         }
-        let packet =
-            Packet::between(version, Some(&Ok(from.clone())), &Ok(to.clone()), form, Answer::IfChanged);
+        let packet = Packet::between(
+            version,
+            Some(&Ok(from.clone())),
+            &Ok(to.clone()),
+            form,
+            Answer::IfChanged,
+            &Edits::default(),
+        );
         self.0.insert(query, CatchUp { from, to: to.clone(), version, form, packet: packet.clone() });
         packet
     }
@@ -90,8 +97,10 @@ impl Delivery {
             }
             let form = subscription.options.form(self.selective);
             let made = packets.iter().position(|(made_for, _)| *made_for == form).unwrap_or_else(|| {
-                packets
-                    .push((form, Packet::between(news.version, news.old, news.new, form, Answer::IfChanged)));
+                packets.push((
+                    form,
+                    Packet::between(news.version, news.old, news.new, form, Answer::IfChanged, news.edits),
+                ));
                 packets.len() - 1
             });
             if let Some(packet) = &packets[made].1 {
@@ -216,7 +225,9 @@ impl Delivery {
             (Held::Result(Ok(held)), Ok(rows)) if backlog.answer == Answer::IfChanged => {
                 catch_ups.packet(subscription.query, held, rows, version, form)
             }
-            (Held::Result(held), _) => Packet::between(version, Some(&held), result, form, backlog.answer),
+            (Held::Result(held), _) => {
+                Packet::between(version, Some(&held), result, form, backlog.answer, &Edits::default())
+            }
         };
         if let Some(packet) = packet {
             self.add_to_group(slot, packet);

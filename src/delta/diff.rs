@@ -3,8 +3,11 @@
 //! Only rows that the two versions do not share are looked at. The shared rows between them are
 //! never touched, and a row's *gap* is the number of shared rows before it.
 
+use smallvec::smallvec;
+
+use super::edits::Edits;
 use super::list::Placed;
-use super::matching::{longest_increasing, pair_by_content, pair_up};
+use super::matching::{Few, longest_increasing, pair_by_content, pair_up};
 use super::{Operation, Rows, Selective};
 use crate::value::{Row, Value};
 
@@ -14,19 +17,21 @@ const OPERATION_SIZE: usize = 44;
 const FEW_OPERATIONS: usize = 32;
 
 pub(crate) struct Diff<'a> {
-    old: Vec<Placed<'a>>,
-    new: Vec<Placed<'a>>,
+    old: Few<Placed<'a>>,
+    new: Few<Placed<'a>>,
     /// For each of `new`, its former self in `old`.
-    partners: Vec<Option<usize>>,
+    partners: Few<Option<usize>>,
     /// For each of `new`, whether it has a former self and need not move.
-    stays: Vec<bool>,
+    stays: Few<bool>,
     after: &'a Rows,
 }
 
 impl<'a> Diff<'a> {
-    /// Both versions must have the same columns and key.
-    pub(crate) fn between(before: &'a Rows, after: &'a Rows) -> Self {
-        let [old, new] = before.unshared(after);
+    /// Both versions must have the same columns and key. `edits` have led to `after`, and spare the comparison if they started from `before`.
+    pub(crate) fn between(before: &'a Rows, after: &'a Rows, edits: &Edits) -> Self {
+        let compare = || before.unshared(after).map(Few::from_vec);
+        let known = edits.unshared(before, after).inspect(|known| debug_assert_eq!(*known, compare()));
+        let [old, new] = known.unwrap_or_else(compare);
         let diff = Self::of(old, new, after);
         let moved =
             (0..diff.new.len()).filter(|&at| !diff.stays[at] && diff.pair(at).is_some_and(|(a, b)| a == b));
@@ -45,16 +50,16 @@ impl<'a> Diff<'a> {
         }
     }
 
-    fn of(old: Vec<Placed<'a>>, new: Vec<Placed<'a>>, after: &'a Rows) -> Self {
-        let rows = |side: &[Placed<'a>]| side.iter().map(|&(_, row)| row).collect::<Vec<_>>();
+    fn of(old: Few<Placed<'a>>, new: Few<Placed<'a>>, after: &'a Rows) -> Self {
+        let rows = |side: &[Placed<'a>]| side.iter().map(|&(_, row)| row).collect::<Few<_>>();
         let partners = match after.key() {
-            _ if old.is_empty() || new.is_empty() => vec![None; new.len()],
+            _ if old.is_empty() || new.is_empty() => smallvec![None; new.len()],
             None => pair_by_content(&with_gaps(&old), &with_gaps(&new)),
             key => pair_up(&rows(&old), &rows(&new), key),
         };
         let in_same_gap =
             |(at, partner): (usize, &Option<usize>)| partner.filter(|&was| gap(&old, was) == gap(&new, at));
-        let stays = longest_increasing(&partners.iter().enumerate().map(in_same_gap).collect::<Vec<_>>());
+        let stays = longest_increasing(&partners.iter().enumerate().map(in_same_gap).collect::<Few<_>>());
         let mut diff = Self { old, new, partners, stays, after };
         if after.key().is_none() {
             diff.pair_leftovers();
@@ -94,8 +99,8 @@ impl<'a> Diff<'a> {
     }
 
     /// For each of `old`, its later self in `new`.
-    fn survivors(&self) -> Vec<Option<usize>> {
-        let mut survivors = vec![None; self.old.len()];
+    fn survivors(&self) -> Few<Option<usize>> {
+        let mut survivors: Few<_> = smallvec![None; self.old.len()];
         for (at, partner) in self.partners.iter().enumerate() {
             if let Some(was) = partner {
                 survivors[*was] = Some(at);

@@ -144,8 +144,12 @@ impl Rows {
     }
 
     pub(crate) fn is_clone_of(&self, other: &Self) -> bool {
-        let address = |rows: &Self| rows.root.as_ref().map(|root| Arc::as_ptr(&root.node));
-        Arc::ptr_eq(&self.header, &other.header) && address(self) == address(other)
+        Arc::ptr_eq(&self.header, &other.header) && self.address() == other.address()
+    }
+
+    /// Equal for clones of one list, and for all empty lists. No two other lists that are alive share it.
+    pub(super) fn address(&self) -> usize {
+        self.root.as_ref().map_or(0, |root| Arc::as_ptr(&root.node).addr())
     }
 
     pub(crate) fn last(&self) -> Option<&Row> {

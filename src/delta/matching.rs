@@ -4,7 +4,12 @@ use std::hash::{Hash, Hasher};
 
 use ahash::{HashMap, HashMapExt};
 
+use smallvec::{SmallVec, smallvec};
+
 use crate::value::Value;
+
+/// Most changes are to a row or two.
+pub(super) type Few<T> = SmallVec<[T; 4]>;
 
 /// Beyond this many edits, the search for a longest common subsequence gives way to matching in order.
 const MAX_EDITS: usize = 1000;
@@ -41,10 +46,10 @@ pub(crate) fn pair_up<'a, T: AsRef<[Value]>>(
     old: &'a [T],
     new: &'a [T],
     key: Option<&'a [usize]>,
-) -> Vec<Option<usize>> {
+) -> Few<Option<usize>> {
     let identity = |row: &'a T| Identity { values: row.as_ref(), key };
     let aligned = old.iter().zip(new).take_while(|(a, b)| identity(a) == identity(b)).count();
-    let mut partners: Vec<Option<usize>> = (0..new.len()).map(|at| (at < aligned).then_some(at)).collect();
+    let mut partners: Few<Option<usize>> = (0..new.len()).map(|at| (at < aligned).then_some(at)).collect();
     if aligned == old.len() || aligned == new.len() || (old.len(), new.len()) == (1, 1) {
         return partners;
     }
@@ -65,8 +70,8 @@ pub(crate) fn pair_up<'a, T: AsRef<[Value]>>(
 /// Pairs rows without a key so that as many as possible stay where they are. Pairing in order is
 /// poor at that when values repeat: `a b a b` to `b a b` is one delete, not a delete and a move.
 /// Each row comes with the gap that it is in, and can stay only in the same.
-pub(super) fn pair_by_content(old: &[(usize, &[Value])], new: &[(usize, &[Value])]) -> Vec<Option<usize>> {
-    let mut partners = common_subsequence(old, new).unwrap_or_else(|| vec![None; new.len()]);
+pub(super) fn pair_by_content(old: &[(usize, &[Value])], new: &[(usize, &[Value])]) -> Few<Option<usize>> {
+    let mut partners = common_subsequence(old, new).map_or_else(|| smallvec![None; new.len()], Few::from_vec);
     let mut taken = vec![false; old.len()];
     partners.iter().flatten().for_each(|&at| taken[at] = true);
     let old_left: Vec<usize> = (0..old.len()).filter(|&at| !taken[at]).collect();
@@ -115,16 +120,16 @@ fn common_subsequence<T: Eq>(old: &[T], new: &[T]) -> Option<Vec<Option<usize>>>
 }
 
 /// Marks a longest increasing run among the numbers that are present.
-pub(super) fn longest_increasing(numbers: &[Option<usize>]) -> Vec<bool> {
-    let mut ends: Vec<usize> = Vec::new();
-    let mut previous = vec![None; numbers.len()];
+pub(super) fn longest_increasing(numbers: &[Option<usize>]) -> Few<bool> {
+    let mut ends: Few<usize> = Few::new();
+    let mut previous: Few<_> = smallvec![None; numbers.len()];
     for (at, number) in numbers.iter().enumerate().filter(|(_, number)| number.is_some()) {
         let extends = ends.last().is_none_or(|&end| numbers[end] < *number);
         let length = if extends { ends.len() } else { ends.partition_point(|&end| numbers[end] < *number) };
         previous[at] = length.checked_sub(1).map(|shorter| ends[shorter]);
         if extends { ends.push(at) } else { ends[length] = at }
     }
-    let mut kept = vec![false; numbers.len()];
+    let mut kept: Few<_> = smallvec![false; numbers.len()];
     std::iter::successors(ends.last().copied(), |&at| previous[at]).for_each(|at| kept[at] = true);
     kept
 }

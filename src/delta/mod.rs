@@ -2,6 +2,7 @@
 
 mod diff;
 mod digest;
+mod edits;
 mod fold;
 mod hash;
 mod list;
@@ -12,6 +13,7 @@ mod typed;
 mod update;
 
 pub(crate) use diff::Diff;
+pub(crate) use edits::Edits;
 pub(crate) use fold::Fold;
 pub use hash::ResultHash;
 pub use list::{Rows, RowsIter};

@@ -10,7 +10,7 @@ use crate::clock::Clock;
 use crate::config::Config;
 use crate::defer::drop_when_free;
 use crate::delivery::{Announcement, Delivery};
-use crate::delta::Rows;
+use crate::delta::{Edits, Rows};
 use crate::error::{ErrorCode, Result};
 use crate::memory::{Memory, Reservation};
 use crate::queries::Queries;
@@ -35,6 +35,12 @@ pub(crate) struct Engine {
     pub(super) wal: WalTotals,
     /// How many refreshes have failed with each code.
     pub(super) failures: ahash::HashMap<ErrorCode, u64>,
+}
+
+/// The result that a query had before, and the edits that have led to its new result.
+pub(super) struct Replaced {
+    old: Option<Result<Rows>>,
+    edits: Edits,
 }
 
 impl Engine {
@@ -70,20 +76,16 @@ impl Engine {
         self.announce(query, old, version, started, now);
     }
 
-    /// Returns the result before.
-    pub(super) fn record(
-        &mut self,
-        query: QueryId,
-        refreshed: Refreshed,
-        version: u64,
-    ) -> Option<Result<Rows>> {
-        self.queries.record(query, refreshed, version == self.version, self.results.elsewhere())
+    pub(super) fn record(&mut self, query: QueryId, mut refreshed: Refreshed, version: u64) -> Replaced {
+        let edits = std::mem::take(&mut refreshed.edits);
+        let old = self.queries.record(query, refreshed, version == self.version, self.results.elsewhere());
+        Replaced { old, edits }
     }
 
     pub(super) fn announce(
         &mut self,
         query: QueryId,
-        old: Option<Result<Rows>>,
+        Replaced { old, edits }: Replaced,
         version: u64,
         started: Instant,
         now: Instant,
@@ -97,6 +99,7 @@ impl Engine {
             query,
             old: old.as_ref(),
             new,
+            edits: &edits,
             version,
             now,
             latency: now - started,

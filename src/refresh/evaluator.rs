@@ -9,9 +9,9 @@ use super::dirty::{Dirty, Slices, is_worth_patching, remove_repeats};
 use super::kept::{self, Needs};
 use super::kept_rows::KeptRows;
 use super::lists::{Lists, News};
-use super::operator::Operator;
+use super::operator::{Operator, Shown};
 use super::{groups, recursion, rerun, rows, unique};
-use crate::delta::Rows;
+use crate::delta::{Edits, Rows};
 use crate::error::{Error, ErrorCode, Result};
 use crate::plan::{Basis, Method, Slice};
 use crate::route::Focus;
@@ -46,6 +46,7 @@ pub(crate) enum Pace {
 #[derive(Debug)]
 pub(crate) struct Refreshed {
     pub(crate) result: Result<Rows>,
+    pub(crate) edits: Edits,
     pub(crate) patched: bool,
     /// Whether a statement has read the clock, so that the result may not last.
     pub(crate) read_clock: bool,
@@ -60,7 +61,13 @@ impl Refreshed {
     }
 
     pub(crate) fn failed(error: Error) -> Self {
-        Self { result: Err(error), patched: false, read_clock: false, time: Duration::ZERO }
+        Self {
+            result: Err(error),
+            edits: Edits::default(),
+            patched: false,
+            read_clock: false,
+            time: Duration::ZERO,
+        }
     }
 }
 
@@ -193,10 +200,11 @@ impl Evaluator {
             });
             let time = meter.clock.now() - started;
             self.slow_patch = is_slow(self.slow_patch, meter.steps() - before, time);
-            if let Ok(Some(rows)) = rows {
+            if let Ok(Some(Shown { rows, edits })) = rows {
                 *dirty = Dirty::No;
                 return Some(Refreshed {
                     result: self.checked(request, rows),
+                    edits: if rerun::only_picks(request) { Edits::default() } else { edits },
                     patched: true,
                     read_clock: false,
                     time,
@@ -221,6 +229,7 @@ impl Evaluator {
         *dirty = Dirty::No;
         Some(Refreshed {
             result: rows.and_then(|rows| self.checked(request, rows)),
+            edits: Edits::default(),
             patched: false,
             read_clock: false,
             time: meter.clock.now() - started,
@@ -228,7 +237,7 @@ impl Evaluator {
     }
 
     /// Returns nothing where it takes a full run.
-    fn patch(&mut self, request: &Request<'_>, mut slices: Slices) -> Result<Option<Rows>> {
+    fn patch(&mut self, request: &Request<'_>, mut slices: Slices) -> Result<Option<Shown>> {
         let (before, now) = (std::mem::take(&mut self.kept), kept::read(request, self.own_rows())?);
         let _loan = kept::lend(request, &now, &before)?;
         let needs = if now.is_empty() {
@@ -240,7 +249,7 @@ impl Evaluator {
         let is_worth_it = now.is_empty() || !needs.reload && is_worth_patching(slices.len(), self.cost);
         let rows = match &mut self.operator {
             Some(operator) if is_worth_it => operator.patch(request, &slices, needs)?,
-            _ if request.plan.patches_by_load => self.load(request)?,
+            _ if request.plan.patches_by_load => self.load(request)?.into(),
             _ => return Ok(None),
         };
         self.hold(now);

@@ -13,7 +13,7 @@ use super::accumulator::Running;
 use super::context::Request;
 use super::inputs::{Input, Inputs};
 use super::kept::Needs;
-use super::operator::Operator;
+use super::operator::{Operator, Shown};
 use super::picked::Picked;
 use super::sorted::Sorted;
 use crate::delta::Rows;
@@ -63,7 +63,7 @@ struct Group {
 }
 
 impl Operator for State {
-    fn patch(&mut self, request: &Request<'_>, slices: &[Slice], needs: Needs) -> Result<Rows> {
+    fn patch(&mut self, request: &Request<'_>, slices: &[Slice], needs: Needs) -> Result<Shown> {
         let plan = &*self.plan.clone();
         if needs.bounds {
             self.list.read_bounds(request, &plan.sorting)?;
@@ -161,7 +161,7 @@ impl State {
         );
         let rows: Vec<Row> = state.list.rows().cloned().collect();
         state.adopt(plan, rows);
-        let shown = state.list.shown();
+        let shown = state.list.shown().rows;
         Ok((state, shown))
     }
 

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use super::context::Request;
 use super::kept::Needs;
 use super::kept_rows::KeptRows;
-use super::operator::Operator;
+use super::operator::{Operator, Shown};
 use crate::delta::Rows;
 use crate::error::{Error, ErrorCode, Result};
 use crate::plan::{RecursionPlan, Slice};
@@ -39,10 +39,10 @@ pub(super) struct State {
 }
 
 impl Operator for State {
-    fn patch(&mut self, request: &Request<'_>, slices: &[Slice], _: Needs) -> Result<Rows> {
+    fn patch(&mut self, request: &Request<'_>, slices: &[Slice], _: Needs) -> Result<Shown> {
         let plan = &*self.plan.clone();
         let serial = |slice: &Slice| if let RowId::Integer(serial) = slice.key { serial } else { ROOT };
-        self.derive(request, plan, slices.iter().map(serial).collect())
+        self.derive(request, plan, slices.iter().map(serial).collect()).map(Shown::from)
     }
 
     fn memory(&self) -> usize {

@@ -23,9 +23,14 @@ pub(super) fn run(request: &Request<'_>) -> Result<Rows> {
     Ok(Rows::new(&request.plan.header, rows))
 }
 
+/// Whether the rows are shown in another order than the one in which the operator holds them.
+pub(super) fn only_picks(request: &Request<'_>) -> bool {
+    request.plan.sorting().is_some_and(|sorting| sorting.only_picks)
+}
+
 /// The rows that a patch or a load has come to, as they are to be shown.
 pub(super) fn placed(rows: Rows, request: &Request<'_>) -> Rows {
-    if !request.plan.sorting().is_some_and(|sorting| sorting.only_picks) {
+    if !only_picks(request) {
         return rows;
     }
     // They are copied, since two results must have the rows that they share in the same order.

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::context::Request;
 use super::kept::Needs;
-use super::operator::Operator;
+use super::operator::{Operator, Shown};
 use super::sorted::{Sorted, compare};
 use crate::delta::Rows;
 use crate::error::Result;
@@ -43,7 +43,7 @@ fn slice_of(plan: &RowsPlan, row: &Row) -> Slice {
 }
 
 impl Operator for State {
-    fn patch(&mut self, request: &Request<'_>, slices: &[Slice], needs: Needs) -> Result<Rows> {
+    fn patch(&mut self, request: &Request<'_>, slices: &[Slice], needs: Needs) -> Result<Shown> {
         let plan = &*self.plan.clone();
         if needs.bounds {
             self.list.read_bounds(request, &plan.sorting)?;
@@ -98,7 +98,7 @@ impl State {
         by_slice.reserve(list.len());
         list.rows().for_each(|row| by_slice.entry(slice_of(plan, row)).or_default().push(row.clone()));
         request.review(by_slice.keys(), request.session.meter.steps() - started)?;
-        let (edge, rows) = (list.last().filter(|_| list.len() == most).cloned(), list.shown());
+        let (edge, rows) = (list.last().filter(|_| list.len() == most).cloned(), list.shown().rows);
         Ok((Self { plan: plan.clone(), list, by_slice, edge }, rows))
     }
 

@@ -5,8 +5,9 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use super::context::Request;
+use super::operator::Shown;
 use super::rerun;
-use crate::delta::{Rows, pair_up};
+use crate::delta::{Edits, Rows, pair_up};
 use crate::error::{Error, Result};
 use crate::plan::{Operand, SortKey, Sorting};
 use crate::value::{Header, Row, Value};
@@ -20,6 +21,8 @@ pub(super) struct Sorted {
     quotas: [usize; 2],
     /// In a sorting by arrival, each row ends with a number from this count.
     arrivals: i64,
+    /// Those to the shown part, since it was last shown.
+    edits: Edits,
 }
 
 impl Sorted {
@@ -29,6 +32,7 @@ impl Sorted {
             parts: std::array::from_fn(|_| Rows::new(&request.plan.header, [])),
             quotas: [0; 2],
             arrivals: 0,
+            edits: Edits::default(),
         };
         list.read_bounds(request, sorting).map(|()| list)
     }
@@ -89,7 +93,23 @@ impl Sorted {
     }
 
     pub(super) fn pop(&mut self) -> Option<Row> {
-        self.parts.iter_mut().rev().find_map(Rows::pop)
+        let part = self.parts.iter().rposition(|rows| !rows.is_empty())?;
+        self.remove(part, self.parts[part].len() - 1)
+    }
+
+    fn insert(&mut self, part: usize, at: usize, row: Row) {
+        if part == SHOWN {
+            self.edits.note_insert(at);
+        }
+        self.parts[part].insert(at, row);
+    }
+
+    fn remove(&mut self, part: usize, at: usize) -> Option<Row> {
+        let row = self.parts[part].remove(at)?;
+        if part == SHOWN {
+            self.edits.note_removal(at);
+        }
+        Some(row)
     }
 
     pub(super) fn count_before(&self, is_before: impl Fn(&Row) -> bool) -> usize {
@@ -119,7 +139,7 @@ impl Sorted {
             let found = { places }.find(|(.., address)| *address == row.address());
             debug_assert!(found.is_some());
             if let Some((part, at, _)) = found {
-                self.parts[part].remove(at);
+                self.remove(part, at);
             }
         }
         let header = self.parts[SHOWN].header().clone();
@@ -129,7 +149,7 @@ impl Sorted {
         let insert = |values: Vec<Value>| {
             let (part, at) = self.locate(sorting, &values);
             let row = Row::new(&header, values);
-            self.parts[part].insert(at, row.clone());
+            self.insert(part, at, row.clone());
             row
         };
         arriving.into_iter().map(insert).collect()
@@ -139,11 +159,11 @@ impl Sorted {
     fn replace_in_place(&mut self, sorting: &Sorting, row: &Row, values: &mut Vec<Value>) -> Option<Row> {
         (!sorting.by_arrival && compare(sorting, row.all_values(), values).is_eq()).then_some(())?;
         let (part, at) = self.locate(sorting, values);
-        let rows = &mut self.parts[part];
+        let rows = &self.parts[part];
         rows.get(at).filter(|found| found.address() == row.address())?;
         let new = Row::new(rows.header(), std::mem::take(values));
-        rows.remove(at);
-        rows.insert(at, new.clone());
+        self.remove(part, at);
+        self.insert(part, at, new.clone());
         Some(new)
     }
 
@@ -174,20 +194,21 @@ impl Sorted {
     }
 
     /// Moves rows across the two cuts until each part has its quota, and returns the shown part.
-    pub(super) fn shown(&mut self) -> Rows {
+    pub(super) fn shown(&mut self) -> Shown {
         for part in 0..2 {
             while self.parts[part].len() > self.quotas[part]
-                && let Some(row) = self.parts[part].pop()
+                && let Some(row) = self.remove(part, self.parts[part].len() - 1)
             {
-                self.parts[part + 1].insert(0, row);
+                self.insert(part + 1, 0, row);
             }
             while self.parts[part].len() < self.quotas[part]
-                && let Some(row) = self.parts[part + 1..].iter_mut().find_map(|later| later.remove(0))
+                && let Some(row) = (part + 1..3).find_map(|later| self.remove(later, 0))
             {
-                self.parts[part].insert(self.parts[part].len(), row);
+                self.insert(part, self.parts[part].len(), row);
             }
         }
-        self.parts[SHOWN].clone()
+        let rows = self.parts[SHOWN].clone();
+        Shown { edits: std::mem::replace(&mut self.edits, Edits::to(&rows)), rows }
     }
 }
 

@@ -127,7 +127,7 @@ impl Subscription {
         let hash = now.hash()?.clone();
         match &self.seen {
             Some(seen) if seen.error().is_none() && seen.rows().header() == rows.header() => {
-                let diff = Diff::between(seen.rows(), rows);
+                let diff = Diff::between(seen.rows(), rows, &Default::default());
                 let operations = || diff.operations(self.query.selective.unwrap_or_default()).0.into();
                 (self.must_answer || !diff.is_empty()).then(|| Update::Delta {
                     version,
