@@ -5,11 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::MutexGuard;
-use web_time::Instant;
 
 use super::api::connections::Dropped;
 use super::jobs::thread_pool::ThreadPool;
-use super::shared::Shared;
+use super::shared::{Announced, Shared};
 use crate::defer::Hold;
 use crate::delivery::{ConnectionId, Mailbox};
 use crate::engine::Engine;
@@ -18,9 +17,7 @@ use crate::error::{Error, Result};
 /// The engine, locked.
 pub(super) struct EngineGuard<'a> {
     shared: &'a Shared,
-    engine: MutexGuard<'a, Engine>,
-    /// What the housekeeper knew when the lock was taken: whether a reader is wanted, and when the next tick is due.
-    known: (bool, Instant),
+    locked: MutexGuard<'a, (Engine, Announced)>,
     _hold: Hold,
 }
 
@@ -46,10 +43,9 @@ impl Shared {
         }
     }
 
-    fn engine_guard<'a>(&'a self, engine: MutexGuard<'a, Engine>) -> EngineGuard<'a> {
+    fn engine_guard<'a>(&'a self, locked: MutexGuard<'a, (Engine, Announced)>) -> EngineGuard<'a> {
         self.engine.holder.set(true);
-        let known = (engine.scheduler.wants_reader, engine.next_tick());
-        EngineGuard { shared: self, known, engine, _hold: Hold::new() }
+        EngineGuard { shared: self, locked, _hold: Hold::new() }
     }
 
     /// Returns whether that was all.
@@ -73,7 +69,7 @@ impl Shared {
     /// Waits until the queries on readers, too, have published all up to `version`.
     pub(super) fn wait_for(&self, version: u64) -> Result<()> {
         let mut engine = self.engine.mutex.lock();
-        while !engine.scheduler.has_reached(version) {
+        while !engine.0.scheduler.has_reached(version) {
             if ThreadPool::is_this_thread() {
                 return Err(Error::bad_request(
                     "sync was called on a thread of livelite's, and would wait for itself",
@@ -108,27 +104,28 @@ impl Deref for EngineGuard<'_> {
     type Target = Engine;
 
     fn deref(&self) -> &Engine {
-        &self.engine
+        &self.locked.0
     }
 }
 
 impl DerefMut for EngineGuard<'_> {
     fn deref_mut(&mut self) -> &mut Engine {
-        &mut self.engine
+        &mut self.locked.0
     }
 }
 
 impl Drop for EngineGuard<'_> {
     fn drop(&mut self) {
+        let (engine, announced) = &mut *self.locked;
         if !std::thread::panicking() {
-            self.engine.settle();
+            engine.settle();
         }
         let lock = &self.shared.engine;
-        lock.version.store(self.engine.version, Relaxed);
+        lock.version.store(engine.version, Relaxed);
         lock.holder.set(false);
         lock.unlocked.notify_all();
-        let (wanted_reader, next_tick) = self.known;
-        if self.engine.scheduler.wants_reader && !wanted_reader || self.engine.next_tick() < next_tick {
+        let before = std::mem::replace(announced, Announced::by(engine));
+        if announced.wants_reader && !before.wants_reader || announced.next_tick < before.next_tick {
             self.shared.wake_housekeeper();
         }
         self.shared.note_use();

@@ -34,9 +34,21 @@ pub(crate) struct Shared {
     pub(super) is_closing: AtomicBool,
 }
 
+/// What the engine had for the housekeeper to do when the engine was last unlocked.
+pub(super) struct Announced {
+    pub(super) wants_reader: bool,
+    pub(super) next_tick: Instant,
+}
+
+impl Announced {
+    pub(super) fn by(engine: &Engine) -> Self {
+        Self { wants_reader: engine.scheduler.wants_reader, next_tick: engine.next_tick() }
+    }
+}
+
 /// It is taken through [`Shared::engine`], and after the lock on the writer.
 pub(super) struct EngineLock {
-    pub(super) mutex: Mutex<Engine>,
+    pub(super) mutex: Mutex<(Engine, Announced)>,
     pub(super) holder: Holder,
     /// Notified whenever the engine is unlocked.
     pub(super) unlocked: Condvar,
@@ -48,9 +60,10 @@ impl Shared {
     pub(super) fn new(this: Weak<Self>, config: Config, opener: Opener, resources: &Resources) -> Self {
         let config = Arc::new(config);
         let engine = Engine::new(config.clone(), Clock::new(Instant::now), resources.memory.neighbour());
+        let announced = Announced::by(&engine);
         Self {
             engine: EngineLock {
-                mutex: Mutex::new(engine),
+                mutex: Mutex::new((engine, announced)),
                 holder: Holder::default(),
                 unlocked: Condvar::new(),
                 version: AtomicU64::new(0),

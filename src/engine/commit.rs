@@ -30,7 +30,7 @@ impl Engine {
     /// Brings every query to the state that `session` sees, and returns that state's version.
     ///
     /// `session` is the writer, inside a transaction. If that is a write of ours, `commit` ends it. Otherwise
-    /// it only reads what has been committed since the last call.
+    /// it only reads what has been committed since the last call. The caller has to [`settle`](Self::settle) the engine.
     pub(crate) fn advance(
         &mut self,
         session: &Session,
@@ -47,7 +47,6 @@ impl Engine {
         }
         // A template that came while this write was open has had no triggers to report it.
         self.queries.mark_unwatched();
-        self.watch_new(session, capture)?;
         // Capture: which rows may have changed?
         let (mut hints, feed) = capture.collect(session, &self.queries, self.config.limits.feed_backlog)?;
         if let Some(undone) = self.undone.take() {
@@ -67,7 +66,7 @@ impl Engine {
         (self.version, capture.unpublished) = (version, Unpublished::default());
         self.publish_all(staged, started);
         self.delivery.listeners.tell(&feed, &self.config.limits);
-        // A refresh may have promoted slices, whose templates are new. After a failure, the next commit starts afresh.
+        // Those templates, and the ones of slices that a refresh has promoted. After a failure, the next commit starts afresh.
         _ = self.watch_new(session, capture);
         Ok(version)
     }
@@ -80,6 +79,7 @@ impl Engine {
         }
         let staged = self.refresh_marked(session, self.version, started);
         self.publish_all(staged, started);
+        self.settle();
     }
 
     /// Refreshes the marked queries, and leaves those that do not fit the budget to readers.
@@ -112,7 +112,6 @@ impl Engine {
         staged
             .into_iter()
             .for_each(|(query, refreshed)| self.publish(query, refreshed, self.version, started, now));
-        self.settle();
     }
 
     /// Stalls every query, because the database cannot be read. They run again when they are planned anew.
@@ -126,5 +125,6 @@ impl Engine {
             }
         }
         self.publish_all(staged, self.clock.now());
+        self.settle();
     }
 }

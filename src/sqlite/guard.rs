@@ -46,6 +46,8 @@ pub(crate) struct Guard {
     pub(super) state: Mutex<State>,
     /// Whether a statement that inserts has been prepared, and livelite may not have seen its text.
     pub(super) has_unread_insert: AtomicBool,
+    /// Whether the connection may have another database attached.
+    pub(super) may_have_attached: AtomicBool,
 }
 
 #[derive(Debug, Default)]
@@ -100,8 +102,15 @@ impl Guard {
     pub(super) fn judge(&self, context: &AuthContext<'_>) -> Authorization {
         let mut state = self.state.lock();
         state.note(context);
-        if matches!(context.action, AuthAction::Insert { table_name } if !is_internal(table_name)) {
-            self.has_unread_insert.store(true, Relaxed);
+        match context.action {
+            AuthAction::Insert { table_name } if !is_internal(table_name) => {
+                self.has_unread_insert.store(true, Relaxed)
+            }
+            // An ATTACH of a computed name is reported as unknown.
+            AuthAction::Attach { .. } | AuthAction::Unknown { .. } => {
+                self.may_have_attached.store(true, Relaxed)
+            }
+            _ => {}
         }
         // DROP TABLE asks for a DELETE next, and would do nothing if that were ignored.
         let is_dropping = std::mem::replace(

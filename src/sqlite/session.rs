@@ -60,10 +60,19 @@ impl Session {
     /// Also puts the hooks back after code that had the connection to itself.
     pub(crate) fn install_hooks(&mut self) -> Result<()> {
         let (guard, meter) = (self.guard.clone(), self.meter.clone());
+        self.pragma_query(None, "database_list", |row| {
+            // The main and the TEMP database come first.
+            guard.may_have_attached.store(row.get::<_, i64>(0)? > 1, Relaxed);
+            Ok(())
+        })?;
         self.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
         self.authorizer(Some(move |context: AuthContext<'_>| guard.judge(&context)))?;
         self.progress_handler(STEPS_PER_TICK as i32, Some(move || meter.tick()))?;
         Ok(())
+    }
+
+    pub(crate) fn may_have_attached(&self) -> bool {
+        self.guard.may_have_attached.load(Relaxed)
     }
 
     /// Whether the application's writes are refused.

@@ -116,12 +116,17 @@ impl Follower {
 
     /// Returns whether the transaction's snapshot is known, or need not be. Otherwise it is worth beginning again.
     /// `is_ours` says that no other process's commit is in it, but for those that have been followed.
-    pub(crate) fn after_read(&mut self, session: &Session, Before(before): Before, is_ours: bool) -> bool {
-        self.snapshot = self
-            .before_read(session)
-            .0
-            .filter(|after| before.is_some_and(|before| before.head == after.head))
-            .and(before);
+    /// `has_write_lock` says that nobody else can have committed meanwhile.
+    pub(crate) fn after_read(
+        &mut self,
+        session: &Session,
+        Before(before): Before,
+        is_ours: bool,
+        has_write_lock: bool,
+    ) -> bool {
+        let is_unmoved =
+            |before: &Snapshot| self.before_read(session).0.is_some_and(|after| after.head == before.head);
+        self.snapshot = before.filter(|before| has_write_lock || is_unmoved(before));
         if let Some(snapshot) = self.snapshot.filter(|_| is_ours) {
             self.published = Some(snapshot.head);
         }

@@ -207,7 +207,9 @@ impl Database {
         &self,
         work: impl FnOnce(&Transaction<'_>) -> Result<T, E>,
     ) -> Result<Committed<T>, E> {
-        let (value, version) = self.shared().write(&Deadline::default(), work)?;
+        let mut writer = self.shared().begin(Access::Write, &Deadline::default())?;
+        writer.allow_waiting().map_err(|error| writer.recover(error))?;
+        let (value, version) = writer.write(work)?;
         Ok(Committed { value, version })
     }
 

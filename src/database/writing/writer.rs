@@ -42,6 +42,8 @@ pub(in crate::database) struct Writer {
     pub(in crate::database) awaits_wal: bool,
     /// As the application has set it.
     pub(in crate::database) busy_timeout: Duration,
+    /// Whether the connection has no busy timeout at present.
+    never_waits: bool,
     /// As the application has set `wal_autocheckpoint`, in pages.
     checkpoint_after: i32,
 }
@@ -81,7 +83,7 @@ impl Writer {
         // A replica is opened for each look, and has no TEMP triggers to lose.
         self.capture.attach(&mut session, opener.is_replica() && !is_another_file)?;
         self.awaits_wal = opener.wants_wal() && is_too_busy_for_wal(&session);
-        (self.session, self.is_wal) = (Some(session), None);
+        (self.session, self.is_wal, self.never_waits) = (Some(session), None, false);
         self.read_settings()
     }
 
@@ -102,6 +104,7 @@ impl Writer {
 
     /// To be called after anything that may have set a pragma.
     pub(in crate::database) fn read_settings(&mut self) -> Result<()> {
+        self.allow_waiting()?;
         let millis: u32 = self.parts()?.session.query_row("PRAGMA busy_timeout", (), |row| row.get(0))?;
         self.busy_timeout = Duration::from_millis(millis.into());
         self.checkpoint_after =
@@ -113,8 +116,9 @@ impl Writer {
         Ok(())
     }
 
-    /// Gives checkpoints back to SQLite, until the settings are read again.
+    /// Gives checkpoints back to SQLite and sets the application's busy timeout, until the settings are read again.
     pub(in crate::database) fn restore_settings(&mut self) -> Result<()> {
+        self.allow_waiting()?;
         let pages = self.checkpoint_after;
         Ok(self.parts()?.session.pragma_update(None, "wal_autocheckpoint", pages)?)
     }
@@ -138,15 +142,26 @@ impl Writer {
         &mut self,
         work: impl FnOnce(&mut Open<'_>) -> Result<T>,
     ) -> Result<T> {
-        let (timeout, mut open) = (self.busy_timeout, self.parts()?);
-        // Then the application may have a busy handler of its own, which a timeout would replace.
-        if timeout.is_zero() {
-            return work(&mut open);
+        // With no timeout, the application may have a busy handler of its own, which setting a timeout would replace.
+        if !self.never_waits && !self.busy_timeout.is_zero() {
+            self.parts()?.session.busy_timeout(Duration::ZERO)?;
+            self.never_waits = true;
         }
-        open.session.busy_timeout(Duration::ZERO)?;
-        let outcome = work(&mut open);
-        open.session.busy_timeout(timeout)?;
+        let outcome = work(&mut self.parts()?);
+        // In WAL mode, a transaction that has begun needs no further lock on its file.
+        if self.is_wal != Some(true) || self.parts()?.session.may_have_attached() {
+            self.allow_waiting()?;
+        }
         outcome
+    }
+
+    /// Sets the application's busy timeout, which the application's own code may count on.
+    pub(in crate::database) fn allow_waiting(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.never_waits) {
+            let timeout = self.busy_timeout;
+            self.parts()?.session.busy_timeout(timeout)?;
+        }
+        Ok(())
     }
 
     /// For code that may change it. The WAL must not be read until the mode has been checked again.
@@ -201,8 +216,12 @@ impl Open<'_> {
                 None => false,
             };
             self.capture.unpublished.outside |= has_moved;
-            if self.capture.wal.after_read(self.session, before, !self.capture.unpublished.outside)
-                || tries_left == 0
+            if self.capture.wal.after_read(
+                self.session,
+                before,
+                !self.capture.unpublished.outside,
+                access == Access::Write,
+            ) || tries_left == 0
             {
                 break;
             }

@@ -157,6 +157,7 @@ impl World {
     fn catch_up(&mut self) {
         if self.capture.has_news() {
             self.engine.advance(&self.writer, &mut self.capture, None).unwrap();
+            self.engine.settle();
             self.oracle.record(self.engine.version, &self.outsider);
         }
         self.engine.watch_new(&self.writer, &mut self.capture).unwrap();
@@ -171,6 +172,7 @@ impl World {
         if writer.execute_batch(sql).is_ok()
             && self.engine.advance(writer, &mut self.capture, Some(&commit)).is_ok()
         {
+            self.engine.settle();
             self.oracle.record(self.engine.version, &self.outsider);
         } else {
             self.capture.roll_back(writer, before);
