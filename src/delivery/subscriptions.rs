@@ -226,6 +226,10 @@ impl Delivery {
         self.audience(query).len()
     }
 
+    pub(crate) fn are_all_paused(&self, query: QueryId) -> bool {
+        self.audience(query).iter().all(|&slot| self.subscriptions[slot].is_paused)
+    }
+
     pub(crate) fn is_idle(&self) -> bool {
         self.subscriptions.is_empty() && self.listeners.is_empty()
     }

@@ -88,7 +88,10 @@ impl Engine {
             (Staged::new(), self.scheduler.budget(), self.queries.promotions);
         while self.queries.has_marked() {
             for query in self.queries.take_marked() {
-                if !budget.is_untouched() {
+                if self.is_paused(query) {
+                    self.queries.refresh(query, session, None);
+                    continue;
+                } else if !budget.is_untouched() {
                     budget.note_elapsed(self.clock.now() - now);
                 }
                 let (pace, steps) =
@@ -105,6 +108,13 @@ impl Engine {
             }
         }
         if self.queries.promotions > promotions { last_of_each(staged) } else { staged }
+    }
+
+    /// Whether all who would be told of a query's new rows are paused. The query then stays out of date until one resumes.
+    fn is_paused(&self, query: QueryId) -> bool {
+        self.delivery.are_all_paused(query)
+            && self.queries.result(query).is_some()
+            && self.queries.parents(query).all(|(parent, _)| self.is_paused(*parent))
     }
 
     fn publish_all(&mut self, staged: Staged, started: Instant) {

@@ -58,6 +58,17 @@ impl Engine {
         self.delivery.switch(id, query, true, &self.queries)
     }
 
+    /// Ends a pause. Returns whether the subscription now waits for its query to be refreshed.
+    pub(crate) fn resume(&mut self, id: SubscriptionId) -> Result<bool> {
+        let query = self.delivery.get(id)?.query;
+        self.queries.renew(query);
+        let is_stale = self.queries.is_dirty(query);
+        if is_stale && self.scheduler.leave_to_readers(query, self.version, self.clock.now()) {
+            self.delivery.set_behind(query, true);
+        }
+        self.delivery.set_paused(id, false).map(|()| is_stale)
+    }
+
     /// Gives a subscription other SQL. It gets an update if its result differs.
     #[cfg(feature = "dispatch")]
     pub(crate) fn replace(

@@ -167,13 +167,18 @@ impl Queries {
         self.entries[id as usize].family = Some(family);
     }
 
-    /// A new subscriber should get neither a result from the last tick, nor a refusal that may no longer hold.
-    pub(super) fn renew(&mut self, id: QueryId) {
+    /// Marks what a subscriber that is new, or that resumes, must not get: a result from the last tick or from before a
+    /// pause, or a refusal that may no longer hold.
+    pub(crate) fn renew(&mut self, id: QueryId) {
         if self.entry(id).is_refused {
             self.retry(id);
-        } else if self.on_clock.contains(&id) {
+        } else if self.on_clock.contains(&id) || self.is_dirty(id) {
             self.entries[id as usize].touch(id, &mut self.marked);
         }
-        self.kept_children(id).collect::<Vec<_>>().into_iter().for_each(|child| self.renew(child));
+        let slices = self.awaited_children(id).filter(|(place, _)| matches!(place, Place::Slice(_)));
+        let children: Vec<QueryId> = self.kept_children(id).chain(slices.map(|(_, child)| child)).collect();
+        for child in children {
+            self.renew(child);
+        }
     }
 }

@@ -189,3 +189,26 @@ fn a_now_in_stored_data_ticks_for_as_long_as_it_is_there() {
     db.sync().unwrap();
     assert_eq!(work_of(&db, || std::thread::sleep(std::time::Duration::from_millis(30))), (0, 0));
 }
+
+#[test]
+fn a_query_does_no_work_while_all_its_subscribers_are_paused() {
+    let db = chat();
+    let sql = "SELECT name, (SELECT count(*) FROM messages) FROM users ORDER BY id";
+    let [mut first, mut second] = [(); 2].map(|()| Recorder::new(&db, sql, ()));
+    let insert = || _ = db.execute("INSERT INTO messages (room) VALUES (1)", ()).unwrap();
+    first.subscription.pause().unwrap();
+    assert_ne!(work_of(&db, insert), (0, 0));
+    second.subscription.pause().unwrap();
+    assert_eq!(work_of(&db, || (0..3).for_each(|_| insert())), (0, 0));
+
+    assert_eq!(Recorder::new(&db, "SELECT count(*) FROM messages", ()).rows(), "7");
+    insert();
+    first.subscription.resume().unwrap();
+    assert_eq!((first.updates().len(), first.rows()), (1, "ann,8 bo,8".into()));
+
+    first.subscription.pause().unwrap();
+    insert();
+    db.write(|_| second.subscription.resume()).unwrap();
+    db.sync().unwrap();
+    assert_eq!(second.rows(), "ann,9 bo,9");
+}

@@ -227,7 +227,7 @@ fn follow_file(rng: &mut Rng, follower: &mut Follower) -> usize {
         let now = ["data_version", "schema_version"]
             .map(|pragma| session.integer(&format!("PRAGMA {pragma}")).unwrap());
         let has_moved = versions.is_some_and(|last: [i64; 2]| last[0] != now[0]);
-        follower.after_read(&session, header, !has_moved);
+        follower.after_read(&session, header, !has_moved, false);
         if versions.replace(now).is_some_and(|last| last[1] != now[1]) {
             catalog = Catalog::load(&session).unwrap();
             follower.forget_schema(false);
@@ -274,7 +274,7 @@ fn a_log_that_starts_anew_during_a_look_is_not_believed() {
         let header = follower.before_read(&session);
         session.execute_batch("BEGIN").unwrap();
         let all = All::read(&session, &catalog);
-        assert!(follower.after_read(&session, header, is_ours));
+        assert!(follower.after_read(&session, header, is_ours, false));
         all
     };
     let before = begin(&mut follower, true);

@@ -61,14 +61,18 @@ impl SubscriptionHandle {
         self.shared.request(|session, engine| engine.rebind(session, self.id, &params))
     }
 
-    /// Holds updates back.
+    /// Holds updates back. A query whose subscribers are all paused is not refreshed.
     pub fn pause(&self) -> Result<()> {
         self.shared.engine()?.delivery.set_paused(self.id, true)
     }
 
     /// Ends a pause. One catch-up follows if the result has changed.
     pub fn resume(&self) -> Result<()> {
-        self.shared.engine()?.delivery.set_paused(self.id, false)
+        if self.shared.engine()?.resume(self.id)? {
+            // If this cannot be done now, as inside a write, a worker refreshes the query.
+            _ = self.shared.request(|_, _| Ok(()));
+        }
+        Ok(())
     }
 
     /// The thresholds in force: its own, or else the database's.

@@ -19,6 +19,7 @@ pub(super) struct Held {
     pub(super) sql: String,
     pub(super) params: Vec<i64>,
     pub(super) replica: Option<Replica>,
+    pub(super) is_paused: bool,
 }
 
 #[derive(Default)]
@@ -39,7 +40,7 @@ impl Client {
                         (self.held.get_mut(&message.subscription).unwrap(), &message.packet.update);
                     held.replica.get_or_insert_default().apply(update).unwrap();
                     // Between ticks, the parts of a query may have read the clock at different times.
-                    let is_due = |held: &&Held| !message.more && !held.sql.contains(NOW);
+                    let is_due = |held: &&Held| !message.more && !held.is_paused && !held.sql.contains(NOW);
                     self.held
                         .values()
                         .filter(is_due)

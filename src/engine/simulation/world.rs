@@ -110,6 +110,7 @@ impl World {
             17 => self.force_rerun(rng),
             18..23 => self.change_subscriptions(rng.usize(..self.clients.len()), rng),
             23..28 => self.sync(rng.usize(..self.clients.len())),
+            36..39 => self.pause_or_resume(rng.usize(..self.clients.len()), rng),
             28..30 => pass(rng.u64(..2000)),
             30 => self.engine.tick(),
             // The first reader is much slower than the others.
@@ -140,7 +141,7 @@ impl World {
         }
         for client in &self.clients {
             assert!(client.syncing_since.is_none(), "at rest, a sync has no answer");
-            for held in client.held.values() {
+            for held in client.held.values().filter(|held| !held.is_paused) {
                 assert!(held.replica.is_some(), "at rest, a subscription has no snapshot: {}", held.sql);
                 held.check(self.engine.version, &self.oracle, &self.engine.config.limits);
             }
@@ -221,6 +222,17 @@ impl World {
         }
     }
 
+    fn pause_or_resume(&mut self, number: usize, rng: &mut Rng) {
+        let Some((&id, held)) = rng.choice(&mut self.clients[number].held) else { return };
+        held.is_paused = !held.is_paused && rng.bool();
+        if held.is_paused {
+            self.engine.delivery.set_paused(id, true).unwrap();
+        } else {
+            self.engine.resume(id).unwrap();
+        }
+        self.engine.settle();
+    }
+
     fn change_subscriptions(&mut self, number: usize, rng: &mut Rng) {
         self.catch_up();
         self.receive();
@@ -252,7 +264,7 @@ impl World {
                 );
                 match id {
                     Ok(id) => {
-                        held.insert(id, Held { sql, params, replica: None });
+                        held.insert(id, Held { sql, params, replica: None, is_paused: false });
                     }
                     Err(error) => assert!(
                         config.limits.memory_bytes.is_some()
