@@ -43,6 +43,13 @@ impl Shared {
         }
     }
 
+    /// The engine, unless another thread keeps it for longer than `time`.
+    pub(super) fn engine_within(&self, time: std::time::Duration) -> Option<EngineGuard<'_>> {
+        let mut engine = self.engine_guard(self.engine.mutex.try_lock_for(time)?);
+        self.end_some_dropped(&mut engine);
+        Some(engine)
+    }
+
     fn engine_guard<'a>(&'a self, locked: MutexGuard<'a, (Engine, Announced)>) -> EngineGuard<'a> {
         self.engine.holder.set(true);
         EngineGuard { shared: self, locked, _hold: Hold::new() }

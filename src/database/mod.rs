@@ -36,6 +36,8 @@ pub(crate) use pool::pattern::PLACEHOLDER;
 #[cfg(feature = "server")]
 pub(crate) use pool::tenants::Opened;
 pub use pool::tenants::Pool;
+#[cfg(feature = "dispatch")]
+pub(crate) use reading::access::Wait;
 pub use watching::file::ReplicaPosition;
 #[cfg(feature = "postgres")]
 pub(crate) use writing::open_write::OpenWrite;

@@ -18,7 +18,7 @@ pub use feed::ChangeFilter;
 pub(crate) use groups::BatchId;
 pub use ids::{ConnectionId, SubscriptionId};
 pub(crate) use mailbox::{Item, Mailbox};
-pub(crate) use state::{Delivery, Options, SubscriptionEntry};
+pub(crate) use state::{Address, Delivery, Options, SubscriptionEntry};
 pub(crate) use updates::Announcement;
 #[cfg(feature = "dispatch")]
 pub(crate) use {mailbox::Message, packet::Packet};

@@ -31,7 +31,6 @@ pub(crate) struct Delivery {
 
     pub(super) subscriptions: Slab<SubscriptionEntry>,
     pub(super) by_id: BTreeMap<SubscriptionId, usize>,
-    pub(super) last_id: u64,
     pub(super) connections: Slab<ConnectionEntry>,
     pub(super) by_connection: HashMap<ConnectionId, usize>,
     /// By query.
@@ -97,6 +96,15 @@ pub(super) struct PendingGroup {
     pub(super) results: Vec<(SubscriptionId, QueryId, Result<Rows>)>,
     pub(super) missing: HashSet<SubscriptionId>,
     pub(super) replies: Vec<Item>,
+}
+
+/// What a new subscription is known by.
+#[derive(Debug)]
+pub(crate) struct Address {
+    pub(crate) id: SubscriptionId,
+    pub(crate) connection: ConnectionId,
+    /// The client's id for the subscription.
+    pub(crate) name: Option<Arc<str>>,
 }
 
 /// What a subscriber has asked for, apart from its query.

@@ -8,7 +8,7 @@ use web_time::Instant;
 use super::ids::{ConnectionId, SubscriptionId};
 use super::mailbox::{Item, Mailbox};
 use super::packet::Answer;
-use super::state::{Backlog, ConnectionEntry, Delivery, Held, Options, Sent, SubscriptionEntry};
+use super::state::{Address, Backlog, ConnectionEntry, Delivery, Held, Options, Sent, SubscriptionEntry};
 use crate::defer::drop_when_free;
 use crate::delta::Selective;
 use crate::error::{Error, ErrorCode, Result};
@@ -39,18 +39,17 @@ impl Delivery {
     /// `since` is the hash of the rows that the subscriber holds from before.
     pub(crate) fn add(
         &mut self,
-        connection: ConnectionId,
+        &Address { id, connection, .. }: &Address,
         mailbox: Arc<Mailbox>,
         query: QueryId,
         options: Options,
         since: Option<String>,
-    ) -> SubscriptionId {
+    ) {
         let connection = *self
             .by_connection
             .entry(connection)
             .or_insert_with(|| self.connections.insert(ConnectionEntry::new(connection, mailbox)));
-        self.last_id += 1;
-        let (id, slot) = (self.last_id.into(), self.subscriptions.vacant_key());
+        let slot = self.subscriptions.vacant_key();
         match &options.name {
             Some(name) => {
                 self.connections[connection].named.insert(name.clone(), slot);
@@ -77,7 +76,6 @@ impl Delivery {
         });
         self.by_id.insert(id, slot);
         self.join(slot, query);
-        id
     }
 
     fn join(&mut self, slot: usize, query: QueryId) {

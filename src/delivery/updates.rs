@@ -271,7 +271,6 @@ impl Delivery {
     }
 
     /// Reports an error on a subscription that goes on: as a stall, which a snapshot ends at once.
-    #[cfg(feature = "dispatch")]
     pub(crate) fn complain(&mut self, id: super::SubscriptionId, error: crate::Error, version: u64) {
         let Ok(slot) = self.slot(id) else { return };
         self.end_window(slot);

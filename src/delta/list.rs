@@ -181,10 +181,6 @@ impl Rows {
         Some(row)
     }
 
-    pub(crate) fn pop(&mut self) -> Option<Row> {
-        self.remove(self.len().checked_sub(1)?)
-    }
-
     /// The number of leading rows that `is_before` holds for, in a list sorted that way.
     pub(crate) fn partition_point(&self, is_before: impl Fn(&Row) -> bool) -> usize {
         // Rows mostly come and go at one end, and each row looked at is a miss of the CPU's cache.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::query::Query;
 use super::state::Engine;
 use crate::capture::{Capture, Tracking};
-use crate::delivery::{ChangeFilter, ConnectionId, Mailbox, Options, SubscriptionId};
+use crate::delivery::{Address, ChangeFilter, ConnectionId, Mailbox, Options, SubscriptionId};
 use crate::delta::Selective;
 use crate::error::{Error, ErrorCode, Result};
 use crate::plan::TemplateKey;
@@ -14,20 +14,20 @@ use crate::sqlite::{Session, TableKind};
 use crate::value::Params;
 
 impl Engine {
+    /// Returns the text of the query, as the subscription holds it.
     pub(crate) fn subscribe(
         &mut self,
         session: &Session,
-        connection: ConnectionId,
+        address: &Address,
         mailbox: Arc<Mailbox>,
-        name: Option<Arc<str>>,
         query: &Query,
         planner: &mut Planner<'_>,
-    ) -> Result<SubscriptionId> {
+    ) -> Result<Arc<str>> {
         let Query { sql, params, filter, key, selective, window, since, label, expires, splices } = query;
         let (params, selective) =
             (params.as_ref().map_err(Clone::clone)?, selective.map(Selective::check).transpose()?);
         self.config.limits.check_sql(sql.len() + filter.as_ref().map_or(0, String::len))?;
-        self.delivery.check_room(connection, name.as_deref())?;
+        self.delivery.check_room(address.connection, address.name.as_deref())?;
         self.config.limits.check_memory(self.memory())?;
         let key = TemplateKey {
             filter: filter.as_deref().map(Into::into),
@@ -39,18 +39,18 @@ impl Engine {
         let shared = &self.queries.template(query).sql;
         let sql = if *shared == key.text { shared.clone() } else { key.text };
         let options = Options {
-            name,
-            sql,
+            name: address.name.clone(),
+            sql: sql.clone(),
             label: label.as_deref().map(Into::into),
             selective,
             window: *window,
             splices: *splices,
         };
-        let id = self.delivery.add(connection, mailbox, query, options, since.clone());
+        self.delivery.add(address, mailbox, query, options, since.clone());
         if let Some(time) = *expires {
-            self.delivery.expiries.insert(id, time);
+            self.delivery.expiries.insert(address.id, time);
         }
-        Ok(id)
+        Ok(sql)
     }
 
     pub(crate) fn rebind(&mut self, session: &Session, id: SubscriptionId, params: &Params) -> Result<()> {

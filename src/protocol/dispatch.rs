@@ -14,6 +14,7 @@ use super::origin::{Origin, Statement};
 use super::outgoing::Encoded;
 use super::request::read_params;
 use super::{Fields, Principal, Service, encode};
+use crate::database::Wait;
 use crate::delivery::{Item, Message};
 use crate::sqlite::Allowance;
 use crate::{
@@ -196,9 +197,12 @@ impl Dispatcher {
     fn rebind(&self, id: &str, fields: &mut Fields) -> Result<()> {
         let (mut origins, subscription) = (self.origins.lock(), self.find(id)?);
         let rebound = match origins.get_mut(id) {
-            None => read_params(fields.params()).and_then(|params| subscription.rebind(params)),
+            None => read_params(fields.params())
+                .and_then(|params| subscription.rebind_within(params, Wait::Forever)),
             Some(origin) => origin.with_params(fields.params()).and_then(|changed| {
-                subscription.rebind(self.resolve(&changed)?.params).map(|()| *origin = changed)
+                subscription
+                    .rebind_within(self.resolve(&changed)?.params, Wait::Forever)
+                    .map(|()| *origin = changed)
             }),
         };
         rebound.or_else(|error| self.subscriber.complain(subscription.id(), error))
@@ -223,7 +227,7 @@ impl Dispatcher {
             }
             *state = Some((now, used));
         }
-        self.subscriber.subscribe(id, query)
+        self.subscriber.subscribe_within(id, query, Wait::Forever)
     }
 
     pub(crate) fn query(&self, sql: &str, params: &Params) -> Result<Committed<Rows>> {

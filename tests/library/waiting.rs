@@ -155,3 +155,37 @@ fn a_slow_query_gets_its_turn_beside_steady_outside_commits() {
         is_done.store(true, SeqCst);
     });
 }
+
+#[test]
+fn subscribe_and_rebind_do_not_wait_for_another_threads_refresh() {
+    let (gate, calls) = (Arc::new(RwLock::new(())), Arc::new(AtomicU32::new(0)));
+    let shared = (gate.clone(), calls.clone());
+    let builder = Database::builder().slow_after(u64::MAX / 2, PATIENCE).on_connect(move |connection| {
+        let (gate, calls) = shared.clone();
+        connection.create_scalar_function("gated", 1, FunctionFlags::SQLITE_DETERMINISTIC, move |call| {
+            calls.fetch_add(1, SeqCst);
+            drop(gate.read().unwrap());
+            call.get::<i64>(0)
+        })
+    });
+    let file = File::with(CHAT);
+    let db = builder.open(&file.path).unwrap();
+    let _gated = Recorder::new(&db, "SELECT gated(id) FROM messages", ());
+    let mut room = Recorder::new(&db, ROOM, [1]);
+    let (closed, before) = (gate.write().unwrap(), calls.load(SeqCst));
+    let late = std::thread::scope(|scope| {
+        scope.spawn(|| db.execute("INSERT INTO messages VALUES (4, 2, 1, 'd')", ()).unwrap());
+        eventually("the refresh has begun", || calls.load(SeqCst) > before);
+        room.subscription.rebind([2]).unwrap();
+        let late = db.subscribe(ROOM, [1]).unwrap();
+        late.rebind([2]).unwrap();
+        drop(db.subscribe("SELECT 'dropped at once'", ()).unwrap());
+        drop(closed);
+        late
+    });
+    assert_eq!(late.rebind([1, 2]).unwrap_err().code(), ErrorCode::Params);
+    db.sync().unwrap();
+    let mut late = Recorder { subscription: late, replica: Default::default() };
+    assert_eq!([room.rows(), late.rows()], ["3,c 4,d"; 2]);
+    assert_eq!(db.manager().metrics().subscriptions, 3);
+}

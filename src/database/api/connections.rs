@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use dashmap::DashMap;
 use parking_lot::Mutex;
 
-use crate::delivery::{ConnectionId, Mailbox};
+use super::postponed::Postponed;
+use crate::delivery::{ConnectionId, Mailbox, SubscriptionId};
 use crate::engine::Engine;
 
 /// Ending so many subscriptions takes under a millisecond.
@@ -16,7 +17,9 @@ const ENDED_AT_ONCE: usize = 256;
 pub(in crate::database) struct Connections {
     pub(in crate::database) mailboxes: DashMap<ConnectionId, Arc<Mailbox>, ahash::RandomState>,
     dropped: Mutex<Vec<Dropped>>,
+    pub(super) postponed: Postponed,
     last_id: AtomicU64,
+    last_subscription: AtomicU64,
 }
 
 /// What an application has dropped, and the engine has yet to end.
@@ -24,7 +27,7 @@ pub(in crate::database) struct Connections {
 pub(in crate::database) enum Dropped {
     Connection(ConnectionId),
     #[cfg(feature = "postgres")]
-    Subscription(crate::delivery::SubscriptionId),
+    Subscription(SubscriptionId),
 }
 
 impl Connections {
@@ -33,6 +36,10 @@ impl Connections {
         let mailbox = Arc::<Mailbox>::default();
         self.mailboxes.insert(id, mailbox.clone());
         (id, mailbox)
+    }
+
+    pub(super) fn new_subscription_id(&self) -> SubscriptionId {
+        (self.last_subscription.fetch_add(1, Relaxed) + 1).into()
     }
 
     pub(in crate::database) fn note_dropped(&self, dropped: Dropped) {

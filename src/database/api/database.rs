@@ -101,7 +101,8 @@ impl Database {
         &self.0.0
     }
 
-    /// Keeps a query live. The first update is a snapshot; this call does not wait for a slow one.
+    /// Keeps a query live. The first update is a snapshot; this call waits neither for a slow query, nor for
+    /// another thread's long commit. Behind such a commit, an error that only a limit causes comes as the first update.
     ///
     /// # Errors
     /// If the text is not one valid read-only query, the parameters do not fit it, or a limit is reached.
@@ -312,6 +313,7 @@ impl Database {
     /// # Errors
     /// If the database cannot be read.
     pub fn sync(&self) -> Result<u64> {
+        self.shared().wait_for_postponed()?;
         let version = self.shared().request(|_, engine| Ok(engine.version))?;
         self.shared().wait_for(version)?;
         Ok(version)

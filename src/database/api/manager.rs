@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::handle::SubscriptionHandle;
 use super::subscriber::Subscriber;
 use crate::config::Config;
+use crate::database::reading::access::Wait;
 use crate::database::shared::Shared;
 use crate::delivery::{ConnectionId, SubscriptionId};
 use crate::delta::Selective;
@@ -31,7 +32,7 @@ pub struct SubscriptionManager(pub(crate) Arc<Shared>);
 
 impl SubscriptionManager {
     fn ask<T: Default>(&self, ask: impl FnOnce(&mut Engine) -> T) -> T {
-        let engine = self.0.engine().inspect_err(|error| tracing::error!("{error}"));
+        let engine = self.0.engine_in_turn().inspect_err(|error| tracing::error!("{error}"));
         engine.map(|mut engine| ask(&mut engine)).unwrap_or_default()
     }
 
@@ -50,12 +51,12 @@ impl SubscriptionManager {
         id: &str,
         query: impl Into<Query>,
     ) -> Result<SubscriptionHandle> {
-        SubscriptionHandle::subscribe(&self.0, connection, Some(id.into()), query.into())
+        SubscriptionHandle::subscribe(&self.0, connection, Some(id.into()), query.into(), Wait::Briefly)
     }
 
     /// Looks a subscription up by the id that livelite gave it.
     pub fn get(&self, id: SubscriptionId) -> Option<SubscriptionHandle> {
-        self.ask(|engine| engine.delivery.get(id).is_ok()).then(|| SubscriptionHandle::new(&self.0, id))
+        self.ask(|engine| SubscriptionHandle::get(&self.0, engine, id))
     }
 
     /// Looks a subscription up by the id that its client chose.
@@ -139,7 +140,7 @@ impl SubscriptionManager {
     /// # Errors
     /// If the ratio is not between 0 and 1.
     pub fn set_selective(&self, selective: Selective) -> Result<()> {
-        self.0.engine()?.delivery.selective = selective.check()?;
+        self.0.engine_in_turn()?.delivery.selective = selective.check()?;
         Ok(())
     }
 }

@@ -6,5 +6,7 @@ pub(super) mod database;
 pub(super) mod feed;
 pub(super) mod handle;
 pub(super) mod manager;
+mod postponed;
 pub(super) mod subscriber;
+mod subscribing;
 pub(super) mod subscription;

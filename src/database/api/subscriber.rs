@@ -10,6 +10,7 @@ use web_time::{Duration, Instant};
 
 use super::connections::Dropped;
 use super::handle::SubscriptionHandle;
+use crate::database::reading::access::Wait;
 use crate::database::shared::Shared;
 use crate::database::writing::deadline::Deadline;
 use crate::database::writing::writer::Access;
@@ -71,7 +72,11 @@ impl Subscriber {
     /// # Errors
     /// If the query or its parameters are wrong, the id is in use, or a limit is reached.
     pub fn subscribe(&self, id: &str, query: impl Into<Query>) -> Result<SubscriptionHandle> {
-        SubscriptionHandle::subscribe(&self.shared, self.id, Some(id.into()), query.into())
+        self.subscribe_within(id, query.into(), Wait::Briefly)
+    }
+
+    pub(crate) fn subscribe_within(&self, id: &str, query: Query, wait: Wait) -> Result<SubscriptionHandle> {
+        SubscriptionHandle::subscribe(&self.shared, self.id, Some(id.into()), query, wait)
     }
 
     /// Looks up one of its subscriptions.
@@ -81,7 +86,7 @@ impl Subscriber {
 
     /// Ends one of its subscriptions. Returns whether it was still there.
     pub fn unsubscribe(&self, id: &str) -> bool {
-        self.shared.engine().is_ok_and(|mut engine| {
+        self.shared.engine_in_turn().is_ok_and(|mut engine| {
             let delivery = &mut engine.delivery;
             delivery.listeners.remove(self.id, Some(id));
             delivery.find(self.id, id).is_some_and(|id| delivery.end(id, None))
@@ -191,7 +196,7 @@ impl Subscriber {
     /// Reports an error on a subscription that goes on: as a stall, which a snapshot ends at once.
     #[cfg(feature = "dispatch")]
     pub(crate) fn complain(&self, id: SubscriptionId, error: Error) -> Result<()> {
-        let engine = &mut *self.shared.engine()?;
+        let engine = &mut *self.shared.engine_in_turn()?;
         engine.delivery.complain(id, error, engine.version);
         Ok(())
     }

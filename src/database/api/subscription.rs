@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::handle::SubscriptionHandle;
 use super::subscriber::Subscriber;
+use crate::database::reading::access::Wait;
 use crate::database::shared::Shared;
 use crate::delivery::Item;
 use crate::delta::Update;
@@ -42,7 +43,10 @@ pub struct Subscription {
 impl Subscription {
     pub(crate) fn new(shared: &Arc<Shared>, query: Query) -> Result<Self> {
         let subscriber = Subscriber::new(shared);
-        Ok(Self { handle: SubscriptionHandle::subscribe(shared, subscriber.id(), None, query)?, subscriber })
+        Ok(Self {
+            handle: SubscriptionHandle::subscribe(shared, subscriber.id(), None, query, Wait::Briefly)?,
+            subscriber,
+        })
     }
 
     /// The next update. An error is final, and `None` means that the subscription has ended.

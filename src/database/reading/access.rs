@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use web_time::Duration;
+use web_time::{Duration, Instant};
 
 use super::readers::Snapshot;
 use crate::capture::Capture;
@@ -12,15 +12,24 @@ use crate::database::writing::deadline::Deadline;
 use crate::database::writing::lock::WriterGuard;
 use crate::database::writing::writer::Access;
 use crate::engine::Engine;
-#[cfg(feature = "dispatch")]
-use crate::error::ErrorCode;
-use crate::error::Result;
+use crate::error::{Error, ErrorCode, Result};
 #[cfg(feature = "dispatch")]
 use crate::sqlite::Allowance;
 use crate::sqlite::Session;
 
 /// A short write is waited for, since the writer's cache is warm. After this long, a reader is used.
 const SHORT_WRITE: Duration = Duration::from_millis(1);
+
+/// A commit that takes longer than this is not waited for by a request that can be postponed.
+const SHORT_COMMIT: Duration = Duration::from_millis(30);
+
+/// How long a request waits for another thread's commit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wait {
+    Forever,
+    /// It then fails with `busy`. Without readers, there is no way but to wait.
+    Briefly,
+}
 
 /// A way to the database at the version last published.
 #[expect(clippy::large_enum_variant, reason = "it is taken apart at once")]
@@ -53,7 +62,7 @@ impl Shared {
         allowance: &Allowance,
         work: impl Fn(&Session) -> Result<T>,
     ) -> Result<T> {
-        let (config, arrived) = (&self.config, web_time::Instant::now());
+        let (config, arrived) = (&self.config, Instant::now());
         let quick = Allowance { steps: Some(config.slow_steps), time: Some(config.slow_time), cancel: None };
         let is_cancelled = || allowance.cancel.as_ref().is_some_and(|cancel| cancel.load(SeqCst));
         let is_late = || allowance.time.is_some_and(|time| arrived.elapsed() >= time);
@@ -73,18 +82,24 @@ impl Shared {
     }
 
     /// The writer, or if a long write has that, a reader.
-    pub(in crate::database) fn published(&self) -> Result<Published<'_>> {
+    pub(in crate::database) fn published(&self, wait: Wait) -> Result<Published<'_>> {
         self.check_not_inside()?;
+        let mut since = None;
         while self.reading.readers.are_usable() {
             if let Some(writer) = self.writer_within(SHORT_WRITE) {
                 return writer.map(Published::Writer);
             }
             let write = self.writing.open_write.load(SeqCst);
             if write != 0 {
-                let (snapshot, engine) = (self.reading.readers.pin(&self.opener)?, self.engine()?);
-                if self.writing.open_write.load(SeqCst) == write {
+                let snapshot = self.reading.readers.pin(&self.opener)?;
+                if let Some(engine) = self.engine_within(SHORT_WRITE)
+                    && self.writing.open_write.load(SeqCst) == write
+                {
                     return Ok(Published::Reader(engine, snapshot));
                 }
+            }
+            if wait == Wait::Briefly && since.get_or_insert_with(Instant::now).elapsed() > SHORT_COMMIT {
+                return Err(Error::new(ErrorCode::Busy, "another thread is committing"));
             }
         }
         self.writer().map(Published::Writer)
@@ -95,7 +110,15 @@ impl Shared {
         &self,
         work: impl FnOnce(&Session, &mut Engine) -> Result<T>,
     ) -> Result<T> {
-        let outcome = match self.published()? {
+        self.request_within(Wait::Forever, work)
+    }
+
+    pub(in crate::database) fn request_within<T>(
+        &self,
+        wait: Wait,
+        work: impl FnOnce(&Session, &mut Engine) -> Result<T>,
+    ) -> Result<T> {
+        let outcome = match self.published(wait)? {
             Published::Writer(writer) => {
                 let (mut writer, ()) =
                     self.retry(&Deadline::default(), Some(writer), |writer| writer.begin(Access::Read))?;

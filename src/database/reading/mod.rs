@@ -4,7 +4,7 @@
 //! readers. `slow_reads` bounds the one-off queries that run at once, and `wal_limit` pauses reading so that the WAL
 //! can be reset.
 
-mod access;
+pub(super) mod access;
 mod planning;
 pub(super) mod readers;
 #[cfg(feature = "dispatch")]

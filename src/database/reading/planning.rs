@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::access::Wait;
 use crate::database::shared::Shared;
 use crate::engine::Engine;
 use crate::error::{Error, ErrorCode, Result};
@@ -13,13 +14,14 @@ impl Shared {
     /// A [request](Self::request) that may need a new plan. If it does, it is given up, and made again once the plan is there.
     pub(in crate::database) fn request_with_plan<T>(
         &self,
+        wait: Wait,
         work: impl Fn(&Session, &mut Engine, &mut Planner<'_>) -> Result<T>,
     ) -> Result<T> {
         let plan_here = |template: &Template, session: &Session, catalog: &Catalog| {
             self.config.plan(template, session, catalog).map(Arc::new)
         };
         let mut wanted = None;
-        let outcome = self.request(|session, engine| {
+        let outcome = self.request_within(wait, |session, engine| {
             work(session, engine, &mut |template, catalog| {
                 if !self.can_plan_apart(catalog) {
                     return plan_here(template, session, catalog);
@@ -30,7 +32,7 @@ impl Shared {
         });
         let Some((planned, schema)) = wanted else { return outcome };
         let plan = self.plan_apart(&planned, &schema)?;
-        self.request(|session, engine| {
+        self.request_within(wait, |session, engine| {
             work(session, engine, &mut |template, catalog| match &plan {
                 Some(plan) if Arc::ptr_eq(catalog, &schema) && template.key == planned.key => {
                     Ok(plan.clone())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::access::Published;
+use super::access::{Published, Wait};
 use super::readers::Snapshot;
 use crate::database::shared::Shared;
 use crate::database::writing::deadline::Deadline;
@@ -53,7 +53,7 @@ fn next_batch(shared: &Shared) -> Result<bool> {
     } else if shared.reading.wal_limit.is_resting() || !shared.engine()?.scheduler.wants_reader {
         return Ok(false);
     }
-    let (batch, snapshot) = match shared.published()? {
+    let (batch, snapshot) = match shared.published(Wait::Forever)? {
         Published::Reader(mut engine, snapshot) => (start(&snapshot, &mut engine), snapshot),
         Published::Writer(writer) => {
             let (mut writer, snapshot) = shared

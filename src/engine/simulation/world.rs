@@ -13,7 +13,7 @@ use super::scenario;
 use crate::capture::Capture;
 use crate::clock::Clock;
 use crate::config::{Config, Limits};
-use crate::delivery::Item;
+use crate::delivery::{Address, Item};
 use crate::engine::{Batch, Engine, Query};
 use crate::error::Error;
 use crate::plan::{Plan, TemplateKey};
@@ -246,11 +246,15 @@ impl World {
             None => {
                 let sql = self.queries[rng.usize(..self.queries.len())].clone();
                 let params = Vec::from_iter(sql.contains("?1").then(|| rng.i64(0..3)));
-                let id = self.engine.subscribe(
+                let address = Address {
+                    id: rng.u64(..).into(),
+                    connection: (number as u64).into(),
+                    name: Some(rng.u64(..).to_string().into()),
+                };
+                let outcome = self.engine.subscribe(
                     &self.writer,
-                    (number as u64).into(),
+                    &address,
                     mailbox.clone(),
-                    Some(rng.u64(..).to_string().into()),
                     &Query::new(&sql).params(params.clone()),
                     &mut |template, catalog| {
                         self.plans.retain(|(_, schema, _)| Arc::ptr_eq(schema, catalog));
@@ -262,9 +266,9 @@ impl World {
                         Ok(plan)
                     },
                 );
-                match id {
-                    Ok(id) => {
-                        held.insert(id, Held { sql, params, replica: None, is_paused: false });
+                match outcome {
+                    Ok(_) => {
+                        held.insert(address.id, Held { sql, params, replica: None, is_paused: false });
                     }
                     Err(error) => assert!(
                         config.limits.memory_bytes.is_some()
