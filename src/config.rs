@@ -103,7 +103,9 @@ pub struct Config {
     pub always_rerun: bool,
     /// Whether other processes' commits are read out of the WAL, row by row.
     pub follow_wal: bool,
-    /// How often to look for other processes' commits.
+    /// Whether the application has said that no other connection writes to the file.
+    pub only_writer: bool,
+    /// The shortest time between two polls for other processes' commits.
     pub poll_interval: Duration,
     /// How often to refresh the queries that read the clock.
     pub clock_interval: Duration,
@@ -124,6 +126,7 @@ impl Default for Config {
             selective: Selective::default(),
             always_rerun: false,
             follow_wal: true,
+            only_writer: false,
             poll_interval: Duration::from_millis(20),
             clock_interval: Duration::from_secs(1),
             readers: 4,

@@ -64,6 +64,9 @@ impl Engine {
         }
         // Deliver: compare each result with the one before, and put the difference into mailboxes.
         (self.version, capture.unpublished) = (version, Unpublished::default());
+        if !hints.is_empty() || !staged.is_empty() || !feed.changes.is_empty() {
+            self.watched_version = version;
+        }
         self.publish_all(staged, started);
         self.delivery.listeners.tell(&feed, &self.config.limits);
         // Those templates, and the ones of slices that a refresh has promoted. After a failure, the next commit starts afresh.

@@ -24,6 +24,8 @@ pub(crate) struct Engine {
     pub(crate) scheduler: Scheduler,
     /// That of the last commit published.
     pub(crate) version: u64,
+    /// The version of the last commit that has written to a table which a query or the change feed watches.
+    pub(crate) watched_version: u64,
     /// The hints of a write whose commit has failed. Its rollback is a change to the same rows.
     pub(super) undone: Option<Hints>,
     pub(super) config: Arc<Config>,
@@ -54,6 +56,7 @@ impl Engine {
             delivery,
             scheduler: Scheduler::new(config.clone(), clock.now()),
             version: 0,
+            watched_version: 0,
             undone: None,
             config,
             clock,

@@ -133,6 +133,16 @@ impl Follower {
         self.snapshot.is_some() || self.geometry.is_none()
     }
 
+    /// Whether it is certain that nothing has been committed since the last look. Telling takes no lock and no system call.
+    pub(crate) fn is_unchanged(&self, session: &Session) -> bool {
+        self.before_read(session).0.is_some_and(|now| Some(now.head) == self.published)
+    }
+
+    /// The bytes of the log at the last look, if that is known.
+    pub(crate) fn length(&self) -> Option<u64> {
+        Some(self.geometry?.frame_offset(self.published?.last_frame + 1))
+    }
+
     /// Gets ready for the first commit, inside a transaction that has changed nothing.
     pub(crate) fn prepare(&mut self, session: &Session, catalog: &Catalog) {
         let walk = |this: &mut Self, reader: &Reader<'_>, backfilled| {

@@ -90,7 +90,7 @@ impl Geometry {
         u32::try_from(bytes / self.page_size as u64).unwrap_or(u32::MAX)
     }
 
-    fn frame_offset(self, frame: u32) -> u64 {
+    pub(super) fn frame_offset(self, frame: u32) -> u64 {
         LOG_HEADER + u64::from(frame - 1) * (FRAME_HEADER + self.page_size) as u64
     }
 

@@ -147,7 +147,15 @@ impl Builder {
         self
     }
 
-    /// How often to look for other processes' commits: every 20 ms by default.
+    /// Says that nothing but this database writes to the file, so that an idle database never wakes to look. A commit by
+    /// another connection is still taken up, but only at the next write, `subscribe` or [`sync`](Database::sync).
+    pub fn only_writer(mut self, only_writer: bool) -> Self {
+        self.config.only_writer = only_writer;
+        self
+    }
+
+    /// How often to poll for other processes' commits: every 20 ms by default. While nothing changes, the polls slow down to
+    /// one a second. With the feature `notify`, a commit after a quiet time is noticed at once all the same.
     pub fn poll_interval(mut self, interval: Duration) -> Self {
         self.config.poll_interval = interval.clamp(Duration::from_millis(1), Duration::from_secs(86_400));
         self

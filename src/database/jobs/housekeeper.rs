@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use web_time::{Duration, Instant};
 
-use crate::database::reading::wal_limit::WalWatch;
+use crate::database::reading::wal_limit::{WalWatch, is_long};
 use crate::database::reading::workers;
 use crate::database::shared::Shared;
 use crate::database::watching::file::{Stamp, has_follower};
-use crate::database::watching::polling::Polling;
+use crate::database::watching::polling::{Found, Polling};
 use crate::database::writing::lock::WriterGuard;
 use crate::database::writing::writer::Access;
 use crate::error::{ErrorCode, Result};
@@ -111,10 +111,11 @@ impl Housekeeper {
         let engine = shared.engine()?;
         let has_work =
             engine.queries.has_marked() || engine.can_tidy(&writer.capture) || writer.capture.has_news();
-        let (is_idle, version) = (engine.delivery.is_idle(), engine.version);
+        let (is_idle, version, watched_version) =
+            (engine.delivery.is_idle(), engine.version, engine.watched_version);
         drop(engine);
         let mut was_busy = false;
-        if self.polling.hear(shared) && shared.opener.is_pooled {
+        if self.polling.before_look() && shared.opener.is_pooled {
             self.next_check = Instant::now();
         }
         let is_another_file = self.check_file(writer);
@@ -127,11 +128,17 @@ impl Housekeeper {
             was_busy = error.code() == ErrorCode::Busy;
             self.stamp = None;
         }
-        let has_moved = shared.version() != version;
-        if has_moved {
+        let found = if shared.version() == version {
+            Found::Nothing
+        } else if shared.engine()?.watched_version == watched_version {
+            Found::UnwatchedCommit
+        } else {
+            Found::WatchedCommit
+        };
+        if found != Found::Nothing && writer.capture.wal.length().is_none_or(is_long) {
             shared.reading.wal_limit.note_read();
         }
-        self.polling.follow(writer, has_moved);
+        self.polling.after_look(writer, found);
         self.wal_path.clone_from(&writer.file.wal);
         if writer.needs_maintenance() && Instant::now() >= self.next_maintenance {
             writer.keep_up();
@@ -167,8 +174,8 @@ impl Housekeeper {
             }
             self.next_check = Instant::now() + IDLE_CHECK;
         }
-        if writer.is_wal == Some(true) {
-            return true;
+        if let (Some(true), Some(session)) = (writer.is_wal, &writer.session) {
+            return !writer.capture.wal.is_unchanged(session);
         }
         // Outside WAL mode a look takes a lock, which can fail another program's write.
         let stamp = Stamp::of(path);

@@ -20,7 +20,11 @@ const LONGEST_REST: Duration = Duration::from_secs(1);
 const HEADER: u64 = 32;
 const FRAME_HEADER: u64 = 24;
 
-/// What all threads see of it.
+pub(in crate::database) fn is_long(bytes: u64) -> bool {
+    bytes >= LONG
+}
+
+/// What all threads see of the limit.
 #[derive(Default)]
 pub(in crate::database) struct WalLimit {
     /// The reads under way that may be long.
