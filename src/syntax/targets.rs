@@ -3,10 +3,10 @@
 
 /// What follows each occurrence of `word`, which is in lower case, as a word of its own.
 fn after_each<'a>(sql: &'a str, word: &'static str) -> impl Iterator<Item = &'a str> {
-    let first = word.as_bytes()[0];
-    let starts = sql.bytes().enumerate().filter(move |(_, byte)| byte | 0x20 == first);
-    starts
-        .filter_map(move |(at, _)| sql[at..].split_at_checked(word.len()))
+    // Every write is searched for "replace", whose third letter is its rarest.
+    let third = word.as_bytes()[2];
+    memchr::memchr2_iter(third, third.to_ascii_uppercase(), sql.as_bytes())
+        .filter_map(move |at| sql.get(at.checked_sub(2)?..)?.split_at_checked(word.len()))
         .filter(move |(found, _)| found.eq_ignore_ascii_case(word))
         .map(|(_, rest)| rest)
         .filter(|rest| !rest.starts_with(|next: char| is_in_name(next) && next != '\u{feff}'))

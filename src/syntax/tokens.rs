@@ -169,7 +169,7 @@ fn number_params(tokens: &mut [Token]) -> Option<()> {
 
 /// `sql` without what SQLite skips before a statement: a byte-order mark, space, comments and semicolons.
 pub(crate) fn skip_blanks(mut sql: &str) -> &str {
-    loop {
+    while !sql.as_bytes().first().is_none_or(u8::is_ascii_alphabetic) {
         sql = sql.trim_start_matches(|c: char| c.is_ascii_whitespace() || c == '\u{feff}' || c == ';');
         let end = match sql.get(..2) {
             Some("--") => "\n",
@@ -178,12 +178,49 @@ pub(crate) fn skip_blanks(mut sql: &str) -> &str {
         };
         sql = sql[2..].split_once(end).map_or("", |(_, rest)| rest);
     }
+    sql
 }
 
 /// Whether the first word of `sql` is one of `words`.
 pub(crate) fn starts_with(sql: &str, words: &[&str]) -> bool {
-    let first = skip_blanks(sql).split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
-    words.iter().any(|word| word.eq_ignore_ascii_case(first))
+    let text = skip_blanks(sql).as_bytes();
+    let first = &text[..text.iter().take_while(|byte| byte.is_ascii_alphabetic()).count()];
+    words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(first))
+}
+
+/// The text up to the first `;` that is outside quotes and comments, and the text after that `;`.
+pub(crate) fn split_at_semicolon(sql: &str) -> (&str, &str) {
+    let (bytes, mut at) = (sql.as_bytes(), 0);
+    if memchr::memchr(b';', bytes).is_none() {
+        return (sql, "");
+    }
+    while let Some(skipped) =
+        bytes[at..].iter().position(|byte| matches!(byte, b';' | b'\'' | b'"' | b'`' | b'[' | b'-' | b'/'))
+    {
+        at += skipped;
+        let (opening, closing) = match bytes[at..] {
+            [b';', ..] => return (&sql[..at], &sql[at + 1..]),
+            [b'-', b'-', ..] => ("--", "\n"),
+            [b'/', b'*', ..] => ("/*", "*/"),
+            [b'[', ..] => ("[", "]"),
+            [b'-' | b'/', ..] => ("-", ""),
+            _ => (&sql[at..=at], &sql[at..=at]),
+        };
+        at += opening.len();
+        let Some(inside) = sql[at..].find(closing) else { break };
+        at += inside + closing.len();
+    }
+    (sql, "")
+}
+
+/// The statements of a text that defines no trigger. Those of a trigger's body would come one by one.
+pub(crate) fn plain_statements(sql: &str) -> impl Iterator<Item = &str> {
+    let mut rest = sql;
+    std::iter::from_fn(move || {
+        let first;
+        (first, rest) = split_at_semicolon(skip_blanks(rest));
+        Some(first).filter(|first| !first.is_empty())
+    })
 }
 
 /// Longer texts are not cut into statements, and run as one.
@@ -242,6 +279,12 @@ pub(crate) fn render(tokens: &[Token]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_semicolon_in_quotes_or_a_comment_ends_no_statement() {
+        let first = "a ';'';' \";\" `;` [;] - 1 / 2 -- ;\n /* ; */ é";
+        assert_eq!(Vec::from_iter(plain_statements(&format!("; {first};; b; ';"))), [first, "b", "';"]);
+    }
 
     #[test]
     fn tokens_are_cut_as_sqlite_cuts_them() {

@@ -1,6 +1,7 @@
 //! Values, rows and parameters.
 
 mod affinity;
+mod binder;
 #[cfg(feature = "serde")]
 mod deserialize;
 #[cfg(feature = "serde")]
@@ -8,6 +9,7 @@ mod nested;
 mod order;
 mod params;
 mod row;
+mod slots;
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -16,10 +18,10 @@ use rusqlite::types::{FromSql, FromSqlResult, ToSql, ValueRef};
 
 pub(crate) use affinity::Affinity;
 pub(crate) use order::Collation;
-pub(crate) use params::Slots;
 pub use params::{IntoParams, Params};
 pub(crate) use row::Header;
 pub use row::{ColumnIndex, Row};
+pub(crate) use {binder::Binder, slots::Slots};
 
 /// One SQLite value. Two are equal only if storage class and bytes are, so `1` is not `1.0`.
 ///

@@ -1,11 +1,11 @@
-//! Parameters as callers give them, and their match with a statement's slots.
+//! Parameters as callers give them.
 
 use std::collections::{BTreeMap, HashMap};
 
 use rusqlite::{Connection, ToSql};
 
 use super::Value;
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, Result};
 
 /// Values for a statement's parameters. Most callers pass a tuple instead: see [`IntoParams`].
 ///
@@ -37,95 +37,6 @@ impl Params {
     pub fn named(pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<Value>)>) -> Self {
         Self::Named(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
     }
-
-    /// Refuses names that no statement in `slots` has: they are most likely typing mistakes.
-    pub(crate) fn check_all_used<'a>(&self, slots: impl Iterator<Item = &'a Slots> + Clone) -> Result<()> {
-        let Self::Named(pairs) = self else { return Ok(()) };
-        let used: ahash::HashSet<&str> =
-            slots.flat_map(Slots::names).flat_map(|name| [name, &name[1..]]).collect();
-        match pairs.iter().find(|(name, _)| !used.contains(name.as_str())) {
-            Some((name, _)) => Err(mismatch(format!("the statement has no parameter named {name}"))),
-            None => Ok(()),
-        }
-    }
-}
-
-/// The parameters of a prepared statement, by number, with their names where they have one.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Slots(Vec<Option<Box<str>>>);
-
-impl Slots {
-    pub(crate) fn of(statement: &rusqlite::Statement<'_>) -> Self {
-        Self(
-            (1..=statement.parameter_count())
-                .map(|slot| statement.parameter_name(slot).map(Into::into))
-                .collect(),
-        )
-    }
-
-    /// From each parameter's number and spelling. The first spelling of a number counts, as in SQLite.
-    #[cfg(feature = "dispatch")]
-    pub(crate) fn spelt<'a>(parameters: impl IntoIterator<Item = (usize, &'a str)>) -> Self {
-        let mut names = Vec::new();
-        for (number, text) in parameters {
-            names.resize(names.len().max(number), None);
-            if let Some(name @ None) = names.get_mut(number.wrapping_sub(1)).filter(|_| text != "?") {
-                *name = Some(text.into());
-            }
-        }
-        Self(names)
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    pub(crate) fn each(&self) -> impl Iterator<Item = Option<&str>> {
-        self.0.iter().map(Option::as_deref)
-    }
-
-    /// The names, with their prefixes.
-    pub(crate) fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().flatten().map(AsRef::as_ref)
-    }
-
-    pub(crate) fn check_count(wanted: usize, given: usize) -> Result<()> {
-        if wanted == given {
-            return Ok(());
-        }
-        let plural = if wanted == 1 { "" } else { "s" };
-        Err(mismatch(format!("the statement takes {wanted} parameter{plural}, and got {given}")))
-    }
-
-    /// One value for each slot. Names that this statement lacks are passed over.
-    pub(crate) fn fill(&self, params: &Params) -> Result<Vec<Value>> {
-        match params {
-            Params::Positional(values) => {
-                Self::check_count(self.len(), values.len()).map(|()| values.clone())
-            }
-            Params::Named(pairs) => {
-                let given: ahash::HashMap<&str, &Value> =
-                    pairs.iter().map(|(name, value)| (name.as_str(), value)).collect();
-                let value_of = |slot: &Option<Box<str>>| {
-                    let name =
-                        slot.as_deref().ok_or_else(|| mismatch("a ? parameter cannot be bound by name"))?;
-                    let value = given.get(name).or_else(|| given.get(&name[1..]));
-                    value.map(|&value| value.clone()).ok_or_else(|| mismatch(format!("no value for {name}")))
-                };
-                self.0.iter().map(value_of).collect()
-            }
-        }
-    }
-
-    /// One value for each slot, where this is the only statement.
-    pub(crate) fn fill_exactly(&self, params: &Params) -> Result<Vec<Value>> {
-        params.check_all_used([self].into_iter())?;
-        self.fill(params)
-    }
-}
-
-fn mismatch(message: impl AsRef<str>) -> Error {
-    Error::new(ErrorCode::Params, message)
 }
 
 /// Anything that serves as parameters: `()`, [`Params`], and tuples, arrays, vectors and maps by name
@@ -144,7 +55,7 @@ pub trait IntoParams {
     /// Converts to owned values.
     ///
     /// # Errors
-    /// [`ErrorCode::Params`] if a value has no SQLite form.
+    /// [`ErrorCode::Params`](crate::ErrorCode::Params) if a value has no SQLite form.
     fn into_params(self) -> Result<Params>;
 }
 

@@ -12,9 +12,6 @@ use crate::error::{Error, ErrorCode, Result};
 use crate::syntax::tokens;
 use crate::value::{Params, Value};
 
-/// A longer text of several statements is not read through to see whether it may share a commit.
-const MAX_SCANNED: usize = 16 << 10;
-
 /// What the queue has to know of a write.
 #[derive(Default)]
 pub(crate) struct WriteTraits {
@@ -47,14 +44,7 @@ impl WriteTraits {
 /// Whether a savepoint can undo all that the statements do, and they leave that savepoint alone.
 fn only_changes_rows(sql: &str) -> bool {
     const STARTS: [&str; 7] = ["INSERT", "UPDATE", "DELETE", "REPLACE", "WITH", "SELECT", "VALUES"];
-    if !sql.trim_end_matches([';', ' ', '\r', '\n']).contains(';') {
-        return tokens::starts_with(sql, &STARTS);
-    }
-    let all = (sql.len() <= MAX_SCANNED).then(|| tokens::tokenize(tokens::skip_blanks(sql))).flatten();
-    all.is_some_and(|all| {
-        let mut firsts = all.split(|token| token.is(";")).filter_map(<[_]>::first);
-        firsts.all(|first| STARTS.iter().any(|word| first.is(word)))
-    })
+    tokens::plain_statements(sql).all(|statement| tokens::starts_with(statement, &STARTS))
 }
 
 pub(crate) struct QueuedWrite {

@@ -9,7 +9,7 @@ use crate::delta::Rows;
 use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::{Allowance, Policy, Session, bind};
 use crate::syntax::tokens;
-use crate::value::{Header, Params, Row, Slots};
+use crate::value::{Binder, Header, Params, Row, Slots};
 
 /// Longer statements are mostly data that comes once, and stay out of the statement cache.
 const MAX_CACHED: usize = 16 << 10;
@@ -103,34 +103,20 @@ impl Transaction<'_> {
         allowance: &Allowance,
         limits: &Limits,
     ) -> Result<Executed> {
-        let (session, sql) = (self.session, tokens::skip_blanks(sql));
-        let mut run = Run { transaction: self, params, limits, done: None, returned: None };
-        let is_lone_write = sql.len() <= MAX_CACHED
-            && is_plain_write(sql)
-            && !sql.trim_end_matches([';', ' ', '\r', '\n']).contains([';', '\0']);
+        let session = self.session;
         self.capture.borrow().expect(session, sql)?;
-        let all = || {
-            if is_lone_write {
-                let put_back = self.capture.borrow().step_aside(session, sql)?;
-                session.with_statement(sql, |statement| run.statement(statement, true))?;
-                return put_back.map_or(Ok(()), |triggers| session.define(&triggers));
-            }
-            let text = terminated(sql)?;
-            let (mut batch, mut slots) = (Batch::new(session, &text), Vec::new());
-            while let Some(mut statement) = session.with_known_text(|| batch.next())? {
-                if !slots.is_empty() && matches!(params, Params::Positional(values) if !values.is_empty()) {
-                    return Err(Error::new(
-                        ErrorCode::Params,
-                        "positional parameters need a single statement: use named ones",
-                    ));
-                }
-                slots.push(run.statement(&mut statement, false)?);
-            }
-            params.check_all_used(slots.iter())
+        let mut run = Run {
+            transaction: self,
+            params,
+            binder: Binder::new(params),
+            limits,
+            done: None,
+            returned: None,
         };
         session
-            .under(Policy::Restricted, || session.meter.within(allowance, all))
+            .under(Policy::Restricted, || session.meter.within(allowance, || run.all(sql)))
             .map_err(|error| session.with_suggestion(error))?;
+        run.binder.check_all_used()?;
         run.done.ok_or_else(|| Error::bad_request("there is no statement to execute"))
     }
 }
@@ -138,6 +124,7 @@ impl Transaction<'_> {
 struct Run<'a, 't> {
     transaction: &'a Transaction<'t>,
     params: &'a Params,
+    binder: Binder<'a>,
     limits: &'a Limits,
     done: Option<Executed>,
     /// What the last `RETURNING` so far gave.
@@ -145,27 +132,49 @@ struct Run<'a, 't> {
 }
 
 impl Run<'_, '_> {
-    fn statement(&mut self, statement: &mut Statement<'_>, is_lone_write: bool) -> Result<Slots> {
+    /// The plain writes at the start of the text come from the cache. From the first other statement on, each is prepared.
+    fn all(&mut self, sql: &str) -> Result<()> {
+        let (session, mut rest) = (self.transaction.session, tokens::skip_blanks(sql));
+        let is_cached = sql.len() <= MAX_CACHED && memchr::memchr(0, sql.as_bytes()).is_none();
+        while is_cached && !rest.is_empty() && is_plain_write(rest) {
+            let (first, others) = tokens::split_at_semicolon(rest);
+            rest = tokens::skip_blanks(others);
+            let is_alone = self.done.is_none() && rest.is_empty();
+            let put_back =
+                if is_alone { self.transaction.capture.borrow().step_aside(session, first)? } else { None };
+            session.with_statement(first, |statement| self.statement(statement, true))?;
+            if let Some(triggers) = put_back {
+                session.define(&triggers)?;
+            }
+        }
+        if rest.is_empty() {
+            return Ok(());
+        }
+        let text = terminated(rest)?;
+        let mut batch = Batch::new(session, &text);
+        while let Some(mut statement) = session.with_known_text(|| batch.next())? {
+            self.statement(&mut statement, false)?;
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, statement: &mut Statement<'_>, is_plain_write: bool) -> Result<()> {
+        if self.done.is_some() && matches!(self.params, Params::Positional(values) if !values.is_empty()) {
+            return Err(Error::new(
+                ErrorCode::Params,
+                "positional parameters need a single statement: use named ones",
+            ));
+        }
         let session = self.transaction.session;
         let seen = session.take_seen();
-        let text = if is_lone_write { None } else { statement.expanded_sql() };
+        let text = if is_plain_write { None } else { statement.expanded_sql() };
         let starts_with =
             |words: &[&str]| text.as_deref().is_some_and(|text| tokens::starts_with(text, words));
         if starts_with(&["PRAGMA", "VACUUM", "EXPLAIN"]) {
             return Err(Error::new(ErrorCode::Forbidden, "PRAGMA, VACUUM and EXPLAIN are not allowed here"));
         }
-        let slots = match self.params {
-            Params::Positional(values) => {
-                Slots::check_count(statement.parameter_count(), values.len())?;
-                bind(statement, values).map(|()| Slots::default())?
-            }
-            named => {
-                let slots = Slots::of(statement);
-                bind(statement, &if is_lone_write { slots.fill_exactly(named)? } else { slots.fill(named)? })
-                    .map(|()| slots)?
-            }
-        };
-        let counts = is_lone_write
+        self.binder.bind(statement)?;
+        let counts = is_plain_write
             || !statement.readonly() && starts_with(&["INSERT", "UPDATE", "DELETE", "REPLACE", "WITH"]);
         let earlier = self.done.take().unwrap_or_else(|| Executed {
             last_insert_rowid: session.last_insert_rowid(),
@@ -188,12 +197,12 @@ impl Run<'_, '_> {
         let mut done = self.transaction.capture.borrow_mut().run_prepared(session, &seen, run)??;
         match &self.returned {
             Some(rows) if done.rows.columns().is_empty() => done.rows = rows.clone(),
-            _ if counts && !is_lone_write && !done.rows.columns().is_empty() => {
+            _ if counts && !done.rows.columns().is_empty() => {
                 self.returned = Some(done.rows.clone());
             }
             _ => {}
         }
         self.done = Some(done);
-        Ok(slots)
+        Ok(())
     }
 }
