@@ -151,7 +151,7 @@ impl Dispatcher {
     }
 
     fn resolve(&self, origin: &Origin) -> Result<Statement> {
-        origin.resolve(&self.service, &self.principal, false)
+        origin.clone().resolve(&self.service, &self.principal, false)
     }
 
     fn subscribe_to(&self, id: &str, fields: &mut Fields) -> Result<()> {

@@ -24,6 +24,7 @@ const STORE: &str =
     "INSERT INTO main._livelite_writes (user, id, request, time, failed, answer) VALUES (?, ?, ?, ?, ?, ?)";
 /// Each write prunes a little, so that none waits for a large delete. SQLite would scan the table to do both in one statement.
 const EXPIRED: &str = "SELECT user, id FROM main._livelite_writes WHERE time < ? LIMIT 256";
+const PRUNED_AT_ONCE: usize = 256;
 const FORGET: &str = "DELETE FROM main._livelite_writes WHERE user = ? AND id = ?";
 
 /// The fields of a write's `done`, or why the write has failed.
@@ -37,6 +38,8 @@ pub(crate) struct IdempotencyStore {
     made_at: AtomicI64,
     /// Whether the table has been missing ever since `made_at`. No write with an id has happened since then.
     is_unmade: AtomicBool,
+    /// Until then, no write needs to look for ids that have expired.
+    next_pruning: AtomicI64,
 }
 
 /// What a write is known by when it comes again.
@@ -79,6 +82,7 @@ impl IdempotencyStore {
             duration,
             made_at: AtomicI64::new(if is_unmade { now() } else { 0 }),
             is_unmade: is_unmade.into(),
+            next_pruning: AtomicI64::new(0),
         }
     }
 
@@ -101,6 +105,19 @@ impl IdempotencyStore {
         }
     }
 
+    /// While few ids expire, it looks for those only now and then.
+    fn prune_if_due(&self, session: &Session, now: i64) -> Result<()> {
+        let (duration, next) = (millis(self.duration), self.next_pruning.load(Relaxed));
+        let pause = (duration / 100).min(1000);
+        // The clock may have been set back.
+        if !(next - pause..next).contains(&now)
+            && prune(session, now.saturating_sub(duration))? < PRUNED_AT_ONCE
+        {
+            self.next_pruning.store(now + pause, Relaxed);
+        }
+        Ok(())
+    }
+
     /// A write from before this time may have happened although its id is not in the table.
     fn horizon(&self) -> i64 {
         self.expiry().max(self.made_at.load(Relaxed))
@@ -111,9 +128,11 @@ impl IdempotencyStore {
     }
 }
 
-/// Deletes some of the ids from before `expiry`.
-fn prune(session: &Session, expiry: i64) -> Result<()> {
-    session.rows(EXPIRED, [&expiry.into()])?.iter().try_for_each(|key| session.rows(FORGET, key).map(drop))
+/// Deletes some of the ids from before `expiry`, and returns how many.
+fn prune(session: &Session, expiry: i64) -> Result<usize> {
+    let expired = session.rows(EXPIRED, [&expiry.into()])?;
+    expired.iter().try_for_each(|key| session.rows(FORGET, key).map(drop))?;
+    Ok(expired.len())
 }
 
 impl WriteId {
@@ -172,7 +191,8 @@ impl WriteId {
 
     fn find(&self, session: &Session) -> Result<Option<Answer>> {
         let read = |row: &rusqlite::Row<'_>| <(String, bool, String)>::try_from(row);
-        let found = session.prepare_cached(FIND)?.query_row((&self.user, &self.id), read).optional()?;
+        let found =
+            session.with_statement(FIND, |find| find.query_row((&self.user, &self.id), read).optional())?;
         let Some((request, has_failed, answer)) = found else { return Ok(None) };
         let damaged =
             || Error::new(ErrorCode::Internal, "_livelite_writes holds an answer that cannot be read");
@@ -203,15 +223,10 @@ impl WriteId {
                 .to_string()
             }
         };
-        prune(session, self.write_ids.expiry())?;
-        session.prepare_cached(STORE)?.execute((
-            &self.user,
-            &self.id,
-            &self.request,
-            now(),
-            answer.is_err(),
-            text,
-        ))?;
+        let now = now();
+        self.write_ids.prune_if_due(session, now)?;
+        let row = (&self.user, &self.id, &self.request, now, answer.is_err(), text);
+        session.with_statement(STORE, |store| store.execute(row))?;
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use super::{Fields, Principal, Service};
 use crate::{Error, ErrorCode, Params, Result};
 
 /// As the client gave it, parameters included.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Origin {
     Sql(String, Json),
     Name(String, Json),
@@ -60,7 +60,7 @@ impl Origin {
     }
 
     pub(super) fn resolve(
-        &self,
+        self,
         service: &Service,
         principal: &Principal,
         is_write: bool,
@@ -69,12 +69,12 @@ impl Origin {
         match self {
             Self::Sql(sql, params) => {
                 principal.require_admin("sending SQL")?;
-                Ok(plain(sql, read_params(params.clone())?))
+                Ok(Statement::plain(sql, read_params(params)?))
             }
             Self::Name(name, params) => {
                 principal.require_token()?;
-                let named = service.named(name, is_write)?;
-                let statement = plain(&named.definition.sql, named.bind(params.clone(), principal)?);
+                let named = service.named(&name, is_write)?;
+                let statement = plain(&named.definition.sql, named.bind(params, principal)?);
                 Ok(Statement { named: Some(named), ..statement })
             }
             Self::Grant(_) if is_write => Err(Error::new(ErrorCode::Forbidden, "a grant can only read")),
@@ -83,7 +83,7 @@ impl Origin {
                     .rules
                     .grants()
                     .ok_or_else(|| Error::unauthorized("this server takes no grants"))?;
-                let grant = grants.verify(token, principal, &service.local.scope)?;
+                let grant = grants.verify(&token, principal, &service.local.scope)?;
                 Ok(Statement {
                     expires: Instant::now().checked_add(grant.time_left),
                     ..plain(&grant.sql, grant.params)

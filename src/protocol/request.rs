@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value as Json};
 
@@ -11,8 +12,67 @@ use crate::{ChangeFilter, Error, ErrorCode, Params, Query, Result, Selective};
 /// A parsed value takes some thirty times the room of its shortest text.
 const MAX_VALUES: usize = 200_000;
 
+/// A request. Most are writes, whose fields need no map.
 #[derive(Debug, Default)]
-pub(crate) struct Fields(Map<String, Json>);
+pub(crate) struct Fields {
+    /// By their places in [`COMMON`].
+    common: Box<[Json; COMMON.len()]>,
+    others: Map<String, Json>,
+}
+
+const COMMON: [&str; 9] = ["type", "id", "sql", "params", "name", "grant", "write_id", "age_ms", "writes"];
+
+enum Key {
+    Common(usize),
+    Other(String),
+}
+
+impl<'de> Deserialize<'de> for Key {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+        impl serde::de::Visitor<'_> for Visitor {
+            type Value = Key;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("a name")
+            }
+
+            fn visit_str<E>(self, name: &str) -> Result<Key, E> {
+                Ok(place_of(name).map_or_else(|| Key::Other(name.into()), Key::Common))
+            }
+        }
+        deserializer.deserialize_str(Visitor)
+    }
+}
+
+impl<'de> Deserialize<'de> for Fields {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Visitor;
+        impl<'de> serde::de::Visitor<'de> for Visitor {
+            type Value = Fields;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: serde::de::MapAccess<'de>>(self, mut map: A) -> Result<Fields, A::Error> {
+                let mut fields = Fields::default();
+                while let Some(key) = map.next_key()? {
+                    match key {
+                        Key::Common(place) => fields.common[place] = map.next_value()?,
+                        Key::Other(name) => fields.set(&name, map.next_value::<Json>()?),
+                    }
+                }
+                Ok(fields)
+            }
+        }
+        deserializer.deserialize_map(Visitor)
+    }
+}
+
+fn place_of(name: &str) -> Option<usize> {
+    COMMON.iter().position(|common| *common == name)
+}
 
 impl Fields {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
@@ -23,16 +83,27 @@ impl Fields {
                 format!("the request has more than {MAX_VALUES} values"),
             ));
         }
-        match serde_json::from_slice(bytes) {
-            Ok(Json::Object(fields)) => Ok(Self(fields)),
-            Ok(_) => Err(Error::bad_request("a request is a JSON object")),
-            Err(error) => Err(Error::bad_request(format!("the request is not valid JSON: {error}"))),
+        serde_json::from_slice(bytes).map_err(|error| match error.is_data() {
+            true => Error::bad_request("a request is a JSON object"),
+            false => Error::bad_request(format!("the request is not valid JSON: {error}")),
+        })
+    }
+
+    fn get(&self, name: &str) -> &Json {
+        place_of(name)
+            .map_or_else(|| self.others.get(name).unwrap_or(&Json::Null), |place| &self.common[place])
+    }
+
+    fn remove(&mut self, name: &str) -> Json {
+        match place_of(name) {
+            Some(place) => self.common[place].take(),
+            None => self.others.remove(name).unwrap_or_default(),
         }
     }
 
     /// From a URL's query, where `table` may repeat and fields that are not text are written as JSON.
     pub(crate) fn from_query(pairs: Vec<(String, String)>) -> Result<Self> {
-        let (mut fields, mut tables) = (Map::new(), Vec::new());
+        let (mut fields, mut tables) = (Self::default(), Vec::new());
         for (name, text) in pairs {
             let value = match name.as_str() {
                 "params" | "key" | "selective" | "splices" | "window_ms" | "after" | "tables" => {
@@ -45,32 +116,41 @@ impl Fields {
                 }
                 _ => Json::String(text),
             };
-            fields.insert(name, value);
+            fields.set(&name, value);
         }
-        fields.entry("tables").or_insert(tables.into());
-        Ok(Self(fields))
+        fields.others.entry("tables").or_insert(tables.into());
+        Ok(fields)
     }
 
     pub(crate) fn grant(&self) -> Option<&str> {
-        self.0.get("grant")?.as_str()
+        self.get("grant").as_str()
     }
 
     pub(super) fn name(&self) -> Option<&str> {
-        self.0.get("name")?.as_str()
+        self.get("name").as_str()
     }
 
     pub(crate) fn set(&mut self, name: &str, value: impl Into<Json>) {
-        self.0.insert(name.into(), value.into());
+        match place_of(name) {
+            Some(place) => self.common[place] = value.into(),
+            None => {
+                self.others.insert(name.into(), value.into());
+            }
+        }
     }
 
     /// `expected` ends the sentence "… must be".
     pub(crate) fn take<T: DeserializeOwned>(&mut self, name: &str, expected: &str) -> Result<Option<T>> {
-        serde_json::from_value(self.0.remove(name).unwrap_or_default())
+        serde_json::from_value(self.remove(name))
             .map_err(|_| Error::bad_request(format!("{name} must be {expected}")))
     }
 
     pub(crate) fn text(&mut self, name: &str) -> Result<Option<String>> {
-        self.take(name, "a string")
+        match self.remove(name) {
+            Json::Null => Ok(None),
+            Json::String(text) => Ok(Some(text)),
+            _ => Err(Error::bad_request(format!("{name} must be a string"))),
+        }
     }
 
     /// A text that is kept for as long as its subscription.
@@ -84,32 +164,30 @@ impl Fields {
     }
 
     /// The same for requests in which these fields are equal, however they are spaced and ordered. It is stored, so it must never change.
-    pub(super) fn digest(&self, names: &[&str]) -> String {
-        let mut values: Json =
-            names.iter().map(|name| self.0.get(*name).cloned().unwrap_or_default()).collect();
-        values.sort_all_objects();
-        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(values.to_string().as_bytes()))
+    pub(super) fn digest(&mut self, names: &[&str]) -> String {
+        self.common.iter_mut().for_each(Json::sort_all_objects);
+        let values: smallvec::SmallVec<[&Json; 5]> = names.iter().map(|name| self.get(name)).collect();
+        let mut text = Vec::with_capacity(512);
+        _ = serde_json::to_writer(&mut text, values.as_slice());
+        format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&text))
     }
 
     /// The entries of `writes`, which stands in place of one statement.
     pub(super) fn writes(&mut self) -> Result<Option<Vec<Self>>> {
-        let Some(list) = self.take::<Vec<Map<String, Json>>>("writes", "an array of objects")? else {
+        let Some(list) = self.take::<Vec<Self>>("writes", "an array of objects")? else {
             return Ok(None);
         };
-        if ["sql", "name", "grant", "params"]
-            .iter()
-            .any(|name| self.0.get(*name).is_some_and(|given| !given.is_null()))
-        {
+        if ["sql", "name", "grant", "params"].iter().any(|name| !self.get(name).is_null()) {
             return Err(Error::bad_request(
                 "beside writes, a request has no sql, name, grant or params of its own",
             ));
         }
-        Ok(Some(list.into_iter().map(Self).collect()))
+        Ok(Some(list))
     }
 
     /// The parameters, still as JSON: a named statement says how to read them.
     pub(super) fn params(&mut self) -> Json {
-        self.0.remove("params").unwrap_or_default()
+        self.remove("params")
     }
 
     /// Adds a subscription's options to `query`.
@@ -117,11 +195,11 @@ impl Fields {
         let window = self
             .take::<f64>("window_ms", "a number")?
             .map(|millis| Duration::try_from_secs_f64(millis / 1000.0));
-        let selective = match self.0.remove("selective").unwrap_or_default() {
+        let selective = match self.remove("selective") {
             Json::Null => None,
             Json::Bool(on) => Some(if on { Selective::default() } else { Selective::OFF }),
             Json::Object(given) => {
-                let (mut given, usual) = (Self(given), Selective::default());
+                let (mut given, usual) = (Self { others: given, ..Self::default() }, Selective::default());
                 let columns =
                     given.take("min_changed_columns", "a whole number")?.unwrap_or(usual.min_changed_columns);
                 Some(Selective::new(
