@@ -8,11 +8,13 @@ mod curve;
 mod embedded;
 mod everyday;
 mod fixture;
+mod import;
 mod inputs;
 mod limits;
 mod nesting;
 mod outside;
 mod peers;
+mod pipelined;
 mod processes;
 mod replica;
 mod report;
@@ -24,7 +26,7 @@ mod writers;
 
 use std::process::{Command, ExitCode};
 
-const USUAL: [(&str, fn()); 24] = [
+const USUAL: [(&str, fn()); 27] = [
     ("rooms", embedded::rooms),
     ("wide", embedded::wide),
     ("unwatched", embedded::unwatched),
@@ -39,6 +41,9 @@ const USUAL: [(&str, fn()); 24] = [
     ("stalls", stalls::run),
     ("tracked", processes::tracked),
     ("outside", outside::run),
+    ("elsewhere", outside::elsewhere),
+    ("import", import::run),
+    ("pipelined", pipelined::run),
     ("server", server::run),
     ("crowd", crowd::run),
     ("tenants", tenants::run),

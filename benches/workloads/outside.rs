@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::fixture::{Fixture, INSERT, ROOM, bare_write, connect, messages};
 use crate::processes::{Process, serve};
-use crate::report::{at_most, line, quantile};
+use crate::report::{at_most, line, quantile, whole_processor_micros};
 
 pub fn run() {
     [(10, 150), (100, 1500), (1000, 6000)].into_iter().for_each(|(rate, commits)| at_rate(rate, commits));
@@ -86,4 +86,27 @@ fn at_rate(rate: u32, commits: u32) {
         rate != 100 || share <= 1.0,
         &detail,
     );
+}
+
+/// The server's processor time for another process's commits to a table that nobody watches, against commits to one that is watched.
+pub fn elsewhere() {
+    let cost = |insert: &str| {
+        let fixture = Fixture::new();
+        let (writer, mut next) = (fixture.bare("live.db"), messages(0..1));
+        writer.execute_batch("CREATE TABLE drafts AS SELECT * FROM messages LIMIT 0").unwrap();
+        let mut follower = Process(serve(&fixture.path("live.db")).arg("--stdio").spawn().unwrap());
+        let (mut input, mut output) =
+            (follower.0.stdin.take().unwrap(), BufReader::new(follower.0.stdout.take().unwrap()));
+        writeln!(input, "{}", json!({ "type": "subscribe", "id": "room", "sql": ROOM, "params": [0] }))
+            .unwrap();
+        output.read_line(&mut String::new()).unwrap();
+        std::thread::spawn(move || output.lines().count());
+        let before = whole_processor_micros(follower.0.id());
+        for _ in 0..2500 {
+            bare_write(&writer, insert, next());
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        (whole_processor_micros(follower.0.id()) - before) / 2500.0
+    };
+    at_most("elsewhere", [cost(&INSERT.replace("messages", "drafts")), cost(INSERT)], "watched", 0.33);
 }
