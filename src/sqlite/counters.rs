@@ -1,6 +1,6 @@
 //! What SQLite remembers of a connection's last write. Many clients share one connection, and each has its own.
 //!
-//! This takes `unsafe` code, since rusqlite has no call that sets the last rowid.
+//! This takes `unsafe` code, since rusqlite has no call that sets the last rowid, or reads the pager's version.
 #![allow(unsafe_code)]
 
 use rusqlite::ffi;
@@ -32,6 +32,21 @@ impl Session {
         }
         self.set_last_rowid(counters.rowid);
         Ok(())
+    }
+
+    /// It changes with each commit to the file: at once for this connection's, and for another's when this one next reads.
+    pub(crate) fn pager_version(&self) -> Option<u32> {
+        let mut version = 0_u32;
+        // SAFETY: the handle is open and used by this thread alone, and SQLite only writes the integer.
+        let status = unsafe {
+            ffi::sqlite3_file_control(
+                self.handle(),
+                std::ptr::null(),
+                ffi::SQLITE_FCNTL_DATA_VERSION,
+                (&raw mut version).cast(),
+            )
+        };
+        (status == ffi::SQLITE_OK).then_some(version)
     }
 
     fn set_last_rowid(&self, rowid: i64) {

@@ -19,13 +19,13 @@ fn the_memory_limit_refuses_new_subscriptions_and_ends_none() {
         let first = db.subscribe(MEGABYTE, [n]).and_then(|mut live| live.blocking_recv().unwrap());
         first.is_err_and(|error| error.code() == ErrorCode::GlobalLimit)
     };
-    let mut held: Vec<_> = [0, 0, 1, 2].map(|n| Recorder::new(&db, MEGABYTE, [n])).into();
+    let mut held: Vec<_> = [0, 0, 1, 2, 0].map(|n| Recorder::new(&db, MEGABYTE, [n])).into();
     assert_eq!((megabytes(), is_refused(3), is_refused(2)), (3, true, false));
 
     // Two paused subscribers share one old result, and each of the others has an update unread.
     held[..2].iter().for_each(|live| live.subscription.pause().unwrap());
     db.execute("UPDATE users SET name = 'new'", ()).unwrap();
-    assert_eq!((megabytes(), is_refused(2)), (6, true));
+    assert_eq!((megabytes(), is_refused(2)), (7, true));
     held[..2].iter().for_each(|live| live.subscription.resume().unwrap());
     held.iter_mut().for_each(|live| assert_eq!(live.updates().len(), 1));
     assert_eq!(megabytes(), 3);

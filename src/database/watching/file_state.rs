@@ -1,5 +1,6 @@
 //! What tells that another process has changed the file.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use web_time::{Duration, Instant, SystemTime};
@@ -20,6 +21,8 @@ pub(in crate::database) struct FileState {
     /// The `-wal` of a file that was replaced. Its pages must not be read into the new file.
     old_wal: Option<Identity>,
     data_version: Option<i64>,
+    /// The pager's version right after our last commit, at which no other commit was unknown.
+    after_own_commit: Cell<Option<u32>>,
     /// Whether another process has committed since somebody last cleared this.
     pub(in crate::database) has_seen_commit: bool,
     /// Whether Litestream's follower has appeared beside a file that was not opened as a replica.
@@ -64,7 +67,19 @@ impl FileState {
         let (found, session) = (identity(), open()?);
         let before = std::mem::replace(&mut self.identity, found.or_else(identity));
         (self.wal, self.old_wal, self.data_version) = (file::sibling(path, "-wal"), None, None);
+        self.after_own_commit.set(None);
         Ok((session, before != self.identity))
+    }
+
+    /// To be called before any other statement runs.
+    pub(in crate::database) fn note_own_commit(&self, session: &Session) {
+        self.after_own_commit.set(session.pager_version());
+    }
+
+    /// Whether it is certain that nobody has committed since our last commit. A write has to have begun. This costs a
+    /// tenth of [`Self::has_moved`].
+    pub(in crate::database) fn is_as_we_left_it(&self, session: &Session) -> bool {
+        self.after_own_commit.get().is_some_and(|version| session.pager_version() == Some(version))
     }
 
     /// Whether another process has committed since the last call. It also pins the transaction's snapshot.

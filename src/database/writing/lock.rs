@@ -112,7 +112,9 @@ impl Open<'_> {
         let commit = || {
             let why = "SQLite has rolled the transaction back, for lack of memory or after an I/O error";
             check_open(ErrorCode::Internal, why)?;
-            session.run(COMMIT).inspect_err(|error| shared.note_disk_fault(error))
+            session.run(COMMIT).inspect_err(|error| shared.note_disk_fault(error))?;
+            self.file.note_own_commit(session);
+            Ok(())
         };
         let mut engine = shared.engine()?;
         shared.writing.open_write.store(0, SeqCst);

@@ -52,7 +52,7 @@ pub(in crate::database) struct Writer {
 pub(in crate::database) struct Open<'a> {
     pub(in crate::database) session: &'a Session,
     pub(in crate::database) capture: &'a mut Capture,
-    file: &'a mut FileState,
+    pub(super) file: &'a mut FileState,
 }
 
 impl Writer {
@@ -212,6 +212,7 @@ impl Open<'_> {
             let before = self.capture.wal.before_read(self.session);
             has_moved |= match &opener.path {
                 Some(path) if opener.is_replica() => self.file.has_replica_moved(self.session, path)?,
+                Some(_) if access == Access::Write && self.file.is_as_we_left_it(self.session) => false,
                 Some(_) => self.file.has_moved(self.session)?,
                 None => false,
             };

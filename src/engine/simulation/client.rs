@@ -20,6 +20,8 @@ pub(super) struct Held {
     pub(super) params: Vec<i64>,
     pub(super) replica: Option<Replica>,
     pub(super) is_paused: bool,
+    /// Whether it has been paused since its last update. A group that was under way when it resumed lacks it.
+    pub(super) may_lag: bool,
 }
 
 #[derive(Default)]
@@ -38,9 +40,10 @@ impl Client {
                 Item::Update(message) => {
                     let (held, update) =
                         (self.held.get_mut(&message.subscription).unwrap(), &message.packet.update);
+                    held.may_lag = held.is_paused;
                     held.replica.get_or_insert_default().apply(update).unwrap();
                     // Between ticks, the parts of a query may have read the clock at different times.
-                    let is_due = |held: &&Held| !message.more && !held.is_paused && !held.sql.contains(NOW);
+                    let is_due = |held: &&Held| !message.more && !held.may_lag && !held.sql.contains(NOW);
                     self.held
                         .values()
                         .filter(is_due)

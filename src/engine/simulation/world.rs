@@ -226,6 +226,7 @@ impl World {
         let Some((&id, held)) = rng.choice(&mut self.clients[number].held) else { return };
         held.is_paused = !held.is_paused && rng.bool();
         if held.is_paused {
+            held.may_lag = true;
             self.engine.delivery.set_paused(id, true).unwrap();
         } else {
             self.engine.resume(id).unwrap();
@@ -268,7 +269,10 @@ impl World {
                 );
                 match outcome {
                     Ok(_) => {
-                        held.insert(address.id, Held { sql, params, replica: None, is_paused: false });
+                        held.insert(
+                            address.id,
+                            Held { sql, params, replica: None, is_paused: false, may_lag: false },
+                        );
                     }
                     Err(error) => assert!(
                         config.limits.memory_bytes.is_some()
