@@ -166,6 +166,8 @@ impl Delivery {
         let mut catch_ups = CatchUps::default();
         while let Some(slot) = self.outgoing.pop() {
             let Some(connection) = self.connections.get_mut(slot) else { continue };
+            // A subscription that ends below may be the last that the connection waits for. That takes another turn.
+            connection.is_outgoing = false;
             let mut replies = Vec::new();
             if connection.waiting == 0 {
                 replies.extend(connection.pending.take().into_iter().flat_map(|pending| pending.replies));
@@ -195,9 +197,7 @@ impl Delivery {
             if !group.is_empty() {
                 self.deliver(slot, group.into_iter());
             }
-            let connection = &mut self.connections[slot];
-            connection.is_outgoing = false;
-            replies.into_iter().for_each(|reply| connection.mailbox.push(reply));
+            replies.into_iter().for_each(|reply| self.connections[slot].mailbox.push(reply));
         }
     }
 

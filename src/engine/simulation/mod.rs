@@ -36,6 +36,11 @@ fn run(seed: u64) -> [u64; 2] {
 }
 
 #[test]
+fn a_sync_is_answered_when_a_failed_first_run_ends_the_wait() {
+    run(76);
+}
+
+#[test]
 fn every_subscriber_is_right_and_none_starves() {
     let (first, seeds) =
         (setting("LIVELITE_SEED", 0), setting("LIVELITE_STEPS", 12_000).div_ceil(STEPS_PER_SEED));
