@@ -78,6 +78,8 @@ fn old_ids_are_pruned_and_a_forgotten_write_does_not_run_again() {
     let mut server = start(&file, "1h");
     execute(&mut server, note("a", "x"));
     file.outside("UPDATE _livelite_writes SET time = time - 3700000; DELETE FROM notes");
+    // A server looks for expired ids with its first write, and then once a second.
+    server = start(&file, "1h");
     execute(&mut server, note("b", "y"));
     assert_eq!(read(&file, "SELECT id FROM _livelite_writes"), "b");
     assert_eq!(execute(&mut server, aged(note("a", "x"), 3_700_000))["code"], "outcome_unknown");
