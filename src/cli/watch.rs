@@ -90,7 +90,7 @@ async fn print_lines(mut updates: Updates, json: bool) -> Outcome {
     while let Some(update) = updates.next().await {
         let (update, mut out) = (update?, io::BufWriter::new(io::stdout().lock()));
         if json {
-            writeln!(out, "{}", encode::whole_update(&update, Some("1"), false))?;
+            writeln!(out, "{}", encode::whole_update(&update, Some("1"), 0, false))?;
         } else {
             print_update(&mut out, &mut replica, &update)?;
         }

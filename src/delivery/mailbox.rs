@@ -34,6 +34,9 @@ pub(crate) struct Message {
     pub(crate) name: Option<Arc<str>>,
     pub(crate) packet: Arc<Packet>,
     pub(crate) more: bool,
+    /// How many requests to rebind it follows.
+    #[cfg_attr(not(feature = "dispatch"), expect(dead_code, reason = "only transports encode"))]
+    pub(crate) rebinds: u32,
 }
 
 #[derive(Debug)]

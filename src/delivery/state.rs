@@ -132,6 +132,8 @@ pub(crate) struct SubscriptionEntry {
     pub(crate) options: Options,
     pub(crate) is_paused: bool,
     pub(crate) sent: Sent,
+    /// How often it has been asked to take new parameters, whether or not those have fitted.
+    pub(super) rebinds: u32,
     pub(super) connection: usize,
     /// Its index in its query's audience.
     pub(super) place: usize,

@@ -69,6 +69,7 @@ impl Delivery {
             options,
             is_paused: false,
             sent,
+            rebinds: 0,
             connection,
             place: 0,
             backlog,
@@ -114,6 +115,7 @@ impl Delivery {
             subscription.backlog.get_or_insert_with(|| Backlog::holding(queries.result(old).cloned()));
         if must_answer {
             backlog.answer = Answer::Always;
+            subscription.rebinds = subscription.rebinds.wrapping_add(1);
         }
         self.end_window(slot);
         if old != query {

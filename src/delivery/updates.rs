@@ -137,6 +137,7 @@ impl Delivery {
             name: subscription.options.name.clone(),
             packet,
             more: false,
+            rebinds: subscription.rebinds,
         }
     }
 
@@ -276,6 +277,26 @@ impl Delivery {
         self.end_window(slot);
         let message = self.message(slot, Packet::stalled(version, &error));
         self.deliver(self.subscriptions[slot].connection, std::iter::once(message));
+        self.end_stall(slot, error);
+    }
+
+    /// The same for a client's `rebind`, with a `reply` that is made of its number. Unlike an update, no catch-up can swallow a reply.
+    #[cfg(feature = "dispatch")]
+    pub(crate) fn refuse_rebind(
+        &mut self,
+        id: super::SubscriptionId,
+        error: crate::Error,
+        reply: impl FnOnce(u32) -> super::Item,
+    ) {
+        let Ok(slot) = self.slot(id) else { return };
+        self.end_window(slot);
+        let subscription = &mut self.subscriptions[slot];
+        subscription.rebinds = subscription.rebinds.wrapping_add(1);
+        self.connections[subscription.connection].mailbox.push(reply(subscription.rebinds));
+        self.end_stall(slot, error);
+    }
+
+    fn end_stall(&mut self, slot: usize, error: crate::Error) {
         self.subscriptions[slot].backlog.insert(Backlog::holding(Some(Err(error)))).answer = Answer::Always;
         self.schedule_backlog(slot);
     }

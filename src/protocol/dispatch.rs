@@ -13,7 +13,7 @@ use super::inbox::Inbox;
 use super::origin::{Origin, Statement};
 use super::outgoing::Encoded;
 use super::request::read_params;
-use super::{Fields, Principal, Service, encode};
+use super::{Fields, Principal, Service, encode, once};
 use crate::database::Wait;
 use crate::delivery::{Item, Message};
 use crate::sqlite::Allowance;
@@ -88,6 +88,9 @@ impl Dispatcher {
             "pause" => return self.find(id)?.pause().map(|()| None),
             "resume" => return self.find(id)?.resume().map(|()| None),
             "sync" => {
+                if let Some(earlier) = fields.short_text("after")? {
+                    once::require_committed(db, &self.principal, &earlier)?;
+                }
                 let synced = |version| {
                     Item::Reply(
                         encode::message("synced", Some(id), &format!(r#","version":{version}"#), false)
@@ -142,10 +145,12 @@ impl Dispatcher {
         ];
         let features: Vec<&str> =
             features.into_iter().filter_map(|(name, is_on)| is_on.then_some(name)).collect();
-        let mut hello = json!({ "protocol": 1, "server": concat!("livelite ", env!("CARGO_PKG_VERSION")), "features": features });
+        let mut hello = json!({
+            "protocol": 1, "server": concat!("livelite ", env!("CARGO_PKG_VERSION")), "features": features,
+            "user": self.principal.subject, "request_bytes": service.db.shared().config.limits.request_bytes,
+        });
         if let Some(write_ids) = write_ids {
             hello["remember_ms"] = u64::try_from(write_ids.duration.as_millis()).unwrap_or(u64::MAX).into();
-            hello["request_bytes"] = service.db.shared().config.limits.request_bytes.into();
         }
         encode::fields(&hello)
     }
@@ -205,7 +210,11 @@ impl Dispatcher {
                     .map(|()| *origin = changed)
             }),
         };
-        rebound.or_else(|error| self.subscriber.complain(subscription.id(), error))
+        let Err(error) = rebound else { return Ok(()) };
+        let shown = self.failure_of(Some(id), error.clone());
+        let reply =
+            |version, rebinds| Item::Reply(encode::refused_rebind(id, &shown, version, rebinds).into());
+        self.subscriber.refuse_rebind(subscription.id(), error, reply)
     }
 
     fn find(&self, id: &str) -> Result<SubscriptionHandle> {
@@ -273,15 +282,16 @@ impl Dispatcher {
     /// An item of the mailbox as a message.
     pub(crate) fn encode(&self, item: Item) -> Encoded {
         Encoded::from(match item {
-            Item::Update(Message { packet, name, more, .. }) => match &packet.update {
+            Item::Update(message) => match &message.packet.update {
                 Update::Stalled { version, error } => {
+                    let Message { name, rebinds, more, .. } = &message;
                     let stalled = Update::Stalled {
                         version: *version,
                         error: self.failure_of(name.as_deref(), error.clone()),
                     };
-                    encode::whole_update(&stalled, name.as_deref(), more)
+                    encode::whole_update(&stalled, name.as_deref(), *rebinds, *more)
                 }
-                _ => return Encoded::update(packet, name.as_deref(), more, &self.service.local.snapshots),
+                _ => return Encoded::update(message, &self.service.local.snapshots),
             },
             Item::Ended(_, id, error) => {
                 encode::error(id.as_deref(), &self.failure_of(id.as_deref(), *error))

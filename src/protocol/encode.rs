@@ -30,9 +30,12 @@ pub(super) fn tail(more: bool) -> &'static str {
 }
 
 /// What comes before [`update`] in its message. Subscribers to one result differ only in this.
-pub(super) fn update_head(update: &Update, id: Option<&str>) -> String {
+pub(super) fn update_head(update: &Update, id: Option<&str>, rebinds: u32) -> String {
     let mut out = head(kind_of(update), id, 0);
     _ = write!(out, r#","version":{}"#, update.version());
+    if rebinds > 0 {
+        _ = write!(out, r#","rebinds":{rebinds}"#);
+    }
     out
 }
 
@@ -50,8 +53,15 @@ pub(crate) fn kind_of(update: &Update) -> &'static str {
 }
 
 /// An update as a message of its own.
-pub(crate) fn whole_update(of: &Update, id: Option<&str>, more: bool) -> String {
-    update_head(of, id) + &update(of, &[]) + tail(more)
+pub(crate) fn whole_update(of: &Update, id: Option<&str>, rebinds: u32, more: bool) -> String {
+    update_head(of, id, rebinds) + &update(of, &[]) + tail(more)
+}
+
+/// The answer to a `rebind` whose parameters do not fit.
+pub(super) fn refused_rebind(id: &str, error: &Error, version: u64, rebinds: u32) -> String {
+    let fields =
+        format!(r#","version":{version},"rebinds":{rebinds},"refused":true{}"#, error_fields(error, false));
+    message("error", Some(id), &fields, false)
 }
 
 /// The rows among `formers` are those that may be sent as splices, as they were, by position.

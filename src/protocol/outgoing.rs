@@ -7,7 +7,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::encode;
-use crate::delivery::Packet;
+use crate::delivery::{Message, Packet};
 use crate::{Rows, Update};
 
 /// A text this long is shared, and a shorter one is copied.
@@ -34,6 +34,8 @@ struct SnapshotText {
     of: Rows,
     packet: Arc<Packet>,
     text: OnceLock<String>,
+    #[cfg(feature = "server")]
+    deflated: OnceLock<Bytes>,
 }
 
 /// The large snapshots that some client has yet to be sent in full, by their hashes.
@@ -45,8 +47,13 @@ impl Snapshots {
         let mut all = self.0.lock();
         let known = all.get(&hash).and_then(Weak::upgrade);
         known.filter(|known| known.of.is_clone_of(rows)).unwrap_or_else(|| {
-            let text =
-                Arc::new(SnapshotText { of: rows.clone(), packet: packet.clone(), text: OnceLock::new() });
+            let text = Arc::new(SnapshotText {
+                of: rows.clone(),
+                packet: packet.clone(),
+                text: OnceLock::new(),
+                #[cfg(feature = "server")]
+                deflated: OnceLock::new(),
+            });
             if all.len() == all.capacity() {
                 all.retain(|_, text| text.strong_count() > 0);
             }
@@ -57,8 +64,11 @@ impl Snapshots {
 }
 
 impl Encoded {
-    pub(super) fn update(packet: Arc<Packet>, id: Option<&str>, more: bool, snapshots: &Snapshots) -> Self {
-        let head = encode::update_head(&packet.update, id);
+    pub(super) fn update(
+        Message { packet, name, more, rebinds, .. }: Message,
+        snapshots: &Snapshots,
+    ) -> Self {
+        let head = encode::update_head(&packet.update, name.as_deref(), rebinds);
         let shared = match &packet.update {
             Update::Snapshot { rows, hash, .. } if rows.size() >= LARGE => {
                 SharedText::Snapshot(snapshots.text_of(rows, hash.to_string(), &packet))
@@ -75,6 +85,33 @@ impl Encoded {
     pub(crate) fn len(&self) -> usize {
         self.parts().iter().map(|part| part.len()).sum()
     }
+}
+
+#[cfg(feature = "server")]
+impl Encoded {
+    /// The message as one stream of raw DEFLATE, in parts. A snapshot's rows are compressed once for all clients.
+    pub(crate) fn deflated(&self) -> [Bytes; 3] {
+        let [head, shared, tail] = self.parts();
+        let shared = match &self.shared {
+            SharedText::Snapshot(snapshot) => {
+                snapshot.deflated.get_or_init(|| deflate(shared, false)).clone()
+            }
+            _ => deflate(shared, false),
+        };
+        [deflate(head, false), shared, deflate(tail, true)]
+    }
+}
+
+/// Blocks that end on a whole byte and refer to nothing before them, so that other blocks can follow.
+#[cfg(feature = "server")]
+fn deflate(text: &[u8], is_last: bool) -> Bytes {
+    use std::io::Write;
+
+    let mut encoder = flate2::write::DeflateEncoder::new(Vec::new(), flate2::Compression::new(2));
+    let written =
+        encoder.write_all(text).and_then(|()| if is_last { encoder.try_finish() } else { encoder.flush() });
+    written.expect("a vector takes all bytes");
+    std::mem::take(encoder.get_mut()).into()
 }
 
 impl From<String> for Encoded {
@@ -113,7 +150,7 @@ impl Outgoing {
         self.open.extend_from_slice(tail.as_bytes());
     }
 
-    fn add_part(&mut self, part: impl AsRef<[u8]> + Send + 'static) {
+    pub(crate) fn add_part(&mut self, part: impl AsRef<[u8]> + Send + 'static) {
         if part.as_ref().len() < LARGE {
             self.open.extend_from_slice(part.as_ref());
         } else {

@@ -193,11 +193,17 @@ impl Subscriber {
         listening.map_err(|error| self.shared.refused(error))
     }
 
-    /// Reports an error on a subscription that goes on: as a stall, which a snapshot ends at once.
+    /// Queues the `reply` that is made of the version and the request's number. A snapshot under the old parameters follows.
     #[cfg(feature = "dispatch")]
-    pub(crate) fn complain(&self, id: SubscriptionId, error: Error) -> Result<()> {
+    pub(crate) fn refuse_rebind(
+        &self,
+        id: SubscriptionId,
+        error: Error,
+        reply: impl FnOnce(u64, u32) -> Item,
+    ) -> Result<()> {
         let engine = &mut *self.shared.engine_in_turn()?;
-        engine.delivery.complain(id, error, engine.version);
+        let version = engine.version;
+        engine.delivery.refuse_rebind(id, error, |rebinds| reply(version, rebinds));
         Ok(())
     }
 
