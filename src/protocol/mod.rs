@@ -7,6 +7,8 @@ mod declared;
 #[cfg(feature = "dispatch")]
 mod dispatch;
 #[cfg(feature = "dispatch")]
+mod each;
+#[cfg(feature = "dispatch")]
 pub(crate) mod encode;
 #[cfg(feature = "dispatch")]
 mod grants;

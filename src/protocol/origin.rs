@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 use web_time::Instant;
 
+use super::each::Each;
 use super::named::Named;
 use super::request::read_params;
 use super::{Fields, Principal, Service};
@@ -24,11 +25,13 @@ pub(super) struct Statement {
     pub(super) params: Params,
     pub(super) named: Option<Arc<Named>>,
     pub(super) expires: Option<Instant>,
+    /// In place of `params`, for a write that runs many times.
+    pub(super) each: Option<Box<Each>>,
 }
 
 impl Statement {
     pub(super) fn plain(sql: String, params: Params) -> Self {
-        Self { sql, params, named: None, expires: None }
+        Self { sql, params, named: None, expires: None, each: None }
     }
 }
 
@@ -57,6 +60,25 @@ impl Origin {
 
     pub(super) fn with_params(&self, params: Json) -> Result<Self> {
         self.name().map(|name| Self::Name(name.into(), params)).ok_or_else(fixed_params)
+    }
+
+    /// A write that runs once for each entry.
+    pub(super) fn resolve_each(
+        self,
+        service: &Service,
+        principal: &Principal,
+        each: Each,
+    ) -> Result<Statement> {
+        let statement = match self {
+            Self::Name(name, Json::Null) => {
+                let named = service.named(&name, true)?;
+                let statement = Statement::plain(named.definition.sql.clone(), Params::default());
+                Statement { named: Some(named), ..statement }
+            }
+            Self::Sql(_, Json::Null) | Self::Grant(_) => self.resolve(service, principal, true)?,
+            _ => return Err(Error::bad_request("a request has only one of params and each")),
+        };
+        Ok(Statement { each: Some(each.into()), ..statement })
     }
 
     pub(super) fn resolve(

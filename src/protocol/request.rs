@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value as Json};
 
 use super::json::read_value;
@@ -11,6 +12,7 @@ use crate::{ChangeFilter, Error, ErrorCode, Params, Query, Result, Selective};
 
 /// A parsed value takes some thirty times the room of its shortest text.
 const MAX_VALUES: usize = 200_000;
+const MAX_SHORT_TEXT: usize = 1024;
 
 /// A request. Most are writes, whose fields need no map.
 #[derive(Debug, Default)]
@@ -18,12 +20,15 @@ pub(crate) struct Fields {
     /// By their places in [`COMMON`].
     common: Box<[Json; COMMON.len()]>,
     others: Map<String, Json>,
+    /// It stays text, since it may have any number of values.
+    pub(super) each: Option<Box<RawValue>>,
 }
 
 const COMMON: [&str; 9] = ["type", "id", "sql", "params", "name", "grant", "write_id", "age_ms", "writes"];
 
 enum Key {
     Common(usize),
+    Each,
     Other(String),
 }
 
@@ -38,7 +43,11 @@ impl<'de> Deserialize<'de> for Key {
             }
 
             fn visit_str<E>(self, name: &str) -> Result<Key, E> {
-                Ok(place_of(name).map_or_else(|| Key::Other(name.into()), Key::Common))
+                Ok(match place_of(name) {
+                    Some(place) => Key::Common(place),
+                    None if name == "each" => Key::Each,
+                    None => Key::Other(name.into()),
+                })
             }
         }
         deserializer.deserialize_str(Visitor)
@@ -60,6 +69,7 @@ impl<'de> Deserialize<'de> for Fields {
                 while let Some(key) = map.next_key()? {
                     match key {
                         Key::Common(place) => fields.common[place] = map.next_value()?,
+                        Key::Each => fields.each = map.next_value()?,
                         Key::Other(name) => fields.set(&name, map.next_value::<Json>()?),
                     }
                 }
@@ -77,16 +87,39 @@ fn place_of(name: &str) -> Option<usize> {
 impl Fields {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        if bytes.len() > MAX_VALUES && count_values(bytes) > MAX_VALUES {
-            return Err(Error::new(
-                ErrorCode::TooLarge,
-                format!("the request has more than {MAX_VALUES} values"),
-            ));
+        if bytes.len() > MAX_VALUES {
+            around_each(bytes).into_iter().try_for_each(check_count)?;
         }
         serde_json::from_slice(bytes).map_err(|error| match error.is_data() {
             true => Error::bad_request("a request is a JSON object"),
             false => Error::bad_request(format!("the request is not valid JSON: {error}")),
         })
+    }
+
+    /// The id of a request that is too large to parse, or has been cut off.
+    pub(super) fn id_in(bytes: &[u8]) -> Option<String> {
+        struct Search<'a>(&'a mut Option<String>);
+        impl<'de> serde::de::Visitor<'de> for Search<'_> {
+            type Value = ();
+
+            fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: serde::de::MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+                while map.next_key::<String>()?.is_some_and(|name| name != "id") {
+                    map.next_value::<serde::de::IgnoredAny>()?;
+                }
+                *self.0 = map.next_value()?;
+                Ok(())
+            }
+        }
+        let mut id = None;
+        _ = serde::Deserializer::deserialize_map(
+            &mut serde_json::Deserializer::from_slice(bytes),
+            Search(&mut id),
+        );
+        id.filter(|id| id.len() <= MAX_SHORT_TEXT)
     }
 
     fn get(&self, name: &str) -> &Json {
@@ -156,8 +189,8 @@ impl Fields {
     /// A text that is kept for as long as its subscription.
     pub(super) fn short_text(&mut self, name: &str) -> Result<Option<String>> {
         match self.text(name)? {
-            Some(text) if text.len() > 1024 => {
-                Err(Error::new(ErrorCode::TooLarge, format!("{name} is longer than 1024 bytes")))
+            Some(text) if text.len() > MAX_SHORT_TEXT => {
+                Err(Error::new(ErrorCode::TooLarge, format!("{name} is longer than {MAX_SHORT_TEXT} bytes")))
             }
             text => Ok(text),
         }
@@ -169,6 +202,7 @@ impl Fields {
         let values: smallvec::SmallVec<[&Json; 5]> = names.iter().map(|name| self.get(name)).collect();
         let mut text = Vec::with_capacity(512);
         _ = serde_json::to_writer(&mut text, values.as_slice());
+        text.extend(self.each.iter().flat_map(|each| each.get().as_bytes()));
         format!("{:032x}", xxhash_rust::xxh3::xxh3_128(&text))
     }
 
@@ -177,7 +211,9 @@ impl Fields {
         let Some(list) = self.take::<Vec<Self>>("writes", "an array of objects")? else {
             return Ok(None);
         };
-        if ["sql", "name", "grant", "params"].iter().any(|name| !self.get(name).is_null()) {
+        if self.each.is_some() || list.iter().any(|entry| entry.each.is_some()) {
+            return Err(Error::bad_request("each is for a single write, and does not go with writes"));
+        } else if ["sql", "name", "grant", "params"].iter().any(|name| !self.get(name).is_null()) {
             return Err(Error::bad_request(
                 "beside writes, a request has no sql, name, grant or params of its own",
             ));
@@ -251,6 +287,29 @@ pub(super) fn read_params(given: Json) -> Result<Params> {
         }
         _ => Err(Error::new(ErrorCode::Params, "params must be an array or an object")),
     }
+}
+
+/// What comes before and after the value of a request's `each`.
+fn around_each(request: &[u8]) -> [&[u8]; 2] {
+    #[derive(Deserialize)]
+    struct Found<'a> {
+        #[serde(borrow)]
+        each: &'a RawValue,
+    }
+    let Ok(Found { each }) = serde_json::from_slice(request) else { return [request, &[]] };
+    let start = each.get().as_ptr().addr() - request.as_ptr().addr();
+    [&request[..start], &request[start + each.get().len()..]]
+}
+
+/// Refuses JSON that would take too much room when it is parsed.
+pub(super) fn check_count(json: &[u8]) -> Result<()> {
+    if json.len() > MAX_VALUES && count_values(json) > MAX_VALUES {
+        return Err(Error::new(
+            ErrorCode::TooLarge,
+            format!("the request has more than {MAX_VALUES} values"),
+        ));
+    }
+    Ok(())
 }
 
 fn count_values(json: &[u8]) -> usize {

@@ -16,7 +16,7 @@ use super::{Fields, encode};
 use crate::database::OpenWrite;
 use crate::database::{QueuedWrite, Runner};
 use crate::delivery::Item;
-use crate::{Committed, Error, Result};
+use crate::{Committed, Error, ErrorCode, Result};
 
 /// One client may have so many writes in the queue.
 const MAX_WRITES: usize = 128;
@@ -105,7 +105,10 @@ impl Dispatcher {
                 }
             },
         );
-        read.unwrap_or_else(|error| Request::Refused(id, error))
+        read.unwrap_or_else(|error| match error.code() {
+            ErrorCode::TooLarge => Request::Refused(id.or_else(|| Fields::id_in(&message)), error),
+            _ => Request::Refused(id, error),
+        })
     }
 
     fn read_write(&self, kind: &str, fields: &mut Fields, arrived: Instant) -> Result<Write> {

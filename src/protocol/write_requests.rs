@@ -2,6 +2,7 @@
 
 use web_time::Instant;
 
+use super::each::Each;
 use super::once::WriteId;
 use super::origin::{Origin, Statement};
 use super::writes::{Form, Write};
@@ -40,6 +41,11 @@ impl Write {
         } else if let Some(list) = fields.writes()? {
             let numbered = |(at, mut one)| resolve(&mut one).map_err(|error| error.at(Some(at)));
             ((0..).zip(list).map(numbered).collect(), Form::List)
+        } else if let Some(entries) = fields.each.take() {
+            let each = Each { entries, principal: principal.clone() };
+            let statement =
+                Origin::read(fields).and_then(|origin| origin.resolve_each(service, principal, each));
+            (statement.map(|statement| vec![statement]), Form::Single)
         } else {
             (resolve(fields).map(|statement| vec![statement]), Form::Single)
         };

@@ -38,7 +38,10 @@ impl Write {
     pub(super) fn traits(&self) -> WriteTraits {
         let mut traits = WriteTraits::new(self.deadline.clone());
         // A requirement is a query.
-        self.statements.iter().flatten().for_each(|statement| traits.add(&statement.sql, &statement.params));
+        for statement in self.statements.iter().flatten() {
+            traits.add(&statement.sql, &statement.params);
+            traits.add_bytes(statement.each.as_ref().map_or(0, |each| each.entries.get().len()));
+        }
         if self.form == Form::Migration { traits.alone() } else { traits }
     }
 
@@ -64,24 +67,40 @@ impl Write {
         let (session, cancel) = (transaction.session, self.deadline.cancel.clone());
         let times = if self.form == Form::Migration { MIGRATION_TIME } else { 1 };
         let time = self.config.limits.statement_time.map(|time| time.saturating_mul(times));
-        let run_one = |statement: &Statement| match &statement.named {
-            Some(named) if !named.definition.require.is_empty() => {
-                self.run_if_allowed(transaction, named, &statement.params)
+        let run_one = |statement: &Statement| match &statement.each {
+            Some(each) => {
+                each.run(statement.named.as_deref(), |params| self.run_with(transaction, statement, params))
             }
-            _ if self.form == Form::Migration => {
-                transaction.run_migration(&statement.sql).map(|()| Executed::default())
-            }
-            _ => self.run_sql(transaction, &statement.sql, &statement.params),
+            None => self.run_with(transaction, statement, &statement.params),
         };
         let mut counters = self.counters.within(transaction.number());
         let numbered = |(at, statement): (usize, &Statement)| {
             let done = session.as_client(&mut counters, &statement.sql, || run_one(statement));
-            done.map_err(|error| error.at((self.form == Form::List).then_some(at)))
+            done.map_err(|error| if self.form == Form::List { error.at(Some(at)) } else { error })
         };
         let run_all = || statements.iter().enumerate().map(numbered).collect::<Result<_>>();
         let all = session.meter.within(&Allowance { steps: None, time, cancel }, run_all)?;
         self.counters.set_within(transaction.number(), counters);
         Ok(all)
+    }
+
+    fn run_with(
+        &self,
+        transaction: &Transaction<'_>,
+        statement: &Statement,
+        params: &Params,
+    ) -> Result<Executed> {
+        let Some(named) = &statement.named else {
+            return match self.form {
+                Form::Migration => transaction.run_migration(&statement.sql).map(|()| Executed::default()),
+                _ => self.run_sql(transaction, &statement.sql, params),
+            };
+        };
+        let done = match named.definition.require.is_empty() {
+            true => self.run_sql(transaction, &statement.sql, params),
+            false => self.run_if_allowed(transaction, named, params),
+        };
+        done.map_err(|error| named.blame_config(transaction, error))
     }
 
     /// Runs a named write after its requirements.

@@ -30,6 +30,11 @@ impl WriteTraits {
         Self { runs_alone: true, ..self }
     }
 
+    #[cfg(feature = "dispatch")]
+    pub(crate) fn add_bytes(&mut self, bytes: usize) {
+        self.bytes += bytes;
+    }
+
     /// Notes SQL that the write is going to run.
     pub(crate) fn add(&mut self, sql: &str, params: &Params) {
         self.runs_alone |= !only_changes_rows(sql);

@@ -89,7 +89,7 @@ pub(in crate::database) fn prepare_each<T>(
 }
 
 impl Transaction<'_> {
-    #[cfg(feature = "postgres")]
+    #[cfg(feature = "dispatch")]
     pub(crate) fn prepare_each<T>(&self, sql: &str, inspect: impl Fn(&Statement<'_>) -> T) -> Result<Vec<T>> {
         prepare_each(self.session, sql, inspect)
     }
