@@ -5,7 +5,7 @@
 //! ```
 //! use livelite::{browser::Host, rusqlite::Connection};
 //!
-//! let mut host = Host::open(|vfs| Connection::open_in_memory_with_flags_and_vfs(Default::default(), vfs))?;
+//! let mut host = Host::open(|vfs| Connection::open_in_memory_with_flags_and_vfs(Default::default(), vfs), None)?;
 //! host.receive(1, r#"{"type": "subscribe", "id": "a", "sql": "SELECT 7"}"#.into());
 //! host.work();
 //! host.send(|client, message| assert!(client == 1 && message.contains("[[7]]")));
@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use rusqlite::Connection;
 
-use crate::protocol::{Dispatcher, Principal, Rules, Service};
+use crate::protocol::{Dispatcher, Local, Principal, Rules, Service};
 use crate::{Database, Limits, Result};
 
 /// A database, and its clients by number.
@@ -30,18 +30,21 @@ pub struct Host {
 }
 
 impl Host {
-    /// Nothing else may reach the database that `connect` opens, on the VFS that it is given.
+    /// Nothing else may reach the database that `connect` opens, on the VFS that it is given. Writes with an id are remembered
+    /// for `remember_writes`.
     ///
     /// # Errors
     /// If it cannot be opened, or is no database.
     pub fn open(
         connect: impl Fn(&std::ffi::CStr) -> rusqlite::Result<Connection> + Send + Sync + 'static,
+        remember_writes: Option<Duration>,
     ) -> Result<Self> {
         // Nothing else could stop an endless query.
         let limits = Limits { statement_time: Some(Duration::from_secs(10)), ..Limits::default() };
         let db = Database::builder().limits(limits).open_stepped(connect)?;
         let rules = Rules { allow_writes: true, ..Rules::default() }.into();
-        Ok(Self { clients: BTreeMap::new(), service: Service { db, rules, local: Arc::default() }.into() })
+        let local = Local::of_sole_server(&db, remember_writes).into();
+        Ok(Self { clients: BTreeMap::new(), service: Service { db, rules, local }.into() })
     }
 
     /// For what the protocol does not offer. Calls that wait, such as `sync`, would wait for ever.

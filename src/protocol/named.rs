@@ -11,7 +11,7 @@ use super::principal::{CLAIM, Principal};
 use super::request::{read_params, wrong_param};
 use crate::syntax::tokens::{self, Kind};
 use crate::value::Slots;
-use crate::{Database, Error, ErrorCode, Params, Result, Row, Rows, Value};
+use crate::{Database, Error, ErrorCode, Params, Result, Row, Rows, Transaction, Value};
 
 /// As the config gives it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -161,6 +161,22 @@ impl Named {
                 .map(|(kind, what)| format!("{kind}: {what}"));
             tracing::warn!(name, tenant, %code, why, "a named query has failed; further failures of this kind are not logged");
         }
+    }
+
+    /// A write that no longer fits the schema is the server's fault, and passes when the config has caught up.
+    pub(super) fn blame_config(&self, transaction: &Transaction<'_>, error: Error) -> Error {
+        let Definition { require, sql, .. } = &self.definition;
+        let mut texts = require.iter().map(|requirement| &requirement.sql).chain([sql]);
+        let misfit = |sql: &String| transaction.prepare_each(sql, |_| ()).err();
+        let may_be_misfit =
+            matches!(error.code(), ErrorCode::Sql | ErrorCode::Syntax | ErrorCode::UnknownTable);
+        let Some(why) = may_be_misfit.then(|| texts.find_map(misfit)).flatten() else { return error };
+        let mut failures = self.failures.lock();
+        if !failures.contains(&ErrorCode::Internal) {
+            failures.push(ErrorCode::Internal);
+            tracing::error!(%why, "a named write does not fit the schema, and clients hold it until the config is reloaded");
+        }
+        Error::new(ErrorCode::Internal, format!("the server's config does not fit its schema: {why}"))
     }
 
     fn all_names(&self) -> impl Iterator<Item = &str> {

@@ -20,6 +20,7 @@ CREATE TABLE main._livelite_writes (user TEXT NOT NULL, id TEXT NOT NULL, reques
 failed INTEGER NOT NULL, answer TEXT NOT NULL, PRIMARY KEY (user, id)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS main._livelite_writes_time ON _livelite_writes (time)";
 const FIND: &str = "SELECT request, failed, answer FROM main._livelite_writes WHERE user = ? AND id = ?";
+const HAS: &str = "SELECT 1 FROM main._livelite_writes WHERE user = ? AND id = ?";
 const STORE: &str =
     "INSERT INTO main._livelite_writes (user, id, request, time, failed, answer) VALUES (?, ?, ?, ?, ?, ?)";
 /// Each write prunes a little, so that none waits for a large delete. SQLite would scan the table to do both in one statement.
@@ -50,6 +51,8 @@ pub(super) struct WriteId {
     request: String,
     /// For a repeat, when the client says that it first sent the write.
     first_sent: Option<i64>,
+    /// The id of a write that this one must not overtake.
+    after: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -72,7 +75,32 @@ pub(crate) fn reused_id() -> Error {
     Error::bad_request("this write's id has been used for another request")
 }
 
+fn require_answered(session: &Session, user: &str, id: &str) -> Result<()> {
+    match session.with_statement(HAS, |has| Ok::<_, Error>(has.exists((user, id))?)) {
+        Ok(true) => Ok(()),
+        Err(error) if error.code() != ErrorCode::UnknownTable => Err(error),
+        _ => Err(Error::new(
+            ErrorCode::Busy,
+            "the write that this request comes after has not happened here yet",
+        )),
+    }
+}
+
+/// Fails with `busy` until the file has the principal's write with this id, as a replica does after a while.
+pub(super) fn require_committed(db: &Database, principal: &Principal, id: &str) -> Result<()> {
+    let user = principal
+        .writer()
+        .ok_or_else(|| Error::bad_request("the token has no sub, and so no writes with ids"))?;
+    db.shared().inspect(|session, _| session.as_ourselves(|| require_answered(session, &user, id)))
+}
+
 impl IdempotencyStore {
+    /// For the only server that a file ever has. A missing table then means that no write with an id has happened.
+    #[cfg(feature = "browser")]
+    pub(crate) fn of_sole_server(duration: Duration, db: &Database) -> Self {
+        Self { made_at: AtomicI64::new(0), ..Self::new(duration, db) }
+    }
+
     /// The first write with an id makes the table.
     pub(crate) fn new(duration: Duration, db: &Database) -> Self {
         let has_table =
@@ -157,6 +185,7 @@ impl WriteId {
                 .ok_or_else(|| refusal("the token has no sub to keep its ids apart by"))?,
             id,
             request: fields.digest(&["sql", "name", "params", "writes"]),
+            after: fields.short_text("after")?,
             first_sent: age.map(|age| now().saturating_sub(millis(age))),
         }))
     }
@@ -172,6 +201,9 @@ impl WriteId {
             let forgotten =
                 "the write is older than the server remembers: it may have happened, and has not run again";
             return Ok(Err(Error::new(ErrorCode::OutcomeUnknown, forgotten)));
+        }
+        if let Some(earlier) = &self.after {
+            session.as_ourselves(|| require_answered(session, &self.user, earlier))?;
         }
         session.run("SAVEPOINT _livelite_once")?;
         let answer = run().and_then(|done| transaction.check_deferred_keys().map(|()| done));

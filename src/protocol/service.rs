@@ -46,6 +46,12 @@ pub(crate) struct Local {
 }
 
 impl Local {
+    #[cfg(feature = "browser")]
+    pub(crate) fn of_sole_server(db: &Database, remember_writes: Option<Duration>) -> Self {
+        let write_ids = remember_writes.map(|duration| IdempotencyStore::of_sole_server(duration, db).into());
+        Self { write_ids, ..Self::default() }
+    }
+
     /// It reads the schema, and so may block.
     pub(crate) fn new(scope: Scope, db: &Database, rules: &Rules) -> Self {
         let duration = rules.remember_writes.filter(|_| rules.allow_writes);

@@ -172,3 +172,64 @@ fn the_ids_of_the_first_format_are_still_answered() {
     assert_eq!(execute(&mut server, note("b", "x"))["constraint"], "unique");
     assert_eq!(read(&file, "SELECT count(*) FROM notes"), "0");
 }
+
+#[test]
+fn a_write_that_the_config_does_not_fit_is_held_and_not_overtaken() {
+    let file = File::with(NOTES);
+    let config =
+        file.beside("app.toml", "[writes.add]\nsql = \"INSERT INTO notes (body) VALUES (json(:body))\"");
+    let mut server = Process::start(
+        livelite("serve", &file.path).args(["--stdio", "--remember-writes", "1h", "--config"]).arg(config),
+    );
+    let first = json!({ "write_id": "a", "name": "add", "params": { "body": "1" } });
+    let second = json!({ "write_id": "b", "after": "a", "sql": "INSERT INTO notes VALUES (NULL, '2')" });
+    let sync = |server: &mut Process| {
+        server.send(json!({ "type": "sync", "id": "s", "after": "a" }).to_string());
+        server.json()
+    };
+    assert_eq!(sync(&mut server)["code"], "busy");
+    file.outside("ALTER TABLE notes RENAME body TO text");
+    assert_eq!(execute(&mut server, first.clone())["code"], "internal");
+    assert_eq!(execute(&mut server, second.clone())["code"], "busy");
+    assert_eq!(sync(&mut server)["code"], "busy");
+    file.outside("ALTER TABLE notes RENAME text TO body");
+    assert_eq!([first, second].map(|write| execute(&mut server, write)["changes"].clone()), [1, 1]);
+    assert_eq!(sync(&mut server)["type"], "synced");
+    assert_eq!(read(&file, "SELECT group_concat(body) FROM notes"), "1,2");
+    // An error that the parameters cause is the client's.
+    assert_eq!(execute(&mut server, json!({ "name": "add", "params": { "body": "{" } }))["code"], "sql");
+}
+
+#[test]
+fn each_runs_a_write_for_every_entry_or_for_none() {
+    let file = File::with(NOTES);
+    let config = "[writes.add]\nsql = \"INSERT INTO notes (body) VALUES (:body)\"\nrequire = [{ sql = \"SELECT :body <> 'no'\" }]";
+    let mut server = Process::start(
+        livelite("serve", &file.path)
+            .args(["--stdio", "--remember-writes", "1h", "--config"])
+            .arg(file.beside("app.toml", config)),
+    );
+    let (sql, many) = ("INSERT INTO notes (body) VALUES (?)", (0..110_000).map(|n| [n]).collect::<Vec<_>>());
+    for (mut write, code, index) in [
+        (json!({ "sql": sql, "each": [[1], [2], [1]] }), "sql", Some(2)),
+        (json!({ "sql": sql, "each": [[1], [[]]] }), "params", Some(1)),
+        (json!({ "name": "add", "each": [{ "body": "yes" }, { "body": "no" }] }), "refused", Some(1)),
+        (json!({ "sql": sql, "each": [vec![0; 300_000]] }), "too_large", Some(0)),
+        (json!({ "sql": sql, "each": 7 }), "bad_request", None),
+        (json!({ "sql": sql, "each": [], "params": [1] }), "bad_request", None),
+        (json!({ "writes": [{ "sql": sql, "each": [[1]] }] }), "bad_request", None),
+    ] {
+        let answer = execute(&mut server, write.take());
+        assert_eq!((answer["code"].as_str(), answer["index"].as_u64()), (Some(code), index));
+    }
+    assert_eq!(execute(&mut server, json!({ "sql": sql, "each": [] }))["changes"], 0);
+    for _ in 0..2 {
+        let done = execute(&mut server, json!({ "write_id": "a", "sql": sql, "each": many }));
+        assert_eq!([&done["changes"], &done["last_insert_rowid"]], [110_000, 110_000]);
+    }
+    assert_eq!(
+        execute(&mut server, json!({ "write_id": "a", "sql": sql, "each": [[-1]] }))["code"],
+        "bad_request"
+    );
+    assert_eq!(read(&file, "SELECT count(*) FROM notes"), "110000");
+}
