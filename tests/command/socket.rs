@@ -95,3 +95,48 @@ fn pongs_that_nobody_reads_do_not_pile_up() {
         std::iter::repeat_with(|| socket.0.read().unwrap()).take_while(|message| !message.is_text()).count();
     assert!((1..PINGS * 3 / 4).contains(&pongs), "{pongs}");
 }
+
+#[test]
+fn a_large_message_is_compressed_for_a_client_that_asks() {
+    let file = File::with("CREATE TABLE t (n)");
+    let (_server, address) = serve(&file.path, &[]);
+    let sql = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 9000) SELECT i, 'some text' FROM n";
+    for kind in ["subscribe", "query"] {
+        let request = json!({ "type": kind, "id": "a", "sql": sql });
+        let plain = Socket::open(&address, "/v1/ws").unwrap().ask(request.clone());
+        let mut socket = Socket::open(&address, "/v1/ws?compress=deflate").unwrap();
+        assert_eq!(socket.ask(json!({ "type": "hello", "id": "h" }))["type"], "hello");
+        socket.0.send(Message::text(request.to_string())).unwrap();
+        let bytes = socket.0.read().unwrap().into_data();
+        let inflated: Json = serde_json::from_reader(flate2::read::DeflateDecoder::new(&bytes[..])).unwrap();
+        assert!(inflated == plain && bytes.len() < plain.to_string().len() / 4);
+    }
+}
+
+#[test]
+fn a_ping_is_answered_while_a_write_runs_and_a_large_request_by_its_id() {
+    let file = File::with("CREATE TABLE t (n)");
+    let (_server, address) = serve(&file.path, &["--allow-writes", "--max-request-bytes", "999"]);
+    let mut socket = Socket::open(&address, "/v1/ws").unwrap();
+    let refusal = socket.ask(json!({ "type": "query", "id": "large", "sql": "x".repeat(1000) }));
+    assert_eq!([&refusal["id"], &refusal["code"]], ["large", "too_large"]);
+    socket
+        .0
+        .send(Message::text(json!({ "type": "execute", "id": "w", "sql": ENDLESS }).to_string()))
+        .unwrap();
+    assert_eq!(socket.ask(json!({ "type": "ping" }))["type"], "pong");
+}
+
+#[test]
+fn updates_say_how_many_rebinds_they_follow() {
+    let file = File::with("CREATE TABLE t (n)");
+    let (_server, address) = serve(&file.path, &[]);
+    let mut socket = Socket::open(&address, "/v1/ws").unwrap();
+    let marks = |update: Json| json!([update["type"], update["rebinds"], update["refused"]]);
+    let rebind = |params| json!({ "type": "rebind", "id": "a", "params": params });
+    let first = socket.ask(json!({ "type": "subscribe", "id": "a", "sql": "SELECT ?", "params": [1] }));
+    assert_eq!(marks(first), json!(["snapshot", null, null]));
+    assert_eq!(marks(socket.ask(rebind(json!([1])))), json!(["delta", 1, null]));
+    assert_eq!(marks(socket.ask(rebind(json!([])))), json!(["error", 2, true]));
+    assert_eq!(marks(socket.next()), json!(["snapshot", 2, null]));
+}

@@ -37,6 +37,10 @@ use crate::server::streams::OpenStream;
 use crate::{Error, ErrorCode};
 
 const FAREWELL_TIME: Duration = Duration::from_secs(2);
+/// A shorter message is not worth compressing.
+const COMPRESSED_BYTES: usize = 64 << 10;
+/// A browser can send no ping frame. This message is answered out of turn, even while a long write runs.
+const PING: &[u8] = br#"{"type":"ping"}"#;
 
 pub(super) async fn upgrade(
     Extension(caller): Extension<Caller>,
@@ -49,6 +53,8 @@ pub(super) async fn upgrade(
     if subprotocols(request.headers()).any(|offered| offered == SUBPROTOCOL) {
         response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(SUBPROTOCOL));
     }
+    let compresses =
+        request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "compress=deflate"));
     let (service, heartbeat) = (caller.admit(None).await?, caller.server.heartbeat);
     let stream = caller.server.open_stream(Dispatcher::new(&service, caller.principal.clone()))?;
     let guest = Guest::waiting_at(&service, caller);
@@ -62,7 +68,9 @@ pub(super) async fn upgrade(
         let Ok(upgraded) = upgrade.await else { return };
         let socket =
             WebSocketStream::from_raw_socket(TokioIo::new(upgraded), Role::Server, Some(config)).await;
-        Peer { socket, stream, heartbeat, guest, running: None, is_mid_frame: false }.serve().await;
+        Peer { socket, stream, heartbeat, compresses, guest, running: None, is_mid_frame: false }
+            .serve()
+            .await;
     });
     Ok(response)
 }
@@ -71,6 +79,7 @@ struct Peer {
     socket: WebSocketStream<TokioIo<Upgraded>>,
     stream: OpenStream,
     heartbeat: Duration,
+    compresses: bool,
     guest: Option<Box<Guest>>,
     running: Option<BoxFuture<'static, Result<(), Error>>>,
     /// Nothing more can be said after a frame that was cut short.
@@ -196,6 +205,12 @@ impl Peer {
     fn receive(&mut self, frame: Option<tungstenite::Result<Message>>) -> Result<(), End> {
         let dispatcher = &self.stream.dispatcher;
         match frame.ok_or(None)? {
+            Ok(Message::Text(text)) if text.as_bytes() == PING => {
+                let mailbox = &dispatcher.subscriber.mailbox;
+                if !mailbox.is_congested() {
+                    mailbox.push(Item::Reply(encode::message("pong", None, "", false).into()));
+                }
+            }
             Ok(message @ (Message::Text(_) | Message::Binary(_))) => {
                 let request: Vec<u8> = message.into_data().into();
                 let request = match &mut self.guest {
@@ -219,11 +234,23 @@ impl Peer {
     async fn send(&mut self, first: Item) -> Option<()> {
         let (dispatcher, mut outgoing, mut next) =
             (&self.stream.dispatcher, Outgoing::default(), Some(first));
+        let mut shared = Vec::new();
         while let Some(item) = next.take() {
             let message = dispatcher.encode_apart(item).await;
-            let header = FrameHeader { opcode: OpCode::Data(Data::Text), ..FrameHeader::default() };
-            header.format(message.len() as u64, &mut outgoing.open).ok()?;
-            outgoing.add(message);
+            let header = |kind| FrameHeader { opcode: OpCode::Data(kind), ..FrameHeader::default() };
+            if self.compresses && message.len() >= COMPRESSED_BYTES {
+                // The message lives until it has been sent, so that other clients find its snapshot.
+                let (parts, message) =
+                    tokio::task::spawn_blocking(|| (message.deflated(), message)).await.ok()?;
+                header(Data::Binary)
+                    .format(parts.iter().map(|part| part.len() as u64).sum(), &mut outgoing.open)
+                    .ok()?;
+                parts.into_iter().for_each(|part| outgoing.add_part(part));
+                shared.push(message);
+            } else {
+                header(Data::Text).format(message.len() as u64, &mut outgoing.open).ok()?;
+                outgoing.add(message);
+            }
             if !outgoing.is_full()
                 && let Poll::Ready(item) = dispatcher.subscriber.mailbox.poll(None)
             {
