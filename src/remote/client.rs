@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::dial::Dialer;
-use super::link::{Command, ConnectionState, Link, Start};
+use super::link::{Command, ConnectionState, Link};
 use super::subscription::{ChangeFeed, Subscription};
 use super::wire::{self, Message, Target};
 use crate::{ChangeFilter, Executed, IntoParams, Query, Result, Rows};
@@ -158,22 +158,16 @@ impl std::fmt::Debug for Write {
 pub struct ClientBuilder {
     dialer: Dialer,
     write_url: Option<String>,
-    retry: bool,
 }
 
 impl ClientBuilder {
     fn new(urls: Vec<String>) -> Self {
-        Self { dialer: Dialer { urls, token: None, next: 0 }, write_url: None, retry: false }
+        Self { dialer: Dialer { urls, token: None, next: 0 }, write_url: None }
     }
 
     /// Sends writes to another server than reads. It is connected to at the first write.
     pub fn write_url(self, url: impl Into<String>) -> Self {
         Self { write_url: Some(url.into()), ..self }
-    }
-
-    /// Whether a first connection that fails is tried again, as any later one is. By default the failure is an error.
-    pub fn retry(self, retry: bool) -> Self {
-        Self { retry, ..self }
     }
 
     /// Sends this bearer token.
@@ -193,20 +187,14 @@ impl ClientBuilder {
     /// Connects.
     ///
     /// # Errors
-    /// If none of the addresses takes the connection, unless [`retry`](Self::retry) is on.
+    /// If none of the addresses takes the connection.
     pub async fn connect(mut self) -> Result<Client> {
-        let first = match self.dialer.dial().await {
-            Ok(socket) => Start::Open(socket.into()),
-            Err(error) if self.retry => Start::Failed(error),
-            Err(error) => return Err(error),
-        };
-        let writes = self.write_url.take().map(|url| {
-            Link::start(
-                Dialer { urls: vec![url], next: 0, ..self.dialer.clone() },
-                Start::Later { retry: self.retry },
-            )
-        });
-        let reads = Link::start(self.dialer, first);
+        let socket = self.dialer.dial().await?;
+        let writes = self
+            .write_url
+            .take()
+            .map(|url| Link::start(Dialer { urls: vec![url], next: 0, ..self.dialer.clone() }, None));
+        let reads = Link::start(self.dialer, Some(socket));
         Ok(Client { writes: writes.unwrap_or_else(|| reads.clone()), reads })
     }
 }

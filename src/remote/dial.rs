@@ -50,8 +50,7 @@ impl Dialer {
     async fn fetch_token(&self) -> Result<Option<String>> {
         let Some(fetch) = &self.token else { return Ok(None) };
         let once = async || {
-            let silent =
-                |_| Err(Error::new(ErrorCode::Unauthorized, "cannot fetch the token: there is no answer"));
+            let silent = |_| Err(Error::new(ErrorCode::Closed, "cannot fetch the token: there is no answer"));
             tokio::time::timeout(CONNECT_TIME, fetch()).await.unwrap_or_else(silent).map(Some)
         };
         for pause in TOKEN_PAUSES {
@@ -67,7 +66,10 @@ impl Dialer {
 async fn open(url: &str, token: Option<String>) -> Result<Socket> {
     let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
     let scheme = if ["https", "wss"].contains(&scheme.to_ascii_lowercase().as_str()) { "wss" } else { "ws" };
-    let address = format!("{scheme}://{}/v1/ws", rest.trim_end_matches('/').trim_end_matches("/v1/ws"));
+    let address = format!(
+        "{scheme}://{}/v1/ws?compress=deflate",
+        rest.trim_end_matches('/').trim_end_matches("/v1/ws")
+    );
     let mut request =
         address.into_client_request().map_err(|_| Error::bad_request(format!("{url} is not a URL")))?;
     if let Some(token) = token {

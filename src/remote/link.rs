@@ -14,7 +14,7 @@ use tokio_tungstenite::tungstenite::Message as Frame;
 
 use super::dial::{Dialer, Socket};
 use super::live::{Held, Live};
-use super::once::{Attempt, Memory, unknown};
+use super::once::{Attempt, Greeting, unknown};
 use super::wire::{self, Message};
 use crate::{Change, ChangeFilter, Error, ErrorCode, Result};
 
@@ -22,6 +22,9 @@ const FIRST_DELAY: Duration = Duration::from_millis(100);
 const LAST_DELAY: Duration = Duration::from_secs(30);
 /// After this much silence the server is pinged, and after as much again it is given up.
 const SILENCE: Duration = Duration::from_secs(20);
+
+/// A longer request waits until the server has named its limit.
+const SHORT_REQUEST: usize = 4096;
 
 /// Whether a [`Client`](super::Client) is connected.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,16 +51,6 @@ pub(super) enum Command {
     Close,
 }
 
-/// What has become of the first connection.
-pub(super) enum Start {
-    Open(Box<Socket>),
-    Failed(Error),
-    /// It is made at the first request. Without `retry`, requests fail for as long as it does.
-    Later {
-        retry: bool,
-    },
-}
-
 #[derive(Debug)]
 pub(super) struct Link {
     commands: mpsc::UnboundedSender<Command>,
@@ -68,28 +61,14 @@ pub(super) struct Link {
 }
 
 impl Link {
-    pub(super) fn start(dialer: Dialer, start: Start) -> Arc<Self> {
-        let first = match &start {
-            Start::Failed(error) => ConnectionState::Reconnecting(error.clone()),
-            _ => ConnectionState::Open,
-        };
-        let ((commands, inbox), (state, watcher)) = (mpsc::unbounded_channel(), watch::channel(first));
-        let (requests, lives, feeds, outbox, greeting, group) = Default::default();
-        tokio::spawn(
-            Task {
-                inbox,
-                state,
-                requests,
-                lives,
-                feeds,
-                outbox,
-                greeting,
-                group,
-                largest: (0, 0),
-                is_closed: false,
-            }
-            .run(dialer, start),
-        );
+    /// Without a `socket`, the first connection is made at the first request, and requests fail for as long as that fails.
+    pub(super) fn start(dialer: Dialer, socket: Option<Socket>) -> Arc<Self> {
+        let ((commands, inbox), (state, watcher)) =
+            (mpsc::unbounded_channel(), watch::channel(ConnectionState::Open));
+        let (requests, lives, feeds, outbox, greeting, user, group) = Default::default();
+        let task =
+            Task { inbox, state, requests, lives, feeds, outbox, greeting, user, group, is_closed: false };
+        tokio::spawn(task.run(dialer, socket));
         Arc::new(Self { commands, last_id: AtomicU64::new(0), state: watcher, shared: Default::default() })
     }
 
@@ -116,19 +95,17 @@ struct Request {
     attempt: Attempt,
 }
 
+impl Request {
+    fn is_write(&self) -> bool {
+        matches!(self.kind, "execute" | "migrate")
+    }
+}
+
 struct Feed {
     what: ChangeFilter,
     changes: mpsc::Sender<Result<Change>>,
     /// Whether the server has confirmed it. From then on, `what.after` is set if it can be resumed.
     has_begun: bool,
-}
-
-/// The server's answer to the `hello` that opens each connection.
-#[derive(Clone, Copy, Default)]
-enum Greeting {
-    #[default]
-    Awaited,
-    Heard(Option<Memory>),
 }
 
 struct Task {
@@ -139,11 +116,11 @@ struct Task {
     feeds: BTreeMap<u64, Feed>,
     /// What is yet to be sent, by id. An id that is no longer known is to be unsubscribed.
     outbox: VecDeque<u64>,
-    greeting: Greeting,
+    greeting: Option<Greeting>,
+    /// Whom the last greeting has named, and whose the waiting writes are.
+    user: Option<Option<String>>,
     /// Updates that wait for the last of their group.
     group: Vec<(u64, Message)>,
-    /// The size and id of the largest request that has had no answer.
-    largest: (usize, u64),
     is_closed: bool,
 }
 
@@ -152,16 +129,12 @@ fn broken(why: &dyn std::fmt::Display) -> Error {
 }
 
 impl Task {
-    async fn run(mut self, mut dialer: Dialer, start: Start) {
-        let (mut socket, mut delay, mut requests_wait) = match start {
-            Start::Open(socket) => (Some(*socket), Duration::ZERO, true),
-            Start::Failed(_) => (None, FIRST_DELAY, true),
-            Start::Later { retry } => {
-                let first = self.inbox.recv().await;
-                self.take(first);
-                (None, Duration::ZERO, retry)
-            }
-        };
+    async fn run(mut self, mut dialer: Dialer, mut socket: Option<Socket>) {
+        let (mut delay, mut requests_wait) = (Duration::ZERO, false);
+        if socket.is_none() {
+            let first = self.inbox.recv().await;
+            self.take(first);
+        }
         while !self.is_closed {
             let error = match socket.take() {
                 Some(mut socket) => {
@@ -273,47 +246,66 @@ impl Task {
         });
         self.lives.values_mut().for_each(Live::interrupt);
         self.group.clear();
-        (self.largest, self.greeting) = ((0, 0), Greeting::Awaited);
+        self.greeting = None;
         self.outbox =
             self.requests.keys().chain(self.lives.keys()).chain(self.feeds.keys()).copied().collect();
         self.outbox.make_contiguous().sort_unstable();
     }
 
-    /// A write waits for the greeting, and so do the requests behind it.
+    /// A write or a long request waits for the greeting, and so do the requests behind it.
     fn next_to_send(&mut self) -> Option<u64> {
-        let is_write = self
+        let id = self.outbox.front()?;
+        let waits = self
             .requests
-            .get(self.outbox.front()?)
-            .is_some_and(|request| matches!(request.kind, "execute" | "migrate"));
-        if is_write && matches!(self.greeting, Greeting::Awaited) { None } else { self.outbox.pop_front() }
+            .get(id)
+            .is_some_and(|request| request.is_write() || request.fields.len() > SHORT_REQUEST)
+            || self.lives.get(id).is_some_and(|live| live.request_size() > SHORT_REQUEST);
+        if waits && self.greeting.is_none() { None } else { self.outbox.pop_front() }
     }
 
-    fn requests(&mut self, id: u64) -> Vec<String> {
-        let (kind, fields) = if let Some(mut request) = self.requests.remove(&id) {
-            let more = match (request.kind, self.greeting) {
-                _ if request.answer.is_closed() => return Vec::new(),
-                ("execute" | "migrate", Greeting::Heard(memory)) => {
-                    request.attempt.next(memory, request.fields.len())
-                }
-                _ => Ok(String::new()),
+    /// What is due under an id.
+    fn request(&mut self, id: u64) -> Result<Option<String>> {
+        let (kind, fields) = if let Some(request) = self.requests.get_mut(&id) {
+            let more = match &self.greeting {
+                _ if request.answer.is_closed() => return Err(Error::closed("request")),
+                Some(greeting) if request.is_write() => request.attempt.next(greeting.memory)?,
+                _ => String::new(),
             };
-            let sent = match more {
-                Ok(more) => (request.kind, request.fields.clone() + &more),
-                Err(error) => {
-                    _ = request.answer.send(Err(error));
-                    return Vec::new();
-                }
-            };
-            self.requests.insert(id, request);
-            sent
+            (request.kind, request.fields.clone() + &more)
         } else if let Some(live) = self.lives.get_mut(&id) {
-            return live.requests(id);
+            let Some(request) = live.next_request() else { return Ok(None) };
+            request
         } else if let Some(Feed { what, .. }) = self.feeds.get(&id) {
             ("changes", format!(r#","tables":{},"after":{}"#, json!(what.tables), json!(what.after)))
         } else {
             ("unsubscribe", String::new())
         };
-        vec![wire::request(kind, id, &fields)]
+        match self.greeting.as_ref().map(|greeting| greeting.request_bytes) {
+            // The server might close the connection, each time.
+            Some(most) if fields.len() > most => {
+                Err(Error::new(ErrorCode::TooLarge, format!("the request is larger than {most} bytes")))
+            }
+            _ => Ok(Some(wire::request(kind, id, &fields))),
+        }
+    }
+
+    /// Ends the request or the subscription with this id.
+    fn fail(&mut self, id: u64, error: Error) {
+        if let Some(request) = self.requests.remove(&id) {
+            _ = request.answer.send(Err(error));
+        } else if let Some(live) = self.lives.get(&id) {
+            live.end(error);
+            self.take(Some(Command::Leave(id)));
+        }
+    }
+
+    fn greet(&mut self, greeting: Greeting) {
+        if self.user.replace(greeting.user.clone()).is_some_and(|before| before != greeting.user) {
+            let writes = self.requests.iter().filter(|(_, request)| request.is_write());
+            let failures: Vec<_> = writes.map(|(id, write)| (*id, write.attempt.disowned())).collect();
+            failures.into_iter().for_each(|(id, error)| self.fail(id, error));
+        }
+        self.greeting = Some(greeting);
     }
 
     /// Returns `Ok` when the client is closed. Reading goes on while writing waits, or both ends could block.
@@ -331,9 +323,10 @@ impl Task {
             let (mut deadline, mut was_pinged) = (Instant::now() + SILENCE, false);
             while !self.is_closed {
                 while let Some(id) = self.next_to_send() {
-                    for request in self.requests(id) {
-                        self.largest = self.largest.max((request.len(), id));
-                        _ = queue.send(Frame::text(request));
+                    match self.request(id) {
+                        Ok(Some(request)) => _ = queue.send(Frame::text(request)),
+                        Ok(None) => {}
+                        Err(error) => self.fail(id, error),
                     }
                 }
                 tokio::select! {
@@ -344,6 +337,7 @@ impl Task {
                             (true, Err(_)) => return Err(broken(&"the server is silent")),
                             (false, Err(_)) => _ = queue.send(Frame::Ping(Default::default())),
                             (_, Ok(Some(Ok(Frame::Text(text))))) => self.receive(Message::parse(text.as_bytes())?)?,
+                            (_, Ok(Some(Ok(Frame::Binary(bytes))))) => self.receive(Message::parse_deflated(&bytes)?)?,
                             (_, Ok(Some(Err(error)))) => return Err(broken(&error)),
                             (_, Ok(None | Some(Ok(Frame::Close(_))))) => return Err(broken(&"the server closed it")),
                             _ => {}
@@ -361,24 +355,13 @@ impl Task {
 
     fn receive(&mut self, message: Message) -> Result<()> {
         if message.id.as_deref() == Some("greeting") {
-            self.greeting = Greeting::Heard(Memory::of(&message));
+            self.greet(Greeting::of(message));
             return Ok(());
         }
         // An error without an id cannot be matched to its request, which would wait for ever.
         let Some(id) = message.id.as_ref().and_then(|id| id.parse().ok()) else {
-            let Some(error) = message.error() else { return Ok(()) };
-            if error.code() == ErrorCode::TooLarge {
-                self.deliver(self.largest.1, message)?;
-            }
-            return Err(error);
+            return message.error().map_or(Ok(()), Err);
         };
-        self.deliver(id, message)
-    }
-
-    fn deliver(&mut self, id: u64, message: Message) -> Result<()> {
-        if id == self.largest.1 {
-            self.largest.0 = 0;
-        }
         if let Some(request) = self.requests.remove(&id) {
             _ = request.answer.send(message.error().map_or(Ok(message), Err));
         } else if self.feeds.contains_key(&id) {
@@ -386,10 +369,6 @@ impl Task {
         } else if message.is_final {
             if let Some((live, error)) = self.lives.remove(&id).zip(message.error()) {
                 live.end(error);
-            }
-        } else if message.kind == "hello" {
-            if let Some(live) = self.lives.get_mut(&id) {
-                live.marker_arrived();
             }
         } else if message.kind != "unsubscribed" {
             let is_last = !message.more;
@@ -416,11 +395,6 @@ impl Task {
         let Some(feed) = self.feeds.get_mut(&id) else { return };
         let change = match message.error() {
             None if message.kind == "listening" => {
-                if message.seq.is_none() {
-                    tracing::warn!(
-                        "the change feed misses other processes' writes to tables that are not tracked: run `livelite track`"
-                    );
-                }
                 return (feed.has_begun, feed.what.after) = (true, feed.what.after.or(message.seq));
             }
             None if message.kind != "change" => return,

@@ -3,8 +3,8 @@
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::wire::{self, Message};
-use crate::{Error, ErrorCode, Replica, Result};
+use super::wire::Message;
+use crate::{Error, Replica, Result};
 
 /// A subscription's present rows, or what ended it. There is nothing before its first update.
 pub(super) type Held = Option<Result<Replica>>;
@@ -14,66 +14,62 @@ pub(super) struct Live {
     replica: Replica,
     held: watch::Sender<Held>,
     stage: Stage,
+    /// How many requests to rebind this connection has carried. An update that follows fewer is not passed on.
+    rebinds: u32,
 }
 
 enum Stage {
     ToSubscribe,
     /// With the fields of that request.
     ToRebind(String),
-    /// Until the marker comes back, updates are those of the old parameters, and are not passed on.
-    Rebinding,
     Subscribed,
 }
 
 impl Live {
     pub(super) fn new(fields: String, held: watch::Sender<Held>) -> Self {
-        Self { fields, replica: Replica::new(), held, stage: Stage::ToSubscribe }
+        Self { fields, replica: Replica::new(), held, stage: Stage::ToSubscribe, rebinds: 0 }
     }
 
     pub(super) fn rebound(self, fields: String, request: String, held: watch::Sender<Held>) -> Self {
         let stage = if let Stage::ToSubscribe = self.stage { self.stage } else { Stage::ToRebind(request) };
-        Self { fields, held, stage, replica: self.replica }
+        Self { fields, held, stage, ..self }
     }
 
-    pub(super) fn requests(&mut self, id: u64) -> Vec<String> {
-        let request = |kind, fields: &str| wire::request(kind, id, fields);
-        match &self.stage {
+    /// The type and the fields of the request that is due.
+    pub(super) fn next_request(&mut self) -> Option<(&'static str, String)> {
+        match std::mem::replace(&mut self.stage, Stage::Subscribed) {
             Stage::ToSubscribe => {
-                self.stage = Stage::Subscribed;
                 let since = json!(self.replica.hash().map(ToString::to_string));
-                vec![request("subscribe", &format!(r#"{},"since":{since}"#, self.fields))]
+                Some(("subscribe", format!(r#"{},"since":{since}"#, self.fields)))
             }
-            // `hello` is the marker. The pause keeps old updates from coming after it.
             Stage::ToRebind(fields) => {
-                let requests = [("pause", ""), ("hello", ""), ("rebind", fields), ("resume", "")];
-                let requests = requests.map(|(kind, fields)| request(kind, fields)).into();
-                self.stage = Stage::Rebinding;
-                requests
+                self.rebinds += 1;
+                Some(("rebind", fields))
             }
-            Stage::Rebinding | Stage::Subscribed => Vec::new(),
+            Stage::Subscribed => None,
         }
     }
 
-    pub(super) fn marker_arrived(&mut self) {
-        self.stage = Stage::Subscribed;
+    /// No request of it is longer.
+    pub(super) fn request_size(&self) -> usize {
+        self.fields.len()
     }
 
     pub(super) fn interrupt(&mut self) {
-        self.stage = Stage::ToSubscribe;
+        (self.stage, self.rebinds) = (Stage::ToSubscribe, 0);
     }
 
     /// Returns whether the subscription goes on.
     pub(super) fn apply(&mut self, message: Message) -> Result<bool> {
+        let is_current = matches!(self.stage, Stage::Subscribed) && message.rebinds == self.rebinds;
         // The server would go on under the old parameters.
-        if let Some(error) =
-            message.error().filter(|error| matches!(error.code(), ErrorCode::Params | ErrorCode::Forbidden))
-        {
+        if let Some(error) = message.error().filter(|_| message.refused && is_current) {
             self.end(error);
             return Ok(false);
         }
         // Without a hash, the next connection brings a snapshot.
         let applied = message.apply_to(&mut self.replica).inspect_err(|_| self.replica = Replica::new());
-        if applied? && matches!(self.stage, Stage::Subscribed) {
+        if applied? && is_current {
             self.held.send_replace(Some(Ok(self.replica.clone())));
         }
         Ok(true)

@@ -5,18 +5,19 @@ use std::time::{Duration, SystemTime};
 use super::wire::Message;
 use crate::{Error, ErrorCode, Result};
 
-/// What a server with the feature `once` says of itself.
-#[derive(Clone, Copy)]
-pub(super) struct Memory {
-    duration: Duration,
-    request_bytes: usize,
+/// What a server says of itself and of the client, in answer to the `hello` that opens each connection.
+pub(super) struct Greeting {
+    /// For how long the client counts on the server to remember a write.
+    pub(super) memory: Option<Duration>,
+    pub(super) request_bytes: usize,
+    pub(super) user: Option<String>,
 }
 
-impl Memory {
-    pub(super) fn of(hello: &Message) -> Option<Self> {
+impl Greeting {
+    pub(super) fn of(hello: Message) -> Self {
         // A repeat takes some time to arrive.
-        let duration = Duration::from_millis(hello.remember_ms?).mul_f64(0.9);
-        Some(Self { duration, request_bytes: hello.request_bytes })
+        let memory = hello.remember_ms.map(|millis| Duration::from_millis(millis).mul_f64(0.9));
+        Self { memory, request_bytes: hello.request_bytes.unwrap_or(usize::MAX), user: hello.user }
     }
 }
 
@@ -42,19 +43,25 @@ pub(super) fn unknown() -> Error {
 }
 
 impl Attempt {
-    /// The fields to add to a write of so many bytes that is sent now, or why it cannot be sent.
-    pub(super) fn next(&mut self, memory: Option<Memory>, bytes: usize) -> Result<String> {
+    /// Why a write is given up when the token has become another user's.
+    pub(super) fn disowned(&self) -> Error {
+        match self {
+            Self::Unsent => Error::new(
+                ErrorCode::Unauthorized,
+                "the write was made by another user than the token now names",
+            ),
+            _ => unknown(),
+        }
+    }
+
+    /// The fields to add to a write that is sent now, or why it cannot be sent.
+    pub(super) fn next(&mut self, memory: Option<Duration>) -> Result<String> {
         match (&*self, memory) {
             (Self::Unsent, None) => {
                 *self = Self::Blind;
                 Ok(String::new())
             }
-            // The server would close the connection, each time.
-            (Self::Unsent, Some(Memory { request_bytes, .. })) if bytes > request_bytes => Err(Error::new(
-                ErrorCode::TooLarge,
-                format!("the request is larger than {request_bytes} bytes"),
-            )),
-            (Self::Unsent, Some(Memory { duration, .. })) => {
+            (Self::Unsent, Some(duration)) => {
                 let mut random = [0; 16];
                 getrandom::fill(&mut random)
                     .map_err(|error| Error::new(ErrorCode::Internal, error.to_string()))?;
@@ -63,7 +70,7 @@ impl Attempt {
                 Ok(format!(r#","write_id":"{id:032x}""#))
             }
             (Self::Remembered { id, at, duration }, Some(memory)) => match at.elapsed().unwrap_or_default() {
-                age if age < memory.duration.min(*duration) => {
+                age if age < memory.min(*duration) => {
                     Ok(format!(r#","write_id":"{id:032x}","age_ms":{}"#, age.as_millis()))
                 }
                 _ => Err(unknown()),

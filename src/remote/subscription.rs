@@ -55,10 +55,11 @@ impl Share {
     }
 
     /// The server's subscription is rebound if it has its rows, and nobody else shares it or the new one.
-    fn rebind(&mut self, fields: String, request: String) -> Result<()> {
+    fn rebind(&mut self, fields: String, request: String, is_rebinding: bool) -> Result<()> {
         let mut shared = self.link.shared.lock();
         let is_alone = matches!(shared.get(&self.fields), Some(&(id, _, 1)) if id == self.id);
-        if !is_alone || shared.contains_key(&fields) || !matches!(*self.held.borrow(), Some(Ok(_))) {
+        let has_rows = self.held.borrow().as_ref().map_or(is_rebinding, Result::is_ok);
+        if !is_alone || shared.contains_key(&fields) || !has_rows {
             drop(shared);
             *self = Self::new(&self.link, fields)?;
             return Ok(());
@@ -147,7 +148,11 @@ impl Subscription {
     pub fn rebind(&mut self, params: impl IntoParams) -> Result<()> {
         let query = self.query.clone().params(params);
         let request = wire::parameters(query.params.as_ref().map_err(Clone::clone)?);
-        self.share.rebind(wire::subscription(self.target, &query)?, request)?;
+        self.share.rebind(
+            wire::subscription(self.target, &query)?,
+            request,
+            self.must_answer && self.seen.is_some(),
+        )?;
         (self.query, self.must_answer, self.has_ended) = (query, true, false);
         Ok(())
     }

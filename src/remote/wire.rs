@@ -22,7 +22,7 @@ pub(super) enum Target {
 }
 
 pub(super) fn request(kind: &str, id: u64, fields: &str) -> String {
-    format!(r#"{{"type":"{kind}","id":"{id}"{fields}}}"#)
+    format!(r#"{{"id":"{id}","type":"{kind}"{fields}}}"#)
 }
 
 /// A request's fields, each starting with a comma.
@@ -157,7 +157,10 @@ pub(super) struct Message {
     pub(super) is_final: bool,
     pub(super) seq: Option<u64>,
     pub(super) remember_ms: Option<u64>,
-    pub(super) request_bytes: usize,
+    pub(super) request_bytes: Option<usize>,
+    pub(super) user: Option<String>,
+    pub(super) rebinds: u32,
+    pub(super) refused: bool,
     hash: String,
     columns: Vec<String>,
     key: Option<Vec<usize>>,
@@ -188,6 +191,13 @@ fn row(header: &Arc<Header>, cells: Vec<Cell>) -> Result<Row> {
 impl Message {
     pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
         serde_json::from_slice(bytes).map_err(|_| malformed())
+    }
+
+    pub(super) fn parse_deflated(bytes: &[u8]) -> Result<Self> {
+        let mut text = Vec::new();
+        std::io::copy(&mut flate2::bufread::DeflateDecoder::new(bytes), &mut text)
+            .map_err(|_| malformed())?;
+        Self::parse(&text)
     }
 
     pub(super) fn error(&self) -> Option<Error> {

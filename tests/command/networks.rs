@@ -54,8 +54,12 @@ async fn every_write_happens_once_and_in_order() {
     let (file, mut dice) = (File::with(LOG), fastrand::Rng::with_seed(25));
     let flags = ["--allow-writes", "--remember-writes", "1h"];
     let (mut server, address) = serve(&file.path, &flags);
-    let client =
-        Client::builder([proxy(address.clone(), dice.fork()).await]).retry(true).connect().await.unwrap();
+    let between = proxy(address.clone(), dice.fork()).await;
+    let client = loop {
+        if let Ok(client) = Client::connect(&between).await {
+            break client;
+        }
+    };
     let (mut live, mut replica) = (client.subscribe(ALL, ()).unwrap(), Replica::new());
     let add = |n: i64| Write::sql("INSERT INTO log (n) VALUES (?) RETURNING n", [n]);
     for round in 0..12 {
@@ -101,7 +105,7 @@ async fn a_write_is_not_sent_again_to_a_server_that_has_forgotten_or_would_refus
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_token_that_cannot_be_fetched_at_once_and_a_server_that_starts_late_are_waited_for() {
+async fn a_token_that_cannot_be_fetched_at_once_is_waited_for_and_a_first_connection_is_not() {
     let file = File::with(LOG);
     let (server, address) = serve(&file.path, &[]);
     let tries = std::sync::atomic::AtomicU32::new(0);
@@ -115,8 +119,5 @@ async fn a_token_that_cannot_be_fetched_at_once_and_a_server_that_starts_late_ar
     });
     builder.clone().connect().await.unwrap();
     drop(server);
-    let client = builder.retry(true).connect().await.unwrap();
-    assert!(matches!(*client.state().borrow(), livelite::remote::ConnectionState::Reconnecting(_)));
-    let _server = serve_at(&file.path, &address, &[]);
-    assert_eq!(text(&client.query("SELECT 1", ()).await.unwrap()), "1");
+    assert_eq!(builder.connect().await.unwrap_err().code(), ErrorCode::Closed);
 }
