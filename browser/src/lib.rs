@@ -1,8 +1,10 @@
-//! livelite as WebAssembly. `clients/js/src/browser/worker.ts` drives it, and `engine.ts` beside that has its types.
+//! livelite as WebAssembly. `clients/js/src/browser/worker.ts` drives it, and `engine.d.ts` beside that has its types.
 
 mod transfer;
+mod wal;
 
 use std::ffi::CStr;
+use std::time::Duration;
 
 use js_sys::{Function, Reflect};
 use livelite::browser::Host;
@@ -13,6 +15,8 @@ use wasm_bindgen::prelude::*;
 
 /// Each database has a folder of its own, so its file can have any name.
 const FILE: &str = "main.db";
+/// A tab sends its unanswered writes again when another tab takes over. The tab may have been frozen meanwhile.
+const REMEMBER_WRITES: Duration = Duration::from_secs(3600);
 
 #[wasm_bindgen]
 extern "C" {
@@ -34,13 +38,19 @@ fn thrown(error: Error) -> JsValue {
 }
 
 fn open_in_memory(vfs: &CStr) -> rusqlite::Result<Connection> {
-    Connection::open_in_memory_with_flags_and_vfs(OpenFlags::default(), vfs)
+    let connection = Connection::open_in_memory_with_flags_and_vfs(OpenFlags::default(), vfs)?;
+    wipe_deleted_rows(&connection).map(|()| connection)
+}
+
+fn wipe_deleted_rows(connection: &Connection) -> rusqlite::Result<()> {
+    connection.execute_batch("PRAGMA secure_delete = ON")
 }
 
 fn open_file(vfs: &CStr) -> rusqlite::Result<Connection> {
     let connection = Connection::open_with_flags_and_vfs(FILE, OpenFlags::default(), vfs)?;
     // Without shared memory, WAL mode needs the exclusive lock. SQLite would silently keep its other mode.
     connection.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+    wipe_deleted_rows(&connection)?;
     set_journal_mode(&connection, "wal").map(|()| connection)
 }
 
@@ -60,12 +70,12 @@ impl Engine {
     pub async fn open(folder: Option<String>) -> Result<Engine, JsValue> {
         std::panic::set_hook(Box::new(|panic| log(&format!("livelite {panic}"))));
         let Some(folder) = folder else {
-            return Ok(Self { host: Host::open(open_in_memory).map_err(thrown)?, files: None });
+            return Ok(Self { host: Host::open(open_in_memory, None).map_err(thrown)?, files: None });
         };
         let settings = OpfsSAHPoolCfgBuilder::new().directory(&folder).initial_capacity(4).build();
         let files = install::<sqlite_wasm_rs::WasmOsCallback>(&settings, true).await;
         let files = files.map_err(|error| thrown(Error::new(ErrorCode::Internal, error.to_string())))?;
-        Ok(Self { host: Host::open(open_file).map_err(thrown)?, files: Some(files) })
+        Ok(Self { host: Host::open(open_file, Some(REMEMBER_WRITES)).map_err(thrown)?, files: Some(files) })
     }
 
     pub fn receive(&mut self, client: u32, message: String) {
@@ -93,9 +103,12 @@ impl Engine {
         self.host.database().read(transfer::export).map_err(thrown)
     }
 
-    pub fn import(&self, bytes: Vec<u8>) -> Result<(), JsValue> {
-        let import = |connection: &mut Connection| transfer::import(connection, bytes, self.files.is_some());
-        self.host.database().migrate(import).map(drop).map_err(thrown)
+    /// Returns whether the file is in WAL mode, and has come without its `wal`.
+    pub fn import(&self, bytes: Vec<u8>, wal: Option<Vec<u8>>) -> Result<bool, JsValue> {
+        let import = |connection: &mut Connection| {
+            transfer::import(connection, bytes, wal.as_deref(), self.files.is_some())
+        };
+        self.host.database().migrate(import).map(|imported| imported.value).map_err(thrown)
     }
 
     /// Lets go of the files at once. A worker that is only terminated can keep them for seconds.
