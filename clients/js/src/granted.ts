@@ -1,6 +1,6 @@
 /** Typed rows for a page that imports only the types of its back end's queries, and neither the ORM nor the schema. */
 
-import { applyLayout } from "./layout.js";
+import { applyLayout, listsOf } from "./layout.js";
 import type { Decode, QuerySpec } from "./spec.js";
 import type { Row } from "./values.js";
 
@@ -35,5 +35,6 @@ export function grantedQueries<All extends Definitions>(
     grant: () => fetchGrant(name, args),
     grantKey: JSON.stringify([name, args]),
     decode: decode as Decode<never>,
+    lists: ({ layout } = {}) => (typeof layout === "object" ? listsOf(layout) : undefined),
   });
 }

@@ -32,6 +32,13 @@ export type Field =
 
 export type Layout = { [name: string]: Field };
 
+/** The row's own fields that are lists of nested rows. */
+export function listsOf(layout: Layout): { at: number; name: string }[] {
+  return Object.entries(layout).flatMap(([name, field]) =>
+    "nested" in field && field.isList ? [{ at: Number(field.at), name }] : [],
+  );
+}
+
 export function applyLayout(
   layout: Layout,
   values: readonly Value[] | Record<Place, unknown>,

@@ -1,10 +1,10 @@
 /** A live query as the application holds it. */
 
 import { type Result, type Results, type Watcher, refreshAll } from "./results.js";
-import { shareItems } from "./sharing.js";
+import type { Table } from "./rows/table.js";
+import { type View, viewOf } from "./rows/view.js";
 import { type QuerySpec, shapeOf, textOf } from "./spec.js";
-import type { AnyRow, Table } from "./table.js";
-import { LiveliteError, type Params, type Row, type Value, safely } from "./values.js";
+import { LiveliteError, type Params, type Row, safely } from "./values.js";
 
 export interface LiveState<R = Row> {
   /** Unchanged rows stay the same objects. They are out of date unless `status` is `live`. */
@@ -25,14 +25,33 @@ export const LOADING: LiveState<never> = {
   key: null,
 };
 
+/** The array of rows is made only if somebody asks for it. */
+function stateOf<R>(
+  view: View<R> | undefined,
+  status: LiveState["status"],
+  error?: LiveliteError,
+): LiveState<R> {
+  if (!view) return { ...LOADING, status, error };
+  const [{ rows }, { columns, key }] = [view, view.table.header];
+  return {
+    get rows() {
+      return rows.toArray();
+    },
+    status,
+    error,
+    columns,
+    key,
+  };
+}
+
 /** A query that is live for as long as it has a subscriber. It is a store as Svelte and React know them. */
 export class LiveQuery<R = Row> {
+  /** @internal What `state` shows. */
+  view: View<R> | undefined;
   private current: LiveState<R> = LOADING;
   private result: Result | undefined;
-  private table: Table | undefined;
-  /** What `decode` has made of each row, and of all of `table`'s. */
-  private decoded = new WeakMap<AnyRow, R>();
-  private shown: readonly R[] = LOADING.rows;
+  /** The latest view that this query's own way of decoding has made. */
+  private decoded: View<R> | undefined;
   private failure: LiveliteError | undefined;
   private readonly subscribers = new Set<{ run: (state: LiveState<R>) => void }>();
   private readonly watcher: Watcher = { prepare: () => this.prepare(), refresh: () => this.refresh() };
@@ -45,9 +64,10 @@ export class LiveQuery<R = Row> {
   ) {
     textOf(spec); // Parameters that cannot be bound are an error here and now.
     if (!previous) return;
-    this.current = { ...previous.current, status: "loading", error: undefined };
-    if (shapeOf(previous.spec) === shapeOf(spec))
-      [this.table, this.decoded, this.shown] = [previous.table, previous.decoded, previous.shown];
+    this.view = previous.view;
+    this.current = stateOf(this.view, "loading");
+    if (shapeOf(previous.spec) === shapeOf(spec) && !previous.spec.decode === !spec.decode)
+      this.decoded = previous.decoded;
   }
 
   get state(): LiveState<R> {
@@ -82,12 +102,12 @@ export class LiveQuery<R = Row> {
   /** Closing twice is fine. */
   close(): void {
     this.part();
-    this.show({ ...this.current, status: "closed" })();
+    this.show(this.view, "closed", this.current.error)?.();
     this.subscribers.clear();
   }
 
   private join(): void {
-    this.result = this.results.join(this.spec, this.watcher, this.table);
+    this.result = this.results.join(this.spec, this.watcher);
     void refreshAll([this.watcher]);
   }
 
@@ -98,42 +118,38 @@ export class LiveQuery<R = Row> {
 
   /** The result's rows, unless they are those of other parameters. */
   private latest(): Table | undefined {
-    return this.result?.rebinding === undefined ? this.result?.table : undefined;
+    return this.result?.isRebinding ? undefined : this.result?.table;
   }
 
   private prepare(): Promise<void> | undefined {
-    const [table, { decode }] = [this.latest(), this.spec];
-    const rows =
-      (decode && table !== this.table && table?.rows.filter((row) => !this.decoded.has(row))) || [];
-    if (!decode || !table || rows.length === 0) return undefined;
-    const staying = new Set(table.rows);
-    const gone = this.shown.filter((_, at) => !staying.has(this.table?.rows[at] as AnyRow));
-    const keep = (made: R[]): undefined =>
-      void (gone.length > 0 ? shareItems(gone, made) : made).forEach((row, at) =>
-        this.decoded.set(rows[at] as AnyRow, row),
-      );
-    const fail = (error: unknown): undefined =>
-      void (this.failure = new LiveliteError("bad_request", `a row cannot be decoded: ${String(error)}`));
+    const table = this.latest();
+    if (!table || table === this.decoded?.table) return undefined;
+    const keep = (view: View<R>): undefined => {
+      if (table === this.latest()) this.decoded = view;
+    };
+    const fail = (error: unknown): undefined => {
+      this.failure =
+        error instanceof LiveliteError
+          ? error
+          : new LiveliteError("bad_request", `a row cannot be decoded: ${String(error)}`);
+    };
     try {
-      const made = decode(rows as Value[][], table.columns, table.claims);
-      return made instanceof Promise ? made.then(keep, fail) : keep(made);
+      const view = viewOf(table, this.spec, this.decoded);
+      return view instanceof Promise ? view.then(keep, fail) : keep(view);
     } catch (error) {
       return fail(error);
     }
   }
 
-  private refresh(): () => void {
-    if (!this.result) return () => {};
+  private refresh(): (() => void) | undefined {
+    if (!this.result) return undefined;
     const [table, { error, hasEnded, isCurrent }] = [this.latest(), this.result];
     if (this.failure) {
       this.part();
-      return this.show({ ...this.current, status: "error", error: this.failure });
-    } else if (table && table !== this.table) {
-      // A later refresh is under way, with the rows that are missing.
-      if (this.spec.decode && !table.rows.every((row) => this.decoded.has(row))) return () => {};
-      this.shown = (this.spec.decode ? table.rows.map((row) => this.decoded.get(row)) : table.rows) as R[];
-      this.table = table;
+      return this.show(this.view, "error", this.failure);
     }
+    // A later refresh is under way, with the rows that are missing.
+    if (table && table !== this.decoded?.table) return undefined;
     let status: LiveState["status"] = error ? "stalled" : "live";
     if (hasEnded) status = error?.code === "closed" && this.result.table ? "closed" : "error";
     else if (!isCurrent && !(error && this.result.isAwaitingGrant))
@@ -142,19 +158,22 @@ export class LiveQuery<R = Row> {
     // With nothing to show, the application hears why the first connection has failed.
     const { hasOpened, reason } = this.results.link;
     const refusal = !table && !hasOpened && status === "loading" ? reason : undefined;
-    return this.show({
-      ...this.current,
-      ...(this.table && { columns: this.table.columns, key: this.table.key, rows: this.shown }),
-      status: refusal ? "reconnecting" : status,
-      error: error ?? refusal,
-    });
+    return this.show(table ? this.decoded : this.view, refusal ? "reconnecting" : status, error ?? refusal);
   }
 
-  private show(state: LiveState<R>): () => void {
-    const old = this.current;
-    if (state.rows === old.rows && state.status === old.status && state.error === old.error) return () => {};
-    this.current = state;
-    return () =>
-      [...this.subscribers].forEach((one) => this.subscribers.has(one) && safely(one.run, this.current));
+  /** Returns what tells the subscribers, if there is news. */
+  private show(
+    view: View<R> | undefined,
+    status: LiveState["status"],
+    error: LiveliteError | undefined,
+  ): (() => void) | undefined {
+    const isNews =
+      view?.rows !== this.view?.rows || status !== this.current.status || error !== this.current.error;
+    this.view = view;
+    if (!isNews) return undefined;
+    this.current = stateOf(view, status, error);
+    return () => {
+      for (const one of [...this.subscribers]) if (this.subscribers.has(one)) safely(one.run, this.current);
+    };
   }
 }

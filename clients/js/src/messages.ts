@@ -1,6 +1,7 @@
 /** What the server sends. */
 
-import type { LiveliteError, Splice, WireValue } from "./values.js";
+import type { Splice } from "./rows/splices.js";
+import type { LiveliteError, WireValue } from "./values.js";
 
 export type Operation =
   | { op: "insert"; at: number; row: WireValue[] }
@@ -23,6 +24,8 @@ export interface Message {
   hash: string;
   more?: boolean;
   final?: boolean;
+  rebinds?: number;
+  refused?: boolean;
   code: string;
   message: string;
   constraint?: LiveliteError["constraint"];
@@ -34,8 +37,9 @@ export interface Message {
   [field: string]: unknown;
 }
 
-/** The answer to `hello`. A server that remembers writes says for how long, and how large they may be. */
+/** The answer to `hello`. A server that remembers writes says for how long. */
 export interface Greeting {
+  user?: string | null;
   remember_ms?: number;
   request_bytes?: number;
 }

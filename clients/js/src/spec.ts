@@ -21,6 +21,12 @@ export type Decode<R> = (
   grant?: Claims,
 ) => R[] | Promise<R[]>;
 
+/** A column that holds a JSON array, of whose elements `decode` makes the list `name`, one by one and at once. */
+export interface ListColumn {
+  at: number;
+  name: string;
+}
+
 /* eslint-disable @typescript-eslint/no-empty-object-type -- `livelite types` fills them in */
 /** The server's named queries, each with its `params` and its `row`. While it is empty, any name compiles. */
 export interface Queries {}
@@ -54,6 +60,8 @@ export type Statement<R = Row, All = Queries> = (
   bindsReals?: boolean;
   /** Says what `decode` does, for a typed grant. The ORM adapters set it. */
   describe?: () => Claims["layout"];
+  /** Lets a change to a nested list be decoded without the rest of the list. The ORM adapters set it. */
+  lists?: (grant?: Claims) => readonly ListColumn[] | undefined;
 };
 
 export type NamedQuery<N extends keyof Queries> = Call<Queries, N> & QueryOptions & { arrays?: false };
@@ -72,6 +80,8 @@ export interface QueryOptions {
   grantKey?: string;
   /** Rows are arrays and not objects, so column names may repeat. */
   arrays?: boolean;
+  /** @internal Rows are as the server has sent them. */
+  isRaw?: boolean;
 }
 
 export function fieldsOf({ sql, name, params, grant, bindsReals }: Statement<unknown>): { params?: object } {

@@ -6,6 +6,7 @@
 import { Many, is } from "drizzle-orm";
 
 import { type Field, KINDS, type Kind, type Layout } from "../layout.js";
+import type { ListColumn } from "../spec.js";
 import { LiveliteError } from "../values.js";
 import type { Prepared } from "./prepare.js";
 
@@ -101,6 +102,10 @@ function ofFields(fields: readonly Selected[], blank: unknown): Layout {
   return layout;
 }
 
+function isList(item: Selected, table: Table): boolean {
+  return item.key ? Boolean(item.isArray) : is(table?.relations[item.tsKey as string], Many);
+}
+
 function ofSelection(
   selection: readonly Selected[],
   table: Table,
@@ -112,11 +117,23 @@ function ofSelection(
     // Version 1 nests objects, and earlier ones arrays.
     const at = isNested ? (item.key ?? position) : position;
     if (!item.selection?.length) return [name, { at, kind: kindOf(name, conversionOf(item, isNested)) }];
-    const isList = item.key ? Boolean(item.isArray) : is(table?.relations[name], Many);
     const related = builder.schema?.[item.relationTableTsKey ?? ""];
-    return [name, { at, isList, nested: ofSelection(item.selection, related, builder, true) }];
+    return [
+      name,
+      { at, isList: isList(item, table), nested: ofSelection(item.selection, related, builder, true) },
+    ];
   };
   return Object.fromEntries(selection.map(fieldOf));
+}
+
+/** The lists that a relational query has by `with`. */
+export function listColumns(query: object): ListColumn[] {
+  const builder: Relational = query;
+  return (builder._toSQL?.().query.selection ?? []).flatMap((item, at) =>
+    item.selection?.length && isList(item, builder.tableConfig)
+      ? [{ at, name: (item.key ?? item.tsKey) as string }]
+      : [],
+  );
 }
 
 export function describe(query: object, { fields = [], map }: Prepared): Layout {
