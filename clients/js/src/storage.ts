@@ -1,11 +1,12 @@
 /** Keeps a client's last rows and its pending writes in IndexedDB, so that they survive a reload. */
 
-import type { Shelf, Storage } from "./shelf.js";
-import { Vault } from "./storage/vault.js";
+import { Database } from "./storage/database.js";
+import { StoredOutbox } from "./storage/outbox.js";
 import { RowKeeper } from "./storage/rows.js";
 import { WriteKeeper } from "./storage/writes.js";
+import type { Storage, Store } from "./store.js";
 
-export type { Storage } from "./shelf.js";
+export type { Storage } from "./store.js";
 
 export interface StorageOptions {
   /** About how much the rows may take, and the pending writes of each client as much again: 8 MiB by default. */
@@ -18,32 +19,16 @@ export interface StorageOptions {
  *     const live = connect(url, { token, storage: indexedDbStorage("user-7") });
  */
 export function indexedDbStorage(name: string, { maxBytes = 8 << 20 }: StorageOptions = {}): Storage {
-  const database = `livelite:${name}`;
   return {
-    open(server: string): Shelf {
-      const vault = new Vault(database);
-      const [rows, writes] = [
-        new RowKeeper(vault, server, maxBytes),
-        new WriteKeeper(vault, server, maxBytes),
-      ];
-      return {
-        get keepsWrites() {
-          return writes.isWorking;
-        },
-        get isFull() {
-          return writes.isFull;
-        },
-        rows: (query) => rows.get(query),
-        keepRows: (query, get) => rows.keep(query, get),
-        keepWrite: (write) => writes.keep(write),
-        dropWrite: (id) => writes.drop(id),
-        adoptWrites: (take) => writes.adopt(take),
-        close() {
-          rows.close();
-          void writes.close().then(() => vault.close());
-        },
+    open(server: string): Store {
+      const database = new Database(`livelite:${name}`);
+      const rows = new RowKeeper(database, server, maxBytes);
+      const outbox: Store["outbox"] = (link, onChange, onError) => {
+        link.listen(() => link.isClosing && rows.close());
+        return new StoredOutbox(link, new WriteKeeper(database, server), { maxBytes, onChange, onError });
       };
+      return { rows, outbox };
     },
-    clear: () => Vault.delete(database),
+    clear: () => Database.delete(`livelite:${name}`),
   };
 }

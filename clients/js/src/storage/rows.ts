@@ -1,7 +1,7 @@
 /** The last rows of each query. Those that were stored longest ago give way to new ones. */
 
-import type { StoredRows } from "../shelf.js";
-import { type Vault, patiently, result } from "./vault.js";
+import type { RowStore, StoredRows } from "../store.js";
+import { type Database, result } from "./database.js";
 
 /** Rows that keep changing are stored this often. */
 const PAUSE_MS = 500;
@@ -13,7 +13,7 @@ interface Size {
   time: number;
 }
 
-export class RowKeeper {
+export class RowKeeper implements RowStore {
   /** What has changed during the pause. */
   private readonly changed = new Map<string, (() => StoredRows) | undefined>();
   /** The row counts at which queries were too large to store. */
@@ -22,7 +22,7 @@ export class RowKeeper {
   private readonly storedLately = new Set<string>();
 
   constructor(
-    private readonly vault: Vault,
+    private readonly database: Database,
     private readonly server: string,
     private readonly maxBytes: number,
   ) {
@@ -33,11 +33,10 @@ export class RowKeeper {
     if (this.changed.has(query)) return this.changed.get(query)?.();
     const read = async (rows: IDBObjectStore): Promise<StoredRows> =>
       JSON.parse(await result(rows.get(this.server + query)));
-    return patiently(this.vault.run(["rows"], "readonly", read));
+    return this.database.run(["rows"], "readonly", read).catch(() => undefined);
   }
 
   keep(query: string, rows?: () => StoredRows): void {
-    if (!this.vault.isWorking) return;
     this.pause ??= setTimeout(this.flush, PAUSE_MS);
     if (this.storedLately.has(query)) this.changed.set(query, rows);
     else this.store(query, rows?.());
@@ -65,7 +64,7 @@ export class RowKeeper {
     const bytes = new Blob([query, text]).size;
     if (stored && bytes > this.maxBytes / 2) this.tooLarge.set(name, stored.rows.length);
     const isKept = stored && bytes <= this.maxBytes / 2;
-    void this.vault.run(["rows", "sizes"], "readwrite", async (rows, sizes) => {
+    const storing = this.database.run(["rows", "sizes"], "readwrite", async (rows, sizes) => {
       const remove = (query: string): void => [rows, sizes].forEach((store) => store.delete(query));
       if (!isKept) return remove(query);
       rows.put(text, query);
@@ -74,5 +73,6 @@ export class RowKeeper {
       all.sort((one, other) => other.time - one.time);
       all.forEach((size, count) => ((room -= size.bytes) < 0 || count >= MAX_QUERIES) && remove(size.query));
     });
+    storing.catch(() => {});
   }
 }

@@ -1,134 +1,126 @@
-/**
- * The pending writes. Each belongs to one client, which holds a Web Lock for as long as it lives.
- * Another client takes them over only under that lock, so two tabs never send the same write.
- */
+/** The queue of writes in IndexedDB, and the clients that share the queue. Each client holds a Web Lock for as long as it lives. */
 
-import type { StoredWrite } from "../shelf.js";
+import { holdLock, whenGone } from "../locks.js";
 import { randomId } from "../values.js";
-import { type Vault, patiently, result } from "./vault.js";
+import { type Database, result } from "./database.js";
+import type { Entry, Queue } from "./queue.js";
 
-/** After a reload, the old page's lock may be held for a moment longer. */
-const HANDOVER_MS = 300;
+/** A change waits so many ticks for the storage. However long the page is busy, that counts as one tick. */
+const TICKS = 16;
+const TICK_MS = 500;
 
-interface Entry extends StoredWrite {
-  server: string;
-  owner: string;
-  /** It grows with each write of an owner, and follows the time between owners. */
-  order: number;
+/** What stands beside a queue's writes. While the revision is the same, the writes need not be read again. */
+interface Head {
+  revision: string;
+  user?: string;
 }
 
 export class WriteKeeper {
-  private readonly owner = randomId();
+  readonly client = randomId();
+  /** Hears that the queue or its clients have changed, or that a slow storage has answered. */
+  onChange: () => void = () => {};
   private readonly closing = new AbortController();
-  /** Whether this client has its lock. Without one, it stores no write. */
-  private readonly locked: Promise<boolean>;
-  private hasFailed = false;
-  private readonly own = new Map<string, { order: number; bytes: number }>();
-  private bytes = 0;
-  private lastOrder = 0;
-  /** The other owners whose locks this client waits for. */
-  private readonly awaited = new Set<string>();
+  private readonly locked: Promise<void>;
+  private readonly channel: BroadcastChannel;
+  private known: { revision: string; queue: Queue } | undefined;
+  /** For each other client that the queue has named, whether it is gone. */
+  private readonly others = new Map<string, boolean>();
+  private isStuck = false;
 
   constructor(
-    private readonly vault: Vault,
+    private readonly database: Database,
     private readonly server: string,
-    private readonly maxBytes: number,
   ) {
-    const closed = new Promise((resolve) => this.closing.signal.addEventListener("abort", resolve));
-    const locking = new Promise<true>((resolve, reject) => {
-      navigator.locks.request(this.lockOf(this.owner), () => (resolve(true), closed)).catch(reject);
-    });
-    this.locked = patiently(locking).then((isLocked) => !(this.hasFailed ||= !isLocked));
+    this.locked = holdLock(`${database.name}:${this.client}`, this.closing.signal);
+    this.locked.catch(() => {});
+    this.channel = new BroadcastChannel(database.name);
+    this.channel.onmessage = () => this.onChange();
   }
 
-  get isWorking(): boolean {
-    return this.vault.isWorking && !this.hasFailed;
-  }
+  readonly isGone = (client: string): boolean => this.others.get(client) === true;
 
-  get isFull(): boolean {
-    return this.isWorking && this.bytes > this.maxBytes;
-  }
-
-  async keep(write: StoredWrite): Promise<void> {
-    if (!this.own.has(write.id))
-      this.count(write, (this.lastOrder = Math.max(this.lastOrder + 1, Date.now() * 1000)));
-    const entry = { ...write, server: this.server, owner: this.owner, order: this.own.get(write.id)?.order };
-    const storing = this.change((writes) => Boolean(this.isWorking && writes.put(entry))).then((isStored) => {
-      // The next page must not send the writes behind a missing one, nor take a sent write for an unsent one.
-      if (!isStored) this.giveUp();
-    });
-    await patiently(storing);
-  }
-
-  drop(id: string): void {
-    this.bytes -= this.own.get(id)?.bytes ?? 0;
-    this.own.delete(id);
-    void this.change((writes) => writes.delete(id));
-  }
-
-  async adopt(take: (writes: StoredWrite[]) => void): Promise<void> {
-    const all = (await patiently(this.change((writes) => this.read(writes)))) ?? [];
-    const owners = new Set(
-      all.map(({ owner }) => owner).filter((owner) => owner !== this.owner && !this.awaited.has(owner)),
-    );
-    // Owners that are gone are taken over together, so that their writes stay in the order in which they were made.
-    let gathered: Entry[] | undefined = [];
-    const hand = (entries: Entry[]): void => {
-      if (entries.length > 0 && !this.closing.signal.aborted)
-        take(entries.sort((one, other) => one.order - other.order));
+  /** Stores what `change` makes of the queue, or else rejects and has stored nothing. Stored rows give way first. */
+  async change(change: (queue: Queue) => Queue): Promise<Queue> {
+    if (this.isStuck) throw new Error("IndexedDB does not answer");
+    let [hasBegun, isLate, ticks] = [false, false, 0];
+    const inTime = (queue: Queue): Queue => {
+      if (isLate) throw new Error("nobody waits for this change any more");
+      hasBegun = true;
+      return change(queue);
     };
-    const takeOver = async (owner: string): Promise<void> => {
-      const entries = (await this.change((writes) => this.reown(writes, owner))) ?? [];
-      entries.forEach((entry) => this.count(entry, entry.order));
-      if (gathered) gathered = gathered.concat(entries);
-      else hand(entries);
-    };
-    const waits = [...owners].map((owner) => {
-      this.awaited.add(owner);
-      return navigator.locks.request(this.lockOf(owner), { signal: this.closing.signal }, () =>
-        takeOver(owner),
+    const changed = this.store(inTime).catch(async (error: unknown) => {
+      if (!(error instanceof DOMException) || error.name !== "QuotaExceededError") throw error;
+      await this.database.run(["rows", "sizes"], "readwrite", (...stores) =>
+        stores.forEach((store) => store.clear()),
       );
+      return this.store(inTime);
     });
-    await patiently(Promise.allSettled(waits), HANDOVER_MS);
-    // A takeover that has begun is waited for.
-    if (waits.length > 0) await patiently(this.change(() => {}));
-    hand(gathered);
-    gathered = undefined;
+    return new Promise((resolve, reject) => {
+      const timer = setInterval(() => {
+        if (hasBegun || ++ticks !== TICKS) return;
+        isLate = this.isStuck = true;
+        reject(new Error("IndexedDB does not answer"));
+      }, TICK_MS);
+      void changed.then(resolve, reject).finally(() => {
+        clearInterval(timer);
+        if (!isLate) return;
+        this.isStuck = false;
+        this.onChange();
+      });
+    });
   }
 
-  /** The lock is let go once all that was asked for has been stored. */
-  async close(): Promise<void> {
-    await this.change(() => {});
+  close(): void {
     this.closing.abort();
+    this.channel.close();
+    this.database.close();
   }
 
-  private lockOf(owner: string): string {
-    return `${this.vault.name}:${owner}`;
+  private async store(change: (queue: Queue) => Queue): Promise<Queue> {
+    await this.locked;
+    const { server } = this;
+    const [known, hasChanged] = await this.database.run(
+      ["writes", "queues"],
+      "readwrite",
+      async (writes, queues) => {
+        const head = await result<Head | undefined>(queues.get(server));
+        const before =
+          head && head.revision === this.known?.revision ? this.known.queue : await this.read(writes, head);
+        const queue = change(before);
+        const [old, ids] = [new Set(before.entries), new Set(queue.entries.map(({ id }) => id))];
+        const [come, gone] = [
+          queue.entries.filter((entry) => !old.has(entry)),
+          before.entries.filter(({ id }) => !ids.has(id)),
+        ];
+        if (head && come.length + gone.length === 0 && queue.user === before.user)
+          return [{ revision: head.revision, queue }, false] as const;
+        const revision = randomId();
+        come.forEach((entry) => writes.put({ ...entry, server }));
+        gone.forEach(({ id }) => writes.delete(id));
+        queues.put({ revision, user: queue.user } satisfies Head, server);
+        return [{ revision, queue }, come.length + gone.length > 0] as const;
+      },
+    );
+    this.known = known;
+    if (hasChanged) this.channel.postMessage(null);
+    for (const { owner, sent } of known.queue.entries)
+      [owner, sent?.by].forEach((client) => this.watch(client));
+    return known.queue;
   }
 
-  private count({ id, fields }: StoredWrite, order: number): void {
-    const bytes = new Blob([JSON.stringify(fields)]).size;
-    this.own.set(id, { order, bytes });
-    [this.bytes, this.lastOrder] = [this.bytes + bytes, Math.max(this.lastOrder, order)];
+  private async read(writes: IDBObjectStore, head: Head | undefined): Promise<Queue> {
+    const all = await result<(Entry & { server: string })[]>(writes.getAll());
+    const entries = all.filter(({ server }) => server === this.server);
+    return { entries: entries.sort((one, other) => one.order - other.order), user: head?.user };
   }
 
-  private async change<T>(work: (writes: IDBObjectStore) => T | Promise<T>): Promise<T | undefined> {
-    return (await this.locked) ? this.vault.run(["writes"], "readwrite", work) : undefined;
-  }
-
-  private async read(writes: IDBObjectStore): Promise<Entry[]> {
-    return (await result<Entry[]>(writes.getAll())).filter(({ server }) => server === this.server);
-  }
-
-  private async reown(writes: IDBObjectStore, former: string): Promise<Entry[]> {
-    const entries = (await this.read(writes)).filter(({ owner }) => owner === former);
-    entries.forEach((entry) => writes.put({ ...entry, owner: this.owner }));
-    return entries;
-  }
-
-  private giveUp(): void {
-    if (this.hasFailed) return;
-    this.hasFailed = true;
-    void this.change((writes) => this.own.forEach((_, id) => writes.delete(id)));
+  private watch(client: string | undefined): void {
+    if (client === undefined || client === this.client || this.others.has(client)) return;
+    this.others.set(client, false);
+    const leave = (): void => {
+      this.others.set(client, true);
+      this.onChange();
+    };
+    whenGone(`${this.database.name}:${client}`, leave, this.closing.signal);
   }
 }
