@@ -3,7 +3,7 @@
 import type { CollectionConfig, MutationFnParams, PendingMutation, SyncConfig } from "@tanstack/db";
 
 import type { Client } from "./client.js";
-import type { LiveState } from "./live.js";
+import type { View } from "./rows/view.js";
 import type { QuerySpec, Statement, Writes } from "./spec.js";
 import { LiveliteError, type Row } from "./values.js";
 
@@ -56,17 +56,37 @@ export function liveCollectionOptions<R extends object = Row, K extends Key = Ke
   collections.set(getKey, options as unknown as LiveCollection<never, Key>);
 
   const sync: SyncConfig<R, K>["sync"] = ({ begin, write, commit, markReady, markError }) => {
-    let held = new Map<K, R>();
-    return client.store(query).subscribe(({ rows, columns, status, error }: LiveState<R>) => {
-      if (status === "error") markError(error);
-      if (status === "error" || columns.length === 0) return;
-      const now = new Map(rows.map((row) => [getKey(row), row]));
+    const [held, store] = [new Map<K, R>(), client.store(query)];
+    let shown: View<R>["rows"] | undefined;
+    const show = ({ rows, change }: View<R>): void => {
+      // Only a snapshot passes over all the rows.
+      const { gone, come } =
+        change && change.from === shown ? change : { gone: [...held.values()], come: rows.toArray() };
+      const now = new Map(come.map((row) => [getKey(row), row]));
       begin();
-      for (const [key, value] of held) if (!now.has(key)) write({ type: "delete", value });
-      for (const [key, value] of now)
+      for (const value of gone) {
+        const key = getKey(value);
+        if (!now.has(key) && held.delete(key)) write({ type: "delete", value });
+      }
+      for (const [key, value] of now) {
         if (held.get(key) !== value) write({ type: held.has(key) ? "update" : "insert", value });
-      held = now;
+        held.set(key, value);
+      }
+      shown = rows;
       commit();
+    };
+    let isReady = false;
+    return store.subscribe(({ status, error }) => {
+      if (status === "error" || status === "stalled") {
+        isReady = false;
+        return markError(error);
+      }
+      if (!store.view) return;
+      const isFirst = !shown;
+      if (store.view.rows !== shown) show(store.view);
+      // Stored rows are shown while the client is offline. After a stall, only the server can say that the rows are right.
+      if (isReady || (!isFirst && status !== "live")) return;
+      isReady = true;
       markReady();
     });
   };

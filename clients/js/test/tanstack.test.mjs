@@ -3,9 +3,10 @@ import { test } from "node:test";
 
 import { createCollection, createTransaction } from "@tanstack/db";
 
+import { connect } from "../dist/index.js";
 import { open } from "../dist/node.js";
 import { commitTransaction, liveCollectionOptions } from "../dist/tanstack.js";
-import { TASKS, application, eventually } from "./support.mjs";
+import { TASKS, application, eventually, serve } from "./support.mjs";
 
 async function begin(t) {
   const refusal =
@@ -76,4 +77,41 @@ test("a transaction is one write, and transactions arrive in their order", async
   mixed.mutate(() => (tasks.delete(1), tasks.insert({ id: 3, title: "taken" })));
   await assert.rejects(mixed.isPersisted.promise, { constraint: "unique" });
   assert.deepEqual([shown(), stored()], ["first,last", "first,last"]);
+});
+
+test("a stalled query is an error until it works again", async (t) => {
+  const { tasks, sqlite, shown } = await begin(t);
+  sqlite.exec("ALTER TABLE tasks RENAME TO away");
+  await eventually(() => tasks.status === "error");
+  sqlite.exec("DELETE FROM away WHERE id = 1; ALTER TABLE away RENAME TO tasks");
+  await eventually(() => tasks.status === "ready");
+  assert.equal(shown(), "b");
+});
+
+test("a change stays until a lagging replica has it, and a delta asks for the keys of its own rows", async (t) => {
+  const [primary, replica] = [application(t), application(t)];
+  const writeUrl = (await serve(t, primary.path, { flags: ["--allow-writes"] })).url;
+  const client = connect((await serve(t, replica.path, { flags: [] })).url, { writeUrl });
+  const asked = new Set();
+  const tasks = createCollection(
+    liveCollectionOptions({
+      client,
+      query: { sql: "SELECT id, title FROM tasks" },
+      getKey: (task) => (asked.add(task.id), task.id),
+      update: ({ id, title }) => ({ sql: "UPDATE tasks SET title = ? WHERE id = ?", params: [title, id] }),
+    }),
+  );
+  t.after(() => tasks.cleanup().then(() => client.close()));
+  await tasks.preload();
+  asked.clear();
+  const change = tasks.update(1, (task) => (task.title = "z"));
+  await eventually(
+    () => client.pending === 0 && primary.sqlite.prepare("SELECT 1 FROM tasks WHERE title = 'z'").get(),
+  );
+  await client.sync();
+  await client.sync();
+  assert.deepEqual([tasks.get(1).title, change.state], ["z", "persisting"]);
+  await primary.sqlite.backup(replica.path);
+  await change.isPersisted.promise;
+  assert.deepEqual([tasks.get(1).title, [...asked]], ["z", [1]]);
 });
