@@ -3,12 +3,13 @@
 import { fillPlaceholders } from "drizzle-orm";
 
 import { placesOf } from "./drizzle/columns.js";
-import { describe } from "./drizzle/describe.js";
+import { describe, listColumns } from "./drizzle/describe.js";
 import { prepare } from "./drizzle/prepare.js";
-import type { QuerySpec } from "./spec.js";
+import type { ListColumn, QuerySpec } from "./spec.js";
 import type { Params } from "./values.js";
 
-export { type Migrations, driverOf, migrate } from "./drizzle/driver.js";
+export { driverOf } from "./drizzle/driver.js";
+export { type Migrations, migrate } from "./drizzle/migrate.js";
 
 type RowOf<Result> = Result extends readonly (infer R)[] ? R : NonNullable<Result>;
 
@@ -19,8 +20,10 @@ export function fromDrizzle<Result>(
 ): QuerySpec<RowOf<Result>> & { sql: string } {
   const prepared = prepare(query);
   const { sql, params } = prepared.query;
+  let lists: ListColumn[] | undefined;
   return {
     sql,
+    lists: ({ sql: granted = sql } = {}) => (granted === sql ? (lists ??= listColumns(query)) : undefined),
     params: fillPlaceholders(params, placeholders) as Params,
     bindsReals: true,
     describe: () => describe(query, prepared),

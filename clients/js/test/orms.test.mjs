@@ -1,19 +1,20 @@
 import assert from "node:assert/strict";
 import { spawnSync } from "node:child_process";
-import { writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
 import { test } from "node:test";
 
 import { eq, sql } from "drizzle-orm";
 import { build } from "esbuild";
 
-import { fromDrizzle } from "../dist/drizzle.js";
+import { fromDrizzle, migrate } from "../dist/drizzle.js";
 import { signGrant } from "../dist/grant.js";
 import { grantedQueries } from "../dist/granted.js";
 import { connect } from "../dist/index.js";
 import { fromKysely } from "../dist/kysely.js";
 import { open } from "../dist/node.js";
-import { application, bundle, dice, eventually, serve } from "./support.mjs";
+import { application, bundle, dice, eventually, folder, serve } from "./support.mjs";
 
 await build({ entryPoints: ["test/models.ts"], outfile: "build/models.js" });
 const { SCHEMA, drizzleOn, drizzleQueries, kyselyQueries, tasks, users } = await import("../build/models.js");
@@ -27,6 +28,9 @@ const ONE = `export * from "./dist/drizzle.js";
     users: { tasks: r.many.tasks({ from: r.users.id, to: r.tasks.owner }) },
     tasks: { user: r.one.users({ from: r.tasks.owner, to: r.users.id }), notes: r.many.notes({ from: r.tasks.id, to: r.notes.task }) },
   }));
+  import { migrate } from "drizzle-orm/better-sqlite3/migrator";
+  export const migrateOwn = (client, migrationsFolder) => migrate(drizzle({ client }), { migrationsFolder });
+  export const long = (client) => drizzle({ client, relations }).query.users.findMany({ with: { tasks: { orderBy: { done: "asc", id: "asc" }, with: { notes: true } } } });
   export function queries(client) {
     const [db, orderBy] = [drizzle({ client, relations }), { id: "asc" }];
     return {
@@ -38,7 +42,7 @@ const ONE = `export * from "./dist/drizzle.js";
 await build({
   stdin: { contents: ONE, resolveDir: process.cwd() },
   alias: { "drizzle-orm": "drizzle1" },
-  external: ["better-sqlite3", "kysely", "react"],
+  external: ["node:*", "better-sqlite3", "kysely", "react"],
   bundle: true,
   format: "esm",
   outfile: "build/one.js",
@@ -255,4 +259,87 @@ test("a typed grant gives the ORM's rows to a page that has no ORM", async (t) =
   const loud = fromDrizzle(db.select({ loud: sql`'a'`.mapWith((text) => text.toUpperCase()) }).from(tasks));
   assert.throws(() => signGrant(loud, { secret, typed: true }), /field loud has a conversion of its own/);
   await assert.rejects(live.query(grantedQueries(() => signGrant(loud, { secret }))("loud")), /typed: true/);
+});
+
+test("of a long nested list, only the changed rows are decoded", async (t) => {
+  const many =
+    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 300) INSERT INTO tasks (id, owner, title, done) SELECT 2 * i, 1, 'é😀\"],{' || i, 0 FROM n";
+  const { path, sqlite } = application(t, `${SCHEMA} INSERT INTO users VALUES (1, 'Ada', NULL); ${many}`);
+  const [live, roll] = [await open(path), dice(5)];
+  t.after(() => live.close());
+  const queries = [
+    [
+      drizzleOn(sqlite).query.users.findMany({
+        with: { tasks: { orderBy: [tasks.done, tasks.id], with: { notes: true } } },
+      }),
+      fromDrizzle,
+    ],
+    [one.long(sqlite), one.fromDrizzle],
+  ];
+  let decoded = 0;
+  const subscriptions = queries.map(([query, from]) => {
+    const spec = from(query);
+    const counting = (rows) => rows.map((row) => ((decoded += row.tasks.length), row));
+    return live.subscribe({ ...spec, decode: (...args) => counting(spec.decode(...args)) });
+  });
+  await live.sync();
+  for (let step = 0; step < 150; step++) {
+    const write = () => {
+      const id = roll(4) > 0 ? roll(610) : [0, 2, 600, 609][roll(4)];
+      return [
+        `UPDATE tasks SET title = title || '\\"' WHERE id = ${id}`,
+        `UPDATE tasks SET done = 1 - done, due_at = ${step} WHERE id = ${id}`,
+        `DELETE FROM tasks WHERE id = ${id}`,
+        `REPLACE INTO tasks (id, owner, title, done) VALUES (${id}, 1, '}', 0)`,
+        `INSERT INTO notes (task, body) VALUES (${id}, 'ü')`,
+      ][roll(5)];
+    };
+    const [before, sql] = [
+      subscriptions[0].rows[0].tasks,
+      Array.from({ length: 1 + roll(3) }, write).join(";"),
+    ];
+    decoded = 0;
+    await live.execute({ sql }, { sync: true });
+    assert.ok(decoded < 30, `${decoded} rows after ${sql}`);
+    for (const [at, [query]] of queries.entries()) assert.deepEqual(subscriptions[at].rows, await query, sql);
+    assert.ok(subscriptions[0].rows[0].tasks.filter((task) => !before.includes(task)).length <= 3, sql);
+  }
+});
+
+test("migrate reads both kinds of folder, runs a late migration, and is whole or not at all", async (t) => {
+  const { path, sqlite } = application(
+    t,
+    "PRAGMA foreign_keys = OFF; CREATE TABLE log (n); CREATE TABLE old (id INTEGER PRIMARY KEY, up REFERENCES old); INSERT INTO old VALUES (1, 9)",
+  );
+  const live = await open(path);
+  t.after(() => live.close());
+  const [add, logged] = [
+    (n) => `INSERT INTO log VALUES (${n})`,
+    () => sqlite.prepare("SELECT n FROM log").pluck().all(),
+  ];
+  const entries = [1, 3].map((n) => ({ tag: `000${n}_add`, when: Date.UTC(2026, 0, n, 0, 0, 0, 123) }));
+  await migrate(live, {
+    journal: { entries },
+    migrations: { "./0001_add.sql": add(1), "./0003_add.sql": add(3) },
+  });
+  const folders = (...numbers) =>
+    Object.fromEntries(numbers.map((n) => [`./drizzle/2026010${n}000000_add/migration.sql`, add(n)]));
+  const wrong = { "./20260109000000_wrong/migration.sql": `${add(9)}; COMMIT; SELECT * FROM missing` };
+  await assert.rejects(migrate(live, { migrations: { ...folders(1, 2, 3), ...wrong } }), {
+    code: "unknown_table",
+  });
+  for (let run = 0; run < 2; run++) await migrate(live, { migrations: folders(4, 3, 2, 1) });
+  assert.deepEqual(logged(), [1, 3, 2, 4]);
+
+  // Drizzle 1.0's own migrator and ours keep one table.
+  sqlite.exec("DROP TABLE __drizzle_migrations; DELETE FROM log");
+  await migrate(live, { migrations: folders(1, 3) });
+  const migrationsFolder = folder(t);
+  for (const [file, sql] of Object.entries(folders(1, 2, 3))) {
+    mkdirSync(dirname(join(migrationsFolder, file)), { recursive: true });
+    writeFileSync(join(migrationsFolder, file), sql);
+  }
+  one.migrateOwn(sqlite, join(migrationsFolder, "drizzle"));
+  await migrate(live, { migrations: folders(1, 2, 3) });
+  assert.deepEqual(logged(), [1, 3, 2]);
 });
