@@ -147,30 +147,36 @@ for (const manager of ["npm", "pnpm"]) {
   });
 }
 
-test("the engine in the browser under Vite, with no configuration", async (t) => {
-  const cwd = project(
-    "vite-engine",
-    "npm",
-    { vite: "8" },
-    {
-      "index.html": '<p></p><script type="module" src="/main.js"></script>',
-      "main.js": `import { open } from "livelite/browser";
+for (const [vite, manager] of [
+  ["6", "npm"],
+  ["7", "pnpm"],
+  ["8", "npm"],
+]) {
+  test(`the engine in the browser under Vite ${vite}, with no configuration`, async (t) => {
+    const cwd = project(
+      `vite-engine-${vite}`,
+      manager,
+      { vite },
+      {
+        "index.html": '<p></p><script type="module" src="/main.js"></script>',
+        "main.js": `import { open } from "livelite/browser";
       open("app.db").then(async (live) => {
         await live.execute({ sql: "CREATE TABLE visits (id INTEGER PRIMARY KEY)" });
         live.subscribe({ sql: "SELECT count(*) AS n FROM visits" }, ([{ n }]) => (document.querySelector("p").textContent = n + " visit"));
         await live.execute({ sql: "INSERT INTO visits DEFAULT VALUES" });
       });`,
-    },
-  );
-  run(cwd, "npx", "vite", "build");
-  for (const mode of ["dev", "preview"]) {
-    const page = await browse(t);
-    await page.goto(
-      await host(t, cwd, "node_modules/vite/bin/vite.js", mode, "--host", "127.0.0.1", "--port", "0"),
+      },
     );
-    await page.getByText("1 visit").waitFor();
-  }
-});
+    run(cwd, "npx", "vite", "build");
+    for (const mode of ["dev", "preview"]) {
+      const page = await browse(t);
+      await page.goto(
+        await host(t, cwd, "node_modules/vite/bin/vite.js", mode, "--host", "127.0.0.1", "--port", "0"),
+      );
+      await page.getByText("1 visit").waitFor();
+    }
+  });
+}
 
 test("Vite, in development and built", async (t) => {
   const db = database(t);

@@ -1,14 +1,17 @@
 // The engine in Chromium.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+
+import Sqlite from "better-sqlite3";
 
 import { site } from "./pages.mjs";
 import { eventually } from "./support.mjs";
 
 const HELPERS = `import { open } from "./dist/browser.js";
+  export { deleteDatabase } from "./dist/browser.js";
   export async function begin(name = "app.db") {
     window.live = await open(name);
     await live.execute({ sql: "CREATE TABLE IF NOT EXISTS log (id INTEGER PRIMARY KEY, n)" });
@@ -64,13 +67,7 @@ test("tabs share one database, and a takeover under writes loses and repeats non
   await writer.evaluate("window.isOver = true");
   const outcomes = await writing;
   const [, ...stored] = await reader.evaluate("live.sync().then(() => log.rows.map((row) => row.n))");
-  assert.deepEqual(
-    stored,
-    [...outcomes.keys()].filter(
-      (n) => outcomes[n] === "done" || (outcomes[n] === "outcome_unknown" && stored.includes(n)),
-    ),
-  );
-  assert.ok(outcomes.filter((outcome) => outcome !== "done").length <= 1 && outcomes.at(-1) === "done");
+  assert.deepEqual([stored, [...new Set(outcomes)]], [[...outcomes.keys()], ["done"]]);
   assert.equal(
     await reader.evaluate(
       "log.rows[0] === first && seen.every((rows, at) => at === 0 || rows.length > seen[at - 1].length)",
@@ -145,6 +142,118 @@ test("a file goes out and comes in as bytes", async (t) => {
       "1,2,3",
     ]);
   }
+});
+
+const bring = (page, bytes, wal) =>
+  page.evaluate(
+    ([bytes, wal]) =>
+      globalThis.live
+        .import(Uint8Array.from(bytes), { wal: wal && Uint8Array.from(wal) })
+        .catch((error) => error.message),
+    [[...bytes], wal && [...wal]],
+  );
+
+test("an import takes any sound file and its WAL, and otherwise changes nothing", async (t) => {
+  for (const name of ["app.db", ":memory:"]) {
+    const {
+      root,
+      pages: [page],
+    } = await tabs(t, 1, name);
+    const make = (file, sql) => (
+      execFileSync("sqlite3", [join(root, file), sql]),
+      readFileSync(join(root, file))
+    );
+    const LOG = "CREATE TABLE log (id INTEGER PRIMARY KEY, n)";
+    await page.evaluate("add(1)");
+    assert.match(await bring(page, make("wide.db", `PRAGMA encoding = 'UTF-16'; ${LOG}`)), /UTF-16/);
+    await page.evaluate("add(2).then(() => until('1,2'))");
+
+    // The shell has both of these, and livelite has neither.
+    const own = make(
+      "own.db",
+      `${LOG}; INSERT INTO log VALUES (1, 3); CREATE TABLE names (name UNIQUE COLLATE uint, hash AS (sha3(name)) NOT NULL, CHECK (decimal(1))); INSERT INTO names VALUES ('a')`,
+    );
+    assert.deepEqual(await bring(page, own), { mayLackCommits: false });
+    assert.deepEqual(
+      await page.evaluate("until('3').then(() => live.export()).then((bytes) => live.import(bytes))"),
+      { mayLackCommits: false },
+    );
+    assert.match(await bring(page, own.subarray(0, -4096)), /damaged or cut short/);
+
+    const [path, app] = [join(root, "busy.db"), new Sqlite(join(root, "busy.db"))];
+    app.exec(
+      `${LOG}; INSERT INTO log VALUES (1, 4); PRAGMA journal_mode = WAL; INSERT INTO log VALUES (2, 5); CREATE TABLE more (n); INSERT INTO log VALUES (3, 6)`,
+    );
+    const [file, wal] = [readFileSync(path), readFileSync(`${path}-wal`)];
+    app.close();
+    assert.deepEqual(await bring(page, file), { mayLackCommits: true });
+    assert.match(await bring(page, file, file), /-wal file is not/);
+    await bring(page, file, wal.subarray(0, -1));
+    assert.deepEqual(await bring(page, file, wal), { mayLackCommits: false });
+    assert.deepEqual((await page.evaluate("seen")).slice(-3), ["4", "4,5", "4,5,6"]);
+  }
+});
+
+test("what is deleted is gone: rows from an export, and a database from all tabs", async (t) => {
+  const { root, pages } = await tabs(t, 2);
+  const [owner, other] = pages;
+  const old = new Sqlite(join(root, "old.db"));
+  old.exec(
+    "CREATE TABLE log (id INTEGER PRIMARY KEY, n); CREATE TABLE plain (n); INSERT INTO plain (rowid, n) VALUES (3, 'secret'), (7, 'kept'); DELETE FROM plain WHERE rowid = 3",
+  );
+  await bring(other, old.serialize());
+  old.close();
+  await other.evaluate(`add('secret').then(() => live.execute({ sql: "DELETE FROM log RETURNING n" }))`);
+  const bytes = Buffer.from(await other.evaluate("live.export().then((bytes) => [...bytes])"));
+  assert.deepEqual(
+    [bytes.includes("secret"), new Sqlite(bytes).prepare("SELECT rowid FROM plain").pluck().all()],
+    [false, [7]],
+  );
+
+  await other.evaluate("add(1).then(() => deleteDatabase('app.db')).then(() => deleteDatabase('none.db'))");
+  for (const page of pages) assert.equal(await page.evaluate("add(2)"), "not_found");
+  assert.deepEqual(await owner.evaluate("begin().then(() => seen)"), [""]);
+});
+
+test("the engine asks to keep its files, and acknowledges no write once they are cleared", async (t) => {
+  const { url, load } = await site(t, HELPERS);
+  const [owner, other] = [await load(), await load()];
+  await owner.evaluate("navigator.storage.persist = async () => (window.hasAsked = true); begin()");
+  await other.evaluate("begin()");
+  const session = await owner.context().newCDPSession(owner);
+  await session.send("Storage.clearDataForOrigin", { origin: url.slice(0, -1), storageTypes: "all" });
+  await owner.waitForTimeout(150);
+  assert.notEqual(await other.evaluate("add(1)"), "done");
+  await owner.waitForFunction("hasAsked && live.status.reason?.code === 'not_found'");
+});
+
+test("a takeover that cannot fetch the engine tries again", async (t) => {
+  for (const file of ["livelite-worker.js", "livelite.wasm"]) {
+    const { root, pages } = await tabs(t, 2);
+    const [owner, other] = pages;
+    let fetches = 0;
+    other.context().on("request", (request) => (fetches += request.url().endsWith(file)));
+    renameSync(join(root, file), join(root, "away"));
+    await owner.close();
+    const written = other.evaluate("add(1)");
+    await eventually(() => fetches > 1);
+    renameSync(join(root, "away"), join(root, file));
+    assert.equal(await written, "done");
+  }
+});
+
+test("a long migration is waited for, however long the engine is silent", async (t) => {
+  const page = await (await site(t, HELPERS)).load();
+  // For the page, each minute passes in 60 ms.
+  await page.evaluate(
+    "{ const real = setTimeout; window.setTimeout = (call, delay) => real(call, delay / 1000); } begin()",
+  );
+  const slow =
+    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 2000000) INSERT INTO log (n) SELECT count(*) FROM n";
+  const states = await page.evaluate(
+    `{ const states = []; live.onState((state) => states.push(state)); live.migrate("${slow}").then(() => [states, seen]); }`,
+  );
+  assert.deepEqual(states, [[], ["", "2000000"]]);
 });
 
 test("a file system that is full or missing is an error that says so", async (t) => {

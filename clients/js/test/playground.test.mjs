@@ -23,7 +23,7 @@ test("the playground runs the shop, and opens and gives back the visitor's own f
     mimeType: "text/plain",
     buffer: Buffer.from("no database"),
   });
-  await page.getByText("notes.txt: the bytes are no whole SQLite database").waitFor();
+  await page.getByText("notes.txt: the file is not a SQLite database").waitFor();
   await input.setInputFiles(database(t));
   await page.getByLabel("Watch tasks").click();
   await page.getByLabel("Statements").fill("INSERT INTO tasks (title) VALUES ('from the page')");

@@ -1,20 +1,14 @@
 /** A client's way to the engine, in whichever tab that runs. Each connection is a session on one engine. */
 
 import type { Dial, Socket, SocketEvents } from "../link.js";
+import { holdLock, whenGone } from "../locks.js";
 import { LiveliteError, randomId } from "../values.js";
 import { type Files, Owner } from "./owner.js";
-import {
-  type Call,
-  type FromEngine,
-  type Port,
-  type ToEngine,
-  type ToWorker,
-  holdLock,
-  whenGone,
-} from "./signals.js";
+import type { Call, FromEngine, Port, Returned, ToEngine, ToWorker } from "./signals.js";
 
 class Session implements Socket {
   readonly id = `livelite/browser session ${randomId()}`;
+  readonly isLocal = true;
   readonly ending = new AbortController();
   /** The id of the engine that has let it in. */
   engine: string | undefined;
@@ -52,14 +46,14 @@ class Session implements Socket {
     if (this.unsent.push(text) === 1) queueMicrotask(() => this.flush());
   }
 
-  call(call: Call): Promise<Uint8Array | undefined> {
+  call(call: Call): Promise<Returned | undefined> {
     const id = ++this.lastCall;
     this.flush();
     this.post({ ...call, id });
     return new Promise((resolve, reject) =>
-      this.calls.set(id, ({ bytes, failure }) => {
+      this.calls.set(id, ({ value, failure }) => {
         this.calls.delete(id);
-        return failure ? reject(new LiveliteError(failure.code, failure.message)) : resolve(bytes);
+        return failure ? reject(new LiveliteError(failure.code, failure.message)) : resolve(value);
       }),
     );
   }
@@ -121,7 +115,10 @@ export class Access {
 
   readonly dial: Dial = (events) =>
     new Promise((resolve, reject) => {
-      const session = new Session(events, resolve);
+      const session = new Session(events, (opened) => {
+        this.owner.hasRun = true;
+        resolve(opened);
+      });
       this.sessions.set(session, reject);
       session.ending.signal.addEventListener("abort", () => this.sessions.delete(session));
       const prepared = (): void => {
@@ -134,7 +131,7 @@ export class Access {
       locked.then(prepared, () => {});
     });
 
-  async call(call: Call): Promise<Uint8Array | undefined> {
+  async call(call: Call): Promise<Returned | undefined> {
     const [session] = this.joined();
     if (!session) throw new LiveliteError("busy", "the engine is moving to another tab: try again");
     return session.call(call);

@@ -11,7 +11,7 @@ declare module "livelite-engine" {
     step(): number | undefined;
     send(post: (client: number, message: string) => void): void;
     export(): Uint8Array;
-    import(bytes: Uint8Array): void;
+    import(bytes: Uint8Array, wal: Uint8Array | undefined): boolean;
     close(): void;
   }
 }

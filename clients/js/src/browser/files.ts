@@ -7,9 +7,24 @@ export interface OpenOptions {
   workerUrl?: string | URL;
   /** The same for `livelite.wasm`. */
   wasmUrl?: string | URL;
+  /** Whether to ask the browser to keep the site's files when the disk runs low, which is the default. Firefox asks the user. */
+  persist?: boolean;
 }
 
-export function filesOf({ workerUrl, wasmUrl }: OpenOptions): Files {
+/** In development, Vite 6 and 7 move this code into their cache, away from its files. Vite's server still finds those by name. */
+async function underVite(): Promise<OpenOptions> {
+  const server = /^(.*\/)node_modules\/\.vite\/deps\//.exec(import.meta.url)?.[1];
+  if (!server) return {};
+  const address = `${server.replace(/@fs\/.*/, "")}@id/livelite/browser/livelite.wasm?import&url`;
+  const wasmUrl = new URL(
+    (await import(/* @vite-ignore */ /* webpackIgnore: true */ address)).default,
+    server,
+  );
+  return { wasmUrl, workerUrl: new URL("livelite-worker.js", wasmUrl) };
+}
+
+export async function filesOf(options: OpenOptions): Promise<Files> {
+  const { workerUrl, wasmUrl } = options.workerUrl || options.wasmUrl ? options : await underVite();
   return {
     startWorker: () =>
       workerUrl

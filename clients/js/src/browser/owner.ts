@@ -3,6 +3,7 @@
  * A tab that is frozen leaves the line. One that stops answering has the lock taken from it.
  */
 
+import { delayAfter } from "../retry.js";
 import { LiveliteError } from "../values.js";
 import { type Announcement, type FromWorker, type ToWorker, channelOf } from "./signals.js";
 
@@ -34,6 +35,9 @@ export class Owner {
   private readonly ending = new AbortController();
   private readonly watchdog: ReturnType<typeof setInterval> | undefined;
   private missed = 0;
+  /** Whether an engine has let a session of this tab in. From then on, files that cannot be fetched are a passing fault. */
+  hasRun = false;
+  private failedStarts = 0;
 
   /** Without a name, the database is in memory, and is this tab's alone. */
   constructor(
@@ -75,6 +79,8 @@ export class Owner {
   }
 
   private hear(announcement: Announcement): void {
+    if (announcement.kind === "gone")
+      return this.events.failed(new LiveliteError(announcement.failure.code, announcement.failure.message));
     if (announcement.kind === "ping" && this.starting) this.announce({ kind: "pong" });
     if (announcement.kind === "ready" && !this.starting) this.events.ready(announcement.engine);
     if (announcement.kind === "pong" || announcement.kind === "ready") this.missed = 0;
@@ -111,17 +117,16 @@ export class Owner {
     const worker = (this.starting = this.files.startWorker());
     worker.onmessage = ({ data }: MessageEvent<FromWorker>) => {
       if (data.kind === "failed")
-        return this.events.failed(new LiveliteError(data.failure.code, data.failure.message));
+        return this.failStart(new LiveliteError(data.failure.code, data.failure.message));
       this.worker = worker;
+      this.failedStarts = 0;
       this.events.ready();
     };
     worker.onerror = (event) => {
       event.preventDefault();
       const why = event.message ?? "its script cannot be loaded";
       if (!this.worker)
-        return this.events.failed(
-          new LiveliteError("internal", `the engine's worker does not start: ${why}`),
-        );
+        return this.failStart(new LiveliteError("closed", `the engine's worker does not start: ${why}`));
       if (this.name === undefined)
         return this.events.failed(
           new LiveliteError("internal", `the engine has died, and its database in memory with it: ${why}`),
@@ -132,6 +137,16 @@ export class Owner {
     };
     worker.postMessage({ kind: "open", name: this.name, wasm: this.files.wasm } satisfies ToWorker);
     this.announce({ kind: "pong" });
+  }
+
+  /** A tab that cannot fetch the engine leaves the lock to the others, and tries again later. */
+  private failStart(error: LiveliteError): void {
+    if (!this.hasRun || error.code !== "closed") return this.events.failed(error);
+    this.resign();
+    setTimeout(
+      () => this.ending.signal.aborted || this.place || this.queue(false),
+      delayAfter(++this.failedStarts),
+    );
   }
 
   private stop(): void {

@@ -2,7 +2,7 @@
 
 import type { Engine } from "livelite-engine";
 
-import type { Call, Failure, FromEngine, Port, ToEngine } from "./signals.js";
+import type { Call, Failure, FromEngine, Port, Returned, ToEngine } from "./signals.js";
 
 /** What has no code is a panic, after which the engine must not be used. */
 export function failureOf(thrown: unknown): Failure {
@@ -19,6 +19,8 @@ export class Serving {
   constructor(
     private readonly engine: Engine,
     private readonly id: string,
+    /** While it returns a promise, it is not known that the engine's files are still there, and the sessions' messages wait. */
+    private readonly checkFiles: () => Promise<void> | undefined = () => undefined,
   ) {}
 
   /** Returns what ends the session. */
@@ -31,11 +33,17 @@ export class Serving {
       this.turn();
     };
     this.ports.set(client, port);
-    port.onmessage = ({ data }: MessageEvent<ToEngine>) => {
+    const receive = (data: ToEngine): void => {
+      if (!this.ports.has(client)) return;
       if (Array.isArray(data)) data.forEach((message) => this.engine.receive(client, message));
       else if (data.kind === "leave") return leave();
       else port.postMessage({ kind: "returned", id: data.id, ...this.call(data) } satisfies FromEngine);
       this.turn();
+    };
+    port.onmessage = ({ data }: MessageEvent<ToEngine>) => {
+      const checking = this.checkFiles();
+      if (checking) checking.then(() => receive(data)).catch(reportError);
+      else receive(data);
     };
     port.postMessage({ kind: "joined", engine: this.id } satisfies FromEngine);
     return leave;
@@ -48,11 +56,11 @@ export class Serving {
     this.engine.close();
   }
 
-  private call(call: Call): { bytes?: Uint8Array; failure?: Failure } {
+  private call(call: Call): { value?: Returned; failure?: Failure } {
     try {
-      if (call.kind === "export") return { bytes: this.engine.export() };
-      this.engine.import(call.bytes);
-      return {};
+      return {
+        value: call.kind === "export" ? this.engine.export() : this.engine.import(call.bytes, call.wal),
+      };
     } catch (thrown) {
       return { failure: failureOf(thrown) };
     }

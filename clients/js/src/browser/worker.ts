@@ -2,6 +2,7 @@
 
 import load, { Engine } from "livelite-engine";
 
+import { holdLock, whenGone } from "../locks.js";
 import { randomId } from "../values.js";
 import { Serving } from "./serving.js";
 import {
@@ -9,13 +10,15 @@ import {
   type Failure,
   type FromWorker,
   type ToWorker,
+  ROOT,
   channelOf,
-  holdLock,
-  whenGone,
+  folderOf,
 } from "./signals.js";
 
 /** A worker that has ended can keep its files for a few seconds. */
-const PATIENCE_MS = 8000;
+const RELEASE_MS = 8000;
+/** For so long after the files were seen, they count as being there. */
+const CHECK_MS = 100;
 
 const id = randomId();
 const tell = (message: FromWorker): void => postMessage(message);
@@ -27,9 +30,9 @@ async function openFile(name: string): Promise<Engine> {
       code: "not_found",
       message: "this browser has no origin private file system (OPFS) to keep the database in",
     };
-  for (const end = Date.now() + PATIENCE_MS; ; await new Promise((resolve) => setTimeout(resolve, 50))) {
+  for (const end = Date.now() + RELEASE_MS; ; await new Promise((resolve) => setTimeout(resolve, 50))) {
     try {
-      return await Engine.open(`livelite/db-${encodeURIComponent(name)}`);
+      return await Engine.open(`${ROOT}/${folderOf(name)}`);
     } catch (thrown) {
       const { code = "internal", message } = thrown as Partial<Failure>;
       if (!/NoModificationAllowed|InvalidState/.test(message ?? ""))
@@ -38,6 +41,26 @@ async function openFile(name: string): Promise<Engine> {
         throw { code: "busy", message: `another tab keeps ${name} open and does not answer: close that tab` };
     }
   }
+}
+
+/** When a site's data is cleared, the open files go on taking writes, which nobody can read again. */
+function fileCheck(name: string): () => Promise<void> | undefined {
+  let [seenAt, checking]: [number, Promise<void> | undefined] = [0, undefined];
+  const check = async (): Promise<void> => {
+    try {
+      const root = await (await navigator.storage.getDirectory()).getDirectoryHandle(ROOT);
+      await root.getDirectoryHandle(folderOf(name));
+      [seenAt, checking] = [performance.now(), undefined];
+    } catch (error) {
+      const failure = {
+        code: "not_found",
+        message: `${name} is gone, as when the site's data is cleared: ${String(error)}`,
+      };
+      new BroadcastChannel(channelOf(name)).postMessage({ kind: "gone", failure } satisfies Announcement);
+      await new Promise(() => {});
+    }
+  };
+  return () => checking ?? (performance.now() - seenAt < CHECK_MS ? undefined : (checking = check()));
 }
 
 function admitOtherTabs(name: string, serving: Serving): void {
@@ -55,10 +78,10 @@ function admitOtherTabs(name: string, serving: Serving): void {
 
 async function open(name: string | undefined, wasm: string): Promise<void> {
   await load({ module_or_path: wasm }).catch((error) => {
-    throw { code: "not_found", message: `cannot load the engine from ${wasm}: ${String(error)}` };
+    throw { code: "closed", message: `cannot load the engine from ${wasm}: ${String(error)}` };
   });
-  serving = new Serving(await (name === undefined ? Engine.open(undefined) : openFile(name)), id);
-  if (name === undefined) return;
+  if (name === undefined) return void (serving = new Serving(await Engine.open(undefined), id));
+  serving = new Serving(await openFile(name), id, fileCheck(name));
   await holdLock(id);
   admitOtherTabs(name, serving);
 }
