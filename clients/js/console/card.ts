@@ -5,7 +5,8 @@ import type { Dial, Link } from "../src/link.js";
 import type { Message } from "../src/messages.js";
 import { LOADING, LiveQuery, type LiveState } from "../src/live.js";
 import { fieldsOf } from "../src/spec.js";
-import type { Params, Value } from "../src/values.js";
+import type { WireRow } from "../src/rows/table.js";
+import type { Params } from "../src/values.js";
 import { Connection } from "./connection.js";
 import { count, find, h, onSubmit, setText } from "./dom.js";
 import { Grid } from "./grid.js";
@@ -18,7 +19,7 @@ const BEHIND_MS = 1000;
 interface Run {
   statement: { sql: string; params: Params };
   link: Link;
-  query: LiveQuery<Value[]>;
+  query: LiveQuery<WireRow>;
   isBehind: boolean;
 }
 
@@ -91,7 +92,7 @@ export class Card {
   private start(statement: Run["statement"]): void {
     this.stop();
     const { link, results } = new Connection(this.dial);
-    const query = new LiveQuery<Value[]>(results, { ...statement, label: this.draft.title, arrays: true });
+    const query = new LiveQuery<WireRow>(results, { ...statement, label: this.draft.title, isRaw: true });
     const run = (this.running = { statement, link, query, isBehind: false });
     query.subscribe((state) => run === this.running && this.show(state));
     void this.explain();
@@ -121,7 +122,7 @@ export class Card {
     }
   }
 
-  private show(state: LiveState<Value[]>): void {
+  private show(state: LiveState<WireRow>): void {
     const status = state.status === "live" && this.running?.isBehind ? "catching up" : state.status;
     this.grid.show(state);
     this.element.dataset.status = status;

@@ -7,23 +7,15 @@ import { markReals } from "./values.js";
 export class Connection {
   readonly link: Link;
   readonly results: Results;
-  private readonly listeners: (() => void)[] = [];
 
   constructor(dial: Dial) {
     const exact: Dial = (events) => dial({ ...events, message: (text) => events.message(markReals(text)) });
-    this.link = new Link(
-      exact,
-      () => {
-        this.results.connectionChanged();
-        this.listeners.forEach((listener) => listener());
-      },
-      true,
-    );
+    this.link = new Link(exact);
     this.results = new Results(this.link);
   }
 
   onChange(listener: () => void): void {
-    this.listeners.push(listener);
+    this.link.listen((isGreeting) => isGreeting || listener());
   }
 
   /** Calls `listener` each time that the connection opens: the server may have been started otherwise. */

@@ -1,6 +1,6 @@
 /** A result as a table. Only the rows in view exist, and those in which a selection starts and ends; changed cells flash, and moved rows slide. */
 
-import { type Table, wireOf } from "../src/table.js";
+import type { Header, WireRow } from "../src/rows/table.js";
 import type { WireValue } from "../src/values.js";
 import { h } from "./dom.js";
 import { kindOf, textOf } from "./values.js";
@@ -11,6 +11,8 @@ const ROWS_IN_VIEW = 30;
 /** In characters. */
 const MAX_TEXT = 300;
 const MAX_WIDTH = 40;
+
+type Table = Header & { readonly rows: readonly WireRow[] };
 
 interface Line {
   element: HTMLElement;
@@ -78,7 +80,7 @@ export class Grid {
 
   /** All the rows, under their columns' names. */
   text(): string {
-    return tabulate([this.table.columns, ...this.table.rows.map(wireOf)]);
+    return tabulate([this.table.columns, ...this.table.rows]);
   }
 
   private takeNext(): void {
@@ -107,7 +109,7 @@ export class Grid {
     );
     const inView = rows.slice(first, first + ROWS_IN_VIEW).map((_, at) => first + at);
     const positions = [...new Set([...inView, ...this.selectionEnds()])].sort((a, b) => a - b);
-    const shown = positions.map((at) => wireOf(rows[at] as Table["rows"][number]));
+    const shown = positions.map((at) => rows[at] as WireRow);
     const identities = shown.map((values) => this.identify(values));
     const gone = [...this.lines]
       .filter(([identity]) => !identities.includes(identity))
@@ -143,8 +145,7 @@ export class Grid {
     return [...this.lines]
       .filter(([, line]) => ends.some((end) => line.element.contains(end)))
       .map(([identity, { at }]) => {
-        const isIt = (row: Table["rows"][number] | undefined): boolean =>
-          !!row && this.identify(wireOf(row)) === identity;
+        const isIt = (row: WireRow | undefined): boolean => !!row && this.identify(row) === identity;
         return isIt(rows[at]) ? at : rows.findIndex(isIt);
       })
       .filter((at) => at >= 0);
@@ -199,7 +200,7 @@ export class Grid {
     if (!first || !last) return;
     const start = this.body.contains(range.startContainer) ? first.at : 0;
     const end = this.body.contains(range.endContainer) ? last.at + 1 : undefined;
-    event.clipboardData?.setData("text/plain", tabulate(this.table.rows.slice(start, end).map(wireOf)));
+    event.clipboardData?.setData("text/plain", tabulate(this.table.rows.slice(start, end)));
     event.preventDefault();
   }
 }

@@ -29,23 +29,28 @@ async function download(live: LocalClient, name: string): Promise<void> {
 
 async function start(): Promise<void> {
   document.querySelectorAll(".server").forEach((part) => part.remove());
-  const access = new Access(undefined, filesOf({}));
+  const access = new Access(undefined, await filesOf({}));
   const live = new LocalClient(access);
   const stopShop = await runShop(live);
   const workbench = await Workbench.open(access.dial);
   workbench.showCards("demo", queries as Example[]);
 
   let name = "shop.db";
-  const input = h("input", { type: "file", ariaLabel: "SQLite file", hidden: true });
+  const input = h("input", { type: "file", ariaLabel: "SQLite file", multiple: true, hidden: true });
   input.addEventListener("change", async () => {
-    const [file] = input.files ?? [];
+    const files = [...(input.files ?? [])];
+    const wal = files.find((file) => file.name.endsWith("-wal"));
+    const file = files.find((file) => !/-(wal|shm)$/.test(file.name)) ?? files[0];
     if (!file) return;
     try {
       // No order of the shop may land in the visitor's file.
       stopShop();
-      await live.import(file);
+      const { mayLackCommits } = await live.import(file, { wal });
       workbench.showCards(`file ${(name = file.name)}`, []);
-      showState(`a copy of ${name}, in memory`, "live");
+      const caveat = mayLackCommits
+        ? `. If there is a ${name}-wal, open both files, or its rows are missing`
+        : "";
+      showState(`a copy of ${name}, in memory${caveat}`, "live");
     } catch (error) {
       showState(`${file.name}: ${(error as Error).message}`);
     }

@@ -1,6 +1,6 @@
 /** The form for writes. A write is sent at once or not at all, and only one is under way. */
 
-import { Outbox } from "../src/outbox.js";
+import { MemoryOutbox } from "../src/outbox.js";
 import { encodeParams } from "../src/values.js";
 import type { Connection } from "./connection.js";
 import { count, find, onSubmit } from "./dom.js";
@@ -12,10 +12,7 @@ const NOT_SENT = "Not sent: there is no connection to the server.";
 
 export function offerWrites(connection: Connection): void {
   const { link } = connection;
-  const outbox = new Outbox(
-    () => link,
-    () => {},
-  );
+  const outbox = new MemoryOutbox(() => link);
   const [form, drafts, grid] = [find<HTMLFormElement>("#write"), new Drafts("write"), new Grid()];
   const draft = drafts.all()[0] ?? { id: "", title: "", sql: "", params: "" };
   const button = find<HTMLButtonElement>("button", form);
@@ -45,7 +42,7 @@ export function offerWrites(connection: Connection): void {
       const request = { sql: draft.sql, params: encodeParams(readParams(draft.params)) };
       button.ariaDisabled = "true";
       say("Running…");
-      const { changes, columns = [], rows = [] } = await outbox.send(request);
+      const { changes, columns = [], rows = [] } = (await outbox.send(request)).done;
       say(`${count(changes as number, "row")} changed at ${new Date().toLocaleTimeString()}`);
       if (columns.length > 0) form.append(grid.element);
       grid.show({ columns, key: null, rows: rows as [] });

@@ -5,14 +5,27 @@ import { claimsOf, fetchGrant } from "./granting.js";
 import { type ConnectionState, type Dial, Link } from "./link.js";
 import { LiveQuery } from "./live.js";
 import type { Message } from "./messages.js";
-import { Outbox } from "./outbox.js";
+import { MemoryOutbox, type Outbox, type PendingWrite, type RefusedWrite } from "./outbox.js";
 import { Results } from "./results.js";
-import { fetchThrice } from "./retry.js";
-import type { Shelf } from "./shelf.js";
+import { delayAfter, fetchThrice } from "./retry.js";
 import type { Call, NamedQuery, Queries, QuerySpec, RowOf, Statement, Writes } from "./spec.js";
 import { fieldsOf } from "./spec.js";
-import { type LiveliteError, type Row, type WireValue, decode, rowMaker, safely } from "./values.js";
+import type { OnStoredWriteError, Store } from "./store.js";
+import {
+  LiveliteError,
+  type Params,
+  type Row,
+  type WireValue,
+  decode,
+  encodeParams,
+  rowMaker,
+  safely,
+} from "./values.js";
 import { oneAtATime, sentinelOf } from "./watch.js";
+
+/** How long a write with `sync` waits for a replica to have the write, and how often the replica is asked at least. */
+const REPLICA_MS = 300_000;
+const REPLICA_PAUSE_MS = 1000;
 
 export interface Executed<R = Row> {
   version: number;
@@ -60,13 +73,14 @@ export interface Status {
   readonly reason: LiveliteError | undefined;
   /** How many writes have had no answer yet. */
   readonly pending: number;
+  /** How many refusals wait in `refusedWrites`. */
+  readonly refused: number;
 }
 
 export interface Setup {
   dialWrites?: Dial;
-  retry?: boolean;
-  shelf?: Shelf;
-  onStoredWriteError?: (error: LiveliteError, write: object) => void;
+  store?: Store;
+  onStoredWriteError?: OnStoredWriteError;
 }
 
 type Sync = { sync?: boolean };
@@ -100,7 +114,9 @@ export class Client {
   private writes: Link | undefined;
   private readonly results: Results;
   private readonly outbox: Outbox;
-  private current: Status = { state: "connecting", reason: undefined, pending: 0 };
+  private current: Status = { state: "connecting", reason: undefined, pending: 0, refused: 0 };
+  /** The revision of the outbox that `current` stands for. */
+  private revision: object | undefined;
   private readonly statusListeners = new Set<(status: Status) => void>();
 
   /** @internal */
@@ -108,24 +124,16 @@ export class Client {
     dial: Dial,
     private readonly setup: Setup = {},
   ) {
-    const { retry, shelf, onStoredWriteError = report } = setup;
-    const changed = (): void => {
-      this.results.connectionChanged();
-      if (this.state === "open") void this.outbox.adopt();
-      else if (this.state === "closed") shelf?.close();
-      this.tellStatus();
-    };
-    this.reads = new Link(dial, changed, retry);
-    this.results = new Results(this.reads, shelf);
-    this.outbox = new Outbox(
-      () => this.writer(),
-      () => this.tellStatus(),
-      shelf,
-      onStoredWriteError,
-    );
+    const [{ store, onStoredWriteError }, tellStatus] = [setup, () => this.tellStatus()];
+    this.reads = new Link(dial);
+    this.results = new Results(this.reads, store?.rows);
+    this.outbox =
+      store?.outbox(this.writer(), tellStatus, onStoredWriteError) ??
+      new MemoryOutbox(() => this.writer(), tellStatus);
+    this.reads.listen(tellStatus);
   }
 
-  /** Rejects if the first connection fails. With `retry` the client goes on trying. Otherwise it is closed, and every listener gets the error. */
+  /** Rejects if the first connection fails. The client goes on trying until it is closed. */
   get ready(): Promise<void> {
     return this.reads.ready;
   }
@@ -138,9 +146,24 @@ export class Client {
     return this.current;
   }
 
-  /** How many writes have had no answer yet, including those that were stored before a reload. */
+  /** How many writes have had no answer yet. With a storage, those of other tabs and of earlier pages count too. */
   get pending(): number {
-    return this.outbox.writes.size;
+    return this.outbox.count;
+  }
+
+  /** Those writes, in the order in which they will run. */
+  pendingWrites(): PendingWrite[] {
+    return this.outbox.pending();
+  }
+
+  /** The stored writes that the server has refused after their page was gone. Each stays until it is dismissed. */
+  refusedWrites(): RefusedWrite[] {
+    return this.outbox.refused();
+  }
+
+  /** Forgets a refused write, or gives up a pending write that cannot have happened. Resolves to whether it has. */
+  dismiss(id: string): Promise<boolean> {
+    return this.outbox.dismiss(id);
   }
 
   /** Calls `listener` at each new state, with the reason for it. Returns what stops the calls. */
@@ -149,7 +172,7 @@ export class Client {
     return this.onStatus(({ state, reason }) => state === told || listener((told = state), reason));
   }
 
-  /** Calls `listener` at each new state, reason or count of pending writes. Returns what stops the calls. */
+  /** Calls `listener` at each new state or reason, and when the pending or refused writes change. Returns what stops the calls. */
   onStatus(listener: (status: Status) => void): () => void {
     this.statusListeners.add(listener);
     return () => void this.statusListeners.delete(listener);
@@ -226,12 +249,38 @@ export class Client {
     { sync = write.sync } = {},
   ): Promise<Executed<R> | ExecutedBatch> {
     const fields = "writes" in write ? { writes: write.writes.map(fieldsOf) } : fieldsOf(write);
-    const done = await this.outbox.send(fields);
-    if (sync) await this.sync();
+    const done = await this.send(fields, sync);
     if (!("writes" in write)) return executedOf(done, write);
     const [{ version }, results] = [done, done.results as Message[]];
     const each = write.writes.map((one, at) => executedOf({ ...(results[at] as Message), version }, one));
     return { version, results: await Promise.all(each) };
+  }
+
+  /** Runs a write once for each entry, all or nothing. `changes` is their sum, and an error has the entry's `index`. */
+  executeMany<N extends keyof Writes>(
+    write: { name: N },
+    each: Iterable<Call<Writes, N>["params"]>,
+    options?: Sync,
+  ): Promise<Executed<RowOf<Writes, N>>>;
+  executeMany<R = Row>(
+    write: Statement<R, Writes>,
+    each: Iterable<Params>,
+    options?: Sync,
+  ): Promise<Executed<R>>;
+  async executeMany<R>(
+    write: Statement<R, Writes>,
+    entries: Iterable<Params | undefined>,
+    { sync }: Sync = {},
+  ): Promise<Executed<R>> {
+    const each: object[] = [];
+    try {
+      for (const params of entries) each.push(encodeParams(params, write.bindsReals));
+    } catch (error) {
+      throw error instanceof LiveliteError
+        ? new LiveliteError(error.code, error.message, { index: each.length })
+        : error;
+    }
+    return executedOf(await this.send({ sql: write.sql, name: write.name, each }, sync), write);
   }
 
   /**
@@ -239,8 +288,7 @@ export class Client {
    * It resolves once the subscriptions show the change.
    */
   async migrate(script: string): Promise<void> {
-    await this.outbox.send({ type: "migrate", sql: script });
-    await this.sync();
+    await this.send({ type: "migrate", sql: script }, true);
   }
 
   /** Resolves once the subscriptions show every commit that their server had before the call. */
@@ -288,22 +336,43 @@ export class Client {
     this.writes?.close();
   }
 
-  /** Closes the client, and gives every listener this error. */
-  protected end(error: LiveliteError): void {
+  /** @internal Closes the client, and gives every listener this error. */
+  end(error: LiveliteError): void {
     this.reads.close(error);
   }
 
+  private async send(fields: object, sync: boolean | undefined): Promise<Message> {
+    const { done, writeId } = await this.outbox.send(fields);
+    if (sync) await this.syncAfter(this.setup.dialWrites && writeId);
+    return done;
+  }
+
+  /** A replica says `busy` until its file has the write with this id. */
+  private async syncAfter(after: string | undefined): Promise<void> {
+    for (let [tries, end] = [1, Date.now() + REPLICA_MS]; after && Date.now() < end; tries++) {
+      try {
+        return void (await this.reads.ask({ type: "sync", after }));
+      } catch (error) {
+        if ((error as LiveliteError).code !== "busy") break;
+        await new Promise((resolve) =>
+          setTimeout(resolve, Math.min(delayAfter(tries) / 4, REPLICA_PAUSE_MS)),
+        );
+      }
+    }
+    await this.sync();
+  }
+
   private tellStatus(): void {
-    const [{ state, reason }, { pending }, was] = [this.reads, this, this.current];
-    if (state === was.state && reason === was.reason && pending === was.pending) return;
-    this.current = { state, reason, pending };
+    const [{ state, reason }, { count: pending, revision }, was] = [this.reads, this.outbox, this.current];
+    if (state === was.state && reason === was.reason && pending === was.pending && revision === this.revision)
+      return;
+    this.current = { state, reason, pending, refused: this.outbox.refused().length };
+    this.revision = revision;
     this.statusListeners.forEach((listener) => safely(listener, this.current));
   }
 
   private writer(): Link {
-    const { dialWrites, retry } = this.setup;
-    if (!dialWrites || this.reads.isClosing) return this.reads;
-    if (!this.writes || this.writes.isClosing) this.writes = new Link(dialWrites, () => {}, retry);
-    return this.writes;
+    const { dialWrites } = this.setup;
+    return dialWrites && !this.reads.isClosing ? (this.writes ??= new Link(dialWrites)) : this.reads;
   }
 }

@@ -31,7 +31,7 @@ export function listen(
 ): () => void {
   // Once the server has confirmed the feed, this is set only if it can be resumed.
   let [after, hasBegun] = [spec.after, false];
-  const { leave } = link.board({
+  const { leave } = link.register({
     request: () => ({ type: "changes", tables: spec.tables, after }),
     receive(message) {
       const { seq, time, table, op } = message as unknown as Change;

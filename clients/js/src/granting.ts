@@ -6,7 +6,7 @@ import { LiveliteError } from "./values.js";
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-type Payload = Claims & { params?: unknown; exp?: number; iat?: number };
+type Payload = Claims & { params?: unknown; sub?: unknown; exp?: number; iat?: number };
 
 /** What a grant says, unchecked. There is nothing if the text is no JWT. */
 export function payloadOf(grant: string | undefined): Payload | undefined {

@@ -3,7 +3,7 @@
 import { spawn } from "node:child_process";
 import type { Socket as Pipe } from "node:net";
 import { resolve } from "node:path";
-import { createInterface } from "node:readline";
+import type { Readable } from "node:stream";
 
 import { Client } from "./client.js";
 import type { Socket, SocketEvents } from "./link.js";
@@ -30,14 +30,31 @@ export async function open(path: string, { args = [], extensions = [] }: OpenOpt
   const final = isInMemory
     ? new LiveliteError("internal", "the engine has died, and its database in memory with it")
     : undefined;
-  const client = new Client((events) =>
-    start(command, ["serve", file, "--stdio", "--no-drain", ...loading, ...args], {
-      ...events,
-      close: () => events.close(final),
-    }),
-  );
-  await client.ready;
+  const flags = ["serve", file, "--stdio", "--no-drain", ...loading, ...args];
+  let starts = 0;
+  const client = new Client(async (events) => {
+    if (!final || ++starts === 1)
+      return start(command, flags, { ...events, close: () => events.close(final) });
+    // Another engine would have an empty database.
+    client.end(final);
+    throw final;
+  });
+  await client.ready.catch((error) => {
+    client.close();
+    throw error;
+  });
   return client;
+}
+
+/** Half a line, as a killed child can leave, is dropped. */
+function readLines(stream: Readable, onLine: (line: string) => void): void {
+  let begun = "";
+  stream.setEncoding("utf8").on("data", (text: string) => {
+    const lines = text.split("\n");
+    lines[0] = begun + lines[0];
+    begun = lines.pop() as string;
+    lines.forEach((line) => onLine(line));
+  });
 }
 
 /** The child exits when its input closes, as it does when this process ends in any way. */
@@ -45,8 +62,11 @@ function start(command: string, args: string[], events: SocketEvents): Promise<S
   // A session of its own keeps Ctrl-C for the application, which may write while it shuts down.
   const child = spawn(command, args, { windowsHide: true, detached: true });
   const handles = [child, ...(child.stdio as unknown as Pipe[])];
-  const hold = (isNeeded: boolean): void =>
-    handles.forEach((handle) => (isNeeded ? handle.ref() : handle.unref()));
+  let isHeld = true;
+  const hold = (isNeeded: boolean): void => {
+    if (isHeld !== isNeeded) handles.forEach((handle) => (isNeeded ? handle.ref() : handle.unref()));
+    isHeld = isNeeded;
+  };
   const send = (text: string): void => void child.stdin.write(`${text}\n`);
   const close = (): void => {
     child.stdin.end();
@@ -73,12 +93,11 @@ function start(command: string, args: string[], events: SocketEvents): Promise<S
           ),
         );
     });
-    createInterface(child.stdout).on("line", (line) => {
-      // A killed child can leave half a line.
-      if (hasAnswered) return child.stdout.readableEnded || events.message(line);
+    readLines(child.stdout, (line) => {
+      if (hasAnswered) return events.message(line);
       hasAnswered = true;
       process.stderr.write(said);
-      opened({ send, close, hold });
+      opened({ isLocal: true, send, close, hold });
     });
   });
 }

@@ -22,7 +22,7 @@ import type { Row } from "./values.js";
 
 /** It is `null` outside any provider. */
 const ClientContext = createContext<Client | undefined | null>(null);
-const CONNECTING: Status = { state: "connecting", reason: undefined, pending: 0 };
+const CONNECTING: Status = { state: "connecting", reason: undefined, pending: 0, refused: 0 };
 const NOTHING = { state: LOADING, subscribe: () => () => {} };
 
 export interface LiveOptions<R> {
@@ -56,7 +56,7 @@ export function LiveliteProvider({
   return createElement(ClientContext.Provider, { value: client }, children);
 }
 
-/** The connection's `{ state, reason, pending }`, to show that the page is offline and what it has yet to send. */
+/** The connection's `{ state, reason, pending, refused }`, to show that the page is offline and what it has yet to send. */
 export function useStatus(own?: Client): Status {
   const provided = useContext(ClientContext);
   const client = own ?? provided;

@@ -3,7 +3,7 @@
 const FIRST_DELAY_MS = 100;
 const LAST_DELAY_MS = 30_000;
 /** A call of the application's function that takes longer counts as failed. Its value is still taken if it comes. */
-const PATIENCE_MS = 5000;
+const FETCH_MS = 10_000;
 
 /** How long to wait after so many failures in a row. The jitter keeps clients from coming back all at once. */
 export function delayAfter(failures: number): number {
@@ -35,7 +35,7 @@ export class Fetching<T> {
       if (!this.onFailure(error, tries)) this.stop();
       else if (!this.isOver) this.after(delayAfter(tries), () => this.tryNow());
     };
-    this.after(PATIENCE_MS, () => fail(new Error("there is no answer")));
+    this.after(FETCH_MS, () => fail(new Error("there is no answer")));
     new Promise<T>((resolve) => resolve(this.fetch())).then((value) => {
       if (this.isOver) return;
       this.stop();

@@ -1,5 +1,6 @@
 /** Connections to a server, over a WebSocket. */
 
+import { payloadOf } from "./granting.js";
 import type { Dial, Socket, SocketEvents } from "./link.js";
 import type { Message } from "./messages.js";
 import { fetchThrice } from "./retry.js";
@@ -23,6 +24,8 @@ export function dialServers(addresses: readonly string[], token: Token | undefin
   return async (events) => {
     for (let left = urls.length; ; left--) {
       const fresh = typeof token === "function" ? await fetchToken(token) : token;
+      const user = payloadOf(fresh)?.sub;
+      if (user !== undefined) events.user?.(String(user));
       try {
         return await open(urls[next++ % urls.length] as URL, fresh, events);
       } catch (error) {
@@ -50,23 +53,53 @@ function subprotocols(token: string | undefined): string[] {
   ];
 }
 
+/** Node before 20.12 cannot. */
+function canInflate(): boolean {
+  try {
+    return Boolean(new DecompressionStream("deflate-raw"));
+  } catch {
+    return false;
+  }
+}
+
+/** A large message comes compressed. The messages behind it wait until it has been read. */
+function inOrder(events: SocketEvents): (data: string | ArrayBuffer) => void {
+  let [last, waiting] = [Promise.resolve(), 0];
+  const textOf = (data: string | ArrayBuffer): string | Promise<string> =>
+    typeof data === "string"
+      ? data
+      : new Response(new Blob([data]).stream().pipeThrough(new DecompressionStream("deflate-raw"))).text();
+  return (data) => {
+    if (typeof data === "string" && waiting === 0) return events.message(data);
+    waiting++;
+    last = last
+      .then(() => textOf(data))
+      .then(events.message, () => events.close())
+      .finally(() => waiting--);
+  };
+}
+
 async function open(url: URL, token: string | undefined, events: SocketEvents): Promise<Socket> {
   // Node 20 has no WebSocket. In a bundle for browsers, `ws` is an empty stand-in.
   const Constructor = globalThis.WebSocket ?? ((await import("ws")).WebSocket as unknown as typeof WebSocket);
   const unlimited = globalThis.WebSocket ? [] : [{ maxPayload: 0 }];
-  const socket = new Constructor(url.href.replace(/^http/, "ws"), subprotocols(token), ...(unlimited as []));
-  let patience: ReturnType<typeof setTimeout> | undefined;
+  const address = new URL(url.href.replace(/^http/, "ws"));
+  if (canInflate()) address.searchParams.set("compress", "deflate");
+  const socket = new Constructor(address.href, subprotocols(token), ...(unlimited as []));
+  socket.binaryType = "arraybuffer";
+  let timer: ReturnType<typeof setTimeout> | undefined;
   const isOpen = await new Promise<boolean>((settle) => {
-    patience = setTimeout(() => settle(false), CONNECT_MS);
+    timer = setTimeout(() => settle(false), CONNECT_MS);
     socket.onopen = () => settle(true);
     socket.onclose = socket.onerror = () => settle(false);
   });
-  clearTimeout(patience);
+  clearTimeout(timer);
   if (!isOpen) {
     socket.close();
     throw await refusal(url, token);
   }
-  socket.onmessage = (event: MessageEvent<string>) => events.message(event.data);
+  const receive = inOrder(events);
+  socket.onmessage = (event: MessageEvent<string | ArrayBuffer>) => receive(event.data);
   socket.onclose = socket.onerror = () => events.close();
   return socket;
 }

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 
 import { connect } from "../dist/index.js";
-import { database, eventually, folder, serve, write } from "./support.mjs";
+import { database, eventually, folder, freePort, proxy, serve, write } from "./support.mjs";
 
 const LIST = { sql: "SELECT id, title FROM tasks WHERE list = ? ORDER BY title", params: [1] };
 const titles = (rows) => rows.map((row) => row.title).join("");
@@ -149,4 +149,27 @@ test("several writes are one, and an error says which has broken what", async (t
   });
   const { version, results } = await live.execute({ writes: [add(8), add(9)] });
   assert.deepEqual(results[1], { version, changes: 1, lastInsertRowid: 9, rows: [{ id: 9 }] });
+});
+
+test("a large snapshot comes compressed, in its place among the other messages", async (t) => {
+  let bytes = 0;
+  const between = await proxy(
+    t,
+    (await serve(t, database(t))).url,
+    (passing) => ((bytes += passing.length), passing),
+  );
+  const live = client(t, between.url);
+  const sql =
+    "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 20000) SELECT i, 'some text' AS __proto__ FROM n";
+  const all = live.subscribe({ sql });
+  await live.sync();
+  assert.deepEqual([Object.values(all.rows.at(-1)), bytes < 100_000], [[20000, "some text"], true]);
+});
+
+test("a client whose first connection fails says so, and goes on trying", async (t) => {
+  const at = `127.0.0.1:${await freePort()}`;
+  const live = client(t, `http://${at}`);
+  await assert.rejects(live.ready, { code: "closed" });
+  await serve(t, database(t), { at });
+  assert.deepEqual(await live.query({ sql: "SELECT 7 AS n" }), [{ n: 7 }]);
 });

@@ -24,7 +24,7 @@ for (const seed of [1, 2]) {
     const { url } = await proxy(t, server.url, async (bytes) => (await sleep(roll(4)), roll(9) > 0 && bytes));
     const stringify = JSON.stringify;
     t.mock.method(JSON, "stringify", (value) => ((repeats += value?.age_ms !== undefined), stringify(value)));
-    const live = client(t, url, { retry: true });
+    const live = client(t, url);
     const [all, answers] = [live.subscribe(ALL, undefined, () => {}), []];
     for (let n = 0; n < 150; n++) {
       const write = live.execute({ writes: [add(n * 10), add(n)] });

@@ -94,11 +94,11 @@ test("a missing file or command is an error that names it", async (t) => {
   assert.match(stderr, /cannot run .*absent.*LIVELITE_BINARY/);
 });
 
-test("dates and lists bind, and a value that cannot is named", async (t) => {
+test("lists bind, and a value that cannot is named", async (t) => {
   const live = await open(application(t).path);
   t.after(() => live.close());
   const sql = "SELECT :at AS at, (SELECT group_concat(quote(value)) FROM json_each(:list)) AS list";
-  const params = { at: new Date(0), list: [1, 2n ** 60n, "it's", null, 0.5] };
+  const params = { at: new Date(0).toISOString(), list: [1, 2n ** 60n, "it's", null, 0.5] };
   assert.deepEqual(await live.query({ sql, params }), [
     { at: "1970-01-01T00:00:00.000Z", list: "1,1152921504606846976,'it''s',NULL,0.5" },
   ]);
@@ -108,7 +108,7 @@ test("dates and lists bind, and a value that cannot is named", async (t) => {
   await assert.rejects(live.query({ sql: "SELECT ?", params: ["x".repeat(17 << 20)] }), {
     code: "too_large",
   });
-  for (const at of [undefined, NaN, {}, new Date(NaN), 2n ** 64n, [[1]], Symbol()])
+  for (const at of [undefined, NaN, {}, new Date(0), [new Date(0)], 2n ** 64n, [[1]], Symbol()])
     await assert.rejects(live.query({ sql, params: { ...params, at } }), {
       code: "params",
       message: /parameter at/,
@@ -205,4 +205,58 @@ test("a table is rebuilt by migrate, and not by execute", async (t) => {
   await assert.rejects(live.execute({ sql }), { code: "forbidden", message: /use migrate/ });
   await live.migrate(sql);
   assert.deepEqual(await live.query({ sql: "SELECT x FROM a JOIN b ON b.a = a.id" }), [{ x: 7 }]);
+});
+
+test("a request that is too large leaves a database in memory as it is", async (t) => {
+  const live = await open(":memory:", { args: ["--max-request-bytes", "1000000"] });
+  t.after(() => live.close());
+  const early = live.query({ sql: "SELECT ?", params: ["é".repeat(600_000)] });
+  await assert.rejects(early, { code: "too_large" });
+  await live.execute({ sql: "CREATE TABLE t (n)" });
+  await assert.rejects(live.execute({ sql: "SELECT ?", params: Array(250_000).fill(1) }), {
+    code: "too_large",
+  });
+  assert.deepEqual([await live.query({ sql: "SELECT * FROM t" }), live.state], [[], "open"]);
+});
+
+test("many rows are one write, and large deltas give the right rows", async (t) => {
+  const { path, sqlite } = application(t);
+  const [live, add, sql] = [
+    await open(path),
+    { sql: "INSERT INTO tasks VALUES (?, 5, ?)" },
+    "SELECT * FROM tasks ORDER BY title, id",
+  ];
+  t.after(() => live.close());
+  await assert.rejects(
+    live.executeMany(add, [
+      [7, "a"],
+      [8, new Date()],
+    ]),
+    { code: "params", index: 1, message: /toISOString/ },
+  );
+  await assert.rejects(
+    live.executeMany(add, [
+      [7, "a"],
+      [1, "b"],
+    ]),
+    { constraint: "unique", index: 1 },
+  );
+  const rows = Array.from({ length: 5000 }, (_, n) => [
+    n + 10,
+    String((n * 7919) % 5000)
+      .padStart(4, "0")
+      .repeat(9),
+  ]);
+  const all = live.subscribe({ sql });
+  assert.equal((await live.executeMany(add, rows, { sync: true })).changes, 5000);
+  for (const write of [
+    "DELETE FROM tasks WHERE title < '0700'",
+    "UPDATE tasks SET title = id % 97 WHERE id % 13 = 0",
+    "INSERT INTO tasks (list, title) SELECT 5, '3' FROM tasks LIMIT 1500",
+    "DELETE FROM tasks WHERE id % 3 = 0",
+  ]) {
+    const [before, copy] = [all.state, sqlite.prepare(sql).all()];
+    await live.execute({ sql: write }, { sync: true });
+    assert.deepEqual([all.rows, before.rows], [sqlite.prepare(sql).all(), copy]);
+  }
 });
