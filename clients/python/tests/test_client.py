@@ -2,6 +2,7 @@ import asyncio
 import datetime
 import pickle
 import random
+import sys
 import threading
 
 import livelite
@@ -201,3 +202,35 @@ def test_a_table_is_rebuilt_by_migrate_and_not_by_execute(live):
         live.execute(rebuild)
     live.migrate(rebuild)
     assert live.query("SELECT count(*) FROM notes JOIN tasks ON id = task")[0][0] == 1
+
+
+def test_many_rows_are_one_write_and_come_back_through_one_large_delta(live, app):
+    tasks, add = live.subscribe(LIST, (5,)), "INSERT INTO tasks VALUES (?, 5, ?)"
+    with pytest.raises(livelite.Error, match="params") as unbindable:
+        live.execute_many(add, [(7, "a"), (8, float("nan"))])
+    with pytest.raises(livelite.Error) as taken:
+        live.execute_many(add, iter([(7, "a"), (8, b"b"), (1, None)]))
+    assert (unbindable.value.index, taken.value.index, taken.value.constraint) == (1, 2, "unique")
+    assert (
+        live.execute_many(add, [(n, f"{n * 7919 % 5000:04}" * 9) for n in range(10, 5010)], sync=True).changes == 5000
+    )
+    for sql in [
+        "DELETE FROM tasks WHERE title < '0700'",
+        "UPDATE tasks SET title = id % 97 WHERE id % 13 = 0",
+        "INSERT INTO tasks (list, title) SELECT 5, '3' FROM tasks LIMIT 1500",
+    ]:
+        live.execute(sql, sync=True)
+        assert tasks.rows == app.execute(LIST, (5,)).fetchall()
+
+
+def test_a_large_snapshot_comes_from_a_server_and_its_rows_are_plain_tuples(serve):
+    sql = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 9000) SELECT i AS count, 'some text' AS 'a b' FROM n"
+    with livelite.connect(serve().url) as live:
+        row = next(live.subscribe(sql))[-1]
+    copy = pickle.loads(pickle.dumps(row))
+    assert (copy.count, copy["a b"], copy[-1], sys.getsizeof(row)) == (
+        9000,
+        "some text",
+        "some text",
+        sys.getsizeof((1, 2)),
+    )

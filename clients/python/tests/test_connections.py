@@ -74,7 +74,7 @@ def test_it_moves_to_the_next_server_with_a_fresh_token_and_repeats_no_write(ser
         assert titles(next(tasks)) == "c"
         one.send_signal(signal.SIGSTOP)
         write = pool.submit(live.execute, "DELETE FROM tasks")
-        eventually(lambda: len(live._inner._reads._riders) == 3)
+        eventually(lambda: len(live._inner._reads._receivers) == 3)
         one.kill()
         app.execute("UPDATE tasks SET title = 'z' WHERE id = 3")
         assert write.exception().code == "outcome_unknown"

@@ -55,7 +55,11 @@ def test_through_cuts_delays_and_kills_every_write_happens_once_and_in_order(ser
 
     async def main():
         server, writes = serve(*REMEMBER), []
-        async with proxy(server.url, badly) as url, livelite.aio.connect(url, retry=True) as live:
+        async with proxy(server.url, badly) as url, contextlib.AsyncExitStack() as stack:
+            live = None
+            while not live:
+                with contextlib.suppress(livelite.Error):
+                    live = await stack.enter_async_context(livelite.aio.connect(url))
             rows = live.subscribe(ALL)
             for n in range(120):
                 writes.append(asyncio.create_task(write(live, n)))
@@ -88,7 +92,7 @@ def test_a_write_that_the_server_may_have_forgotten_is_not_sent_again(serve, app
 
 
 def test_a_failed_token_is_fetched_again_and_the_reason_for_reconnecting_is_told(serve, monkeypatch):
-    monkeypatch.setattr(livelite.retry, "PATIENCE", (0.05, 5, 5))
+    monkeypatch.setattr(livelite.retry, "FETCH_SECONDS", 0.5)
     server, tokens = serve(LIVELITE_TOKEN="one"), [lambda: asyncio.sleep(60), lambda: 1 / 0, lambda: "one"]
     with livelite.connect(server.url, token=lambda: (tokens.pop(0) if tokens[1:] else tokens[0])()) as live:
         assert live.reason is None

@@ -13,9 +13,10 @@ from .errors import Error
 from .feed import Change
 from .grants import sign_grant
 from .plain import Changes, Client, Deltas, Subscription, connect, open
-from .results import Delete, Delta, Insert, Move, Snapshot, Update
+from .results import Snapshot
 from .rows import Row, Rows
 from .statements import Write
+from .tables import Delete, Delta, Insert, Move, Update
 
 __all__ = [
     "Change",

@@ -17,11 +17,12 @@ from .child import Child
 from .errors import Error
 from .feed import Change, Feed
 from .link import Dial, Link
-from .results import Delta, Reader, Result, Snapshot
+from .results import Reader, Result, Snapshot
 from .retry import Secret, fetch
 from .rows import Rows
 from .servers import Servers
-from .statements import Query, Statement, Write, statement_of
+from .statements import Query, Statement, Write, statement_for_each, statement_of
+from .tables import Delta
 from .values import Message, Params, decode
 
 __all__ = ["Changes", "Client", "Deltas", "Executed", "Subscription", "connect", "open"]
@@ -42,14 +43,9 @@ def open(
     return Client(lambda: Child.start(file, flags))
 
 
-def connect(
-    urls: str | Sequence[str], *, token: Secret | None = None, write_url: str | None = None, retry: bool = False
-) -> "Client":
-    """A client of the first of these servers that answers. Start it with `async with` or `await`.
-
-    With `retry`, a first connection that fails is no error, and is tried again as any later one is.
-    """
-    return Client(Servers(urls, token).dial, Servers(write_url, token).dial if write_url else None, retry)
+def connect(urls: str | Sequence[str], *, token: Secret | None = None, write_url: str | None = None) -> "Client":
+    """A client of the first of these servers that answers. Start it with `async with` or `await`, which raises if none does."""
+    return Client(Servers(urls, token).dial, Servers(write_url, token).dial if write_url else None)
 
 
 @dataclass(frozen=True)
@@ -68,8 +64,8 @@ class Executed:
 class Client:
     """One connection for all subscriptions. While it reconnects, requests wait."""
 
-    def __init__(self, dial: Dial, dial_writes: Dial | None = None, retry: bool = False) -> None:
-        self._dial, self._dial_writes, self._retry = dial, dial_writes, retry
+    def __init__(self, dial: Dial, dial_writes: Dial | None = None) -> None:
+        self._dial, self._dial_writes = dial, dial_writes
         self._reads: Link | None = None
         self._writes: Link | None = None
         self._dialling = asyncio.Lock()
@@ -78,7 +74,7 @@ class Client:
     async def __aenter__(self) -> "Client":
         self._notice_fork()
         async with self._dialling:
-            self._reads = self._reads or await self._start(self._dial)
+            self._reads = self._reads or Link(self._dial, await self._dial())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -141,6 +137,12 @@ class Client:
             await self.sync()
         return _executed(done, statement)
 
+    async def execute_many(
+        self, sql: str | None = None, each: Iterable[Params] = (), *, name: str | None = None, sync: bool = False
+    ) -> Executed:
+        """Runs a write once for each set of parameters, all or nothing. An error has the `index` of its set."""
+        return await self._execute(statement_for_each(sql, each, name), sync)
+
     async def execute_all(self, writes: Iterable[Write], *, sync: bool = False) -> list[Executed]:
         """Runs several writes in order, all or nothing. An error has the `index` of the one that failed."""
         return await self._execute_all([write._statement() for write in writes], sync)
@@ -178,14 +180,6 @@ class Client:
         """Why the client is reconnecting, or `None` while it is connected. An expired token has the code `unauthorized`."""
         return self._link().reason
 
-    async def _start(self, dial: Dial) -> Link:
-        try:
-            return Link(dial, await dial())
-        except Error as error:
-            if not self._retry:
-                raise
-            return Link(dial, error)
-
     def _notice_fork(self) -> None:
         if self._process != os.getpid():
             _inherited.append((self._reads, self._writes))
@@ -201,7 +195,7 @@ class Client:
         if not self._dial_writes or self._link().is_closed:
             return self._link()
         async with self._dialling:
-            self._writes = self._writes or await self._start(self._dial_writes)
+            self._writes = self._writes or Link(self._dial_writes, await self._dial_writes())
         return self._writes
 
 

@@ -37,7 +37,7 @@ class Feed:
         self._unread: deque[Change] = deque()
         self._error: Error | None = None
         self._woken = asyncio.Event()
-        self._id: str | None = link.board(self)
+        self._id: str | None = link.register(self)
 
     async def begun(self) -> None:
         while not self._has_begun:
@@ -49,7 +49,7 @@ class Feed:
             if self._is_closed or self._link.is_closed:
                 return None
             if not self._id and not self._error:
-                self._id = self._link.board(self)
+                self._id = self._link.register(self)
             await self._wait()
         return self._unread.popleft()
 

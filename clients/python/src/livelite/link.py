@@ -1,4 +1,4 @@
-"""One connection that comes back by itself, and the requests and streams that ride on it."""
+"""One connection that comes back by itself, and the requests and streams that it carries."""
 
 import asyncio
 import itertools
@@ -15,12 +15,14 @@ from .values import Message
 
 WRITES = ("execute", "migrate")
 GREETING_ID = "0"
+#: A longer request waits until the server has named its limit.
+SHORT_REQUEST = 4096
 
 
 class Transport(Protocol):
     async def send(self, message: bytes) -> None: ...
 
-    async def receive(self) -> bytes | None:
+    async def receive(self) -> str | bytes | None:
         """Gives nothing once the connection has broken."""
 
     async def close(self) -> None: ...
@@ -29,7 +31,7 @@ class Transport(Protocol):
 Dial = Callable[[], Awaitable[Transport]]
 
 
-class Rider(Protocol):
+class Receiver(Protocol):
     """Whatever waits for messages under one id."""
 
     def request(self) -> Message:
@@ -71,46 +73,46 @@ class _Question:
 def _serialize(id: str, request: Message) -> bytes:
     try:
         fields = {name: value for name, value in request.items() if value is not None}
-        return json.dumps({**fields, "id": id}, ensure_ascii=False).encode()
+        return json.dumps(
+            {"id": id, **fields}, ensure_ascii=False, check_circular=False, separators=(",", ":")
+        ).encode()
     except (TypeError, ValueError) as error:
         raise Error("bad_request", f"the request cannot be sent: {error}") from error
 
 
 class Link:
-    def __init__(self, dial: Dial, first: Transport | Error) -> None:
-        """`first` is the first connection, or why there is none yet."""
-        self._riders: dict[str, Rider] = {}
+    def __init__(self, dial: Dial, first: Transport) -> None:
+        self._receivers: dict[str, Receiver] = {}
         self._ids = map(str, itertools.count(1))
         #: Those that may be waiting for something else than the link, and have to hear when it closes.
-        self.waiting: WeakSet[Rider] = WeakSet()
+        self.waiting: WeakSet[Receiver] = WeakSet()
         #: The updates of a group that is not yet whole.
         self._group: list[Message] = []
         #: There is none while the connection is down.
         self._outbox: asyncio.Queue[bytes] | None = None
-        #: A write waits here for the server's greeting, and so do the requests behind it.
+        #: A write or a long request waits here for the server's greeting, and so do the requests behind it.
         self._held: deque[tuple[str, bytes, bool]] = deque()
         self._greeting: Message | None = None
-        #: The size and id of the largest request that has had no answer.
-        self._largest = 0, ""
-        self._transport: Transport | None = None
+        #: The last greeting of any connection. The waiting writes are those of its user.
+        self._last_greeting: Message | None = None
+        self._transport = first
         #: Why it is reconnecting.
-        self.reason = first if isinstance(first, Error) else None
-        if not isinstance(first, Error):
-            self._begin(first)
+        self.reason: Error | None = None
+        self._begin(first)
         self._task = asyncio.create_task(self._run(dial))
         self.is_closed = False
 
-    def board(self, rider: Rider) -> str:
+    def register(self, receiver: Receiver) -> str:
         if self.is_closed:
             raise Error("closed", "the client is closed")
         id = next(self._ids)
-        request = rider.request()
-        message, self._riders[id] = _serialize(id, request), rider
+        request = receiver.request()
+        message, self._receivers[id] = _serialize(id, request), receiver
         self._send(id, message, request["type"] in WRITES)
         return id
 
     def leave(self, id: str | None, *, unsubscribe: bool = False) -> None:
-        if id and self._riders.pop(id, None) and unsubscribe:
+        if id and self._receivers.pop(id, None) and unsubscribe:
             self.send(id, {"type": "unsubscribe"})
 
     def send(self, id: str, request: Message) -> None:
@@ -122,27 +124,33 @@ class Link:
             self._flush()
 
     def _flush(self) -> None:
-        while self._outbox and self._held and (self._greeting or not self._held[0][2]):
-            id, message, is_write = self._held.popleft()
-            if sendable := self._stamped(id, message) if is_write else message:
-                self._largest = max(self._largest, (len(sendable), id))
-                self._outbox.put_nowait(sendable)
+        while self._outbox and self._held:
+            id, message, is_write = self._held[0]
+            if not self._greeting and (is_write or len(message) > SHORT_REQUEST):
+                return
+            self._held.popleft()
+            try:
+                most = (self._greeting or {}).get("request_bytes", len(message))
+                if len(message) > most:  # The server might close the connection, each time.
+                    raise Error("too_large", f"the request is larger than {most} bytes")
+                if sendable := self._stamped(id, message) if is_write else message:
+                    self._outbox.put_nowait(sendable)
+            except Error as error:
+                if receiver := self._receivers.pop(id, None):
+                    receiver.fail(error)
+                    self._outbox.put_nowait(_serialize(id, {"type": "unsubscribe"}))
 
     def _stamped(self, id: str, write: bytes) -> bytes | None:
-        """The write with its id, unless it has been given up or cannot be sent."""
-        question = self._riders.get(id)
+        """The write with its id, unless it has been given up. It raises if the write cannot be sent."""
+        question = self._receivers.get(id)
         if not (isinstance(question, _Question) and question.attempt and self._greeting):
             return None
-        try:
-            more = question.attempt.next(self._greeting, len(write))
-        except Error as error:
-            self._riders.pop(id).fail(error)
-            return None
+        more = question.attempt.next(self._greeting)
         return write[:-1] + b"," + json.dumps(more).encode()[1:] if more else write
 
     async def ask(self, request: Message) -> Message:
         question = _Question(self, request)
-        question.id = self.board(question)
+        question.id = self.register(question)
         try:
             return await question.answer
         finally:
@@ -155,25 +163,23 @@ class Link:
         self._task.cancel()
         await asyncio.wait([self._task])
         self._interrupt()
-        while self._riders:
-            self._riders.popitem()[1].fail(Error("closed", "the client is closed"))
-        for rider in list(self.waiting):
-            rider.fail(Error("closed", "the client is closed"))
-        if self._transport:
-            await self._transport.close()
+        while self._receivers:
+            self._receivers.popitem()[1].fail(Error("closed", "the client is closed"))
+        for receiver in list(self.waiting):
+            receiver.fail(Error("closed", "the client is closed"))
+        await self._transport.close()
 
     def _begin(self, transport: Transport) -> None:
         self._transport, self._outbox, self.reason = transport, asyncio.Queue(), None
         self.send(GREETING_ID, {"type": "hello"})
-        for id, rider in list(self._riders.items()):
-            self.send(id, rider.request())
+        for id, receiver in list(self._receivers.items()):
+            self.send(id, receiver.request())
 
     async def _run(self, dial: Dial) -> None:
         while True:
-            if self._transport:
-                self.reason = await self._converse(self._transport)
-                self._interrupt()
-                await asyncio.shield(self._transport.close())
+            self.reason = await self._converse(self._transport)
+            self._interrupt()
+            await asyncio.shield(self._transport.close())
             for failures in itertools.count(1):
                 await pause_after(failures)
                 try:
@@ -188,9 +194,7 @@ class Link:
         try:
             while text := await transport.receive():
                 message = json.loads(text)
-                if message["id"] is None:  # It cannot be matched to its request, which would wait for ever.
-                    if message["code"] == "too_large":
-                        self._receive({**message, "id": self._largest[1]})
+                if message["id"] is None:  # The server says why it closes the connection.
                     return error_of(message)
                 self._receive(message)
         except (ValueError, LookupError, TypeError) as cause:
@@ -204,15 +208,20 @@ class Link:
         while self._outbox:
             await transport.send(await self._outbox.get())
 
+    def _greet(self, greeting: Message) -> None:
+        if self._last_greeting and self._last_greeting.get("user") != greeting.get("user"):
+            for id, question in list(self._receivers.items()):
+                if isinstance(question, _Question) and question.attempt:
+                    self._receivers.pop(id).fail(question.attempt.disowned())
+        self._greeting = self._last_greeting = greeting
+        self._flush()
+
     def _receive(self, message: Message) -> None:
-        if message["id"] == self._largest[1]:
-            self._largest = 0, ""
         if message["id"] == GREETING_ID:
-            self._greeting = message
-            return self._flush()
+            return self._greet(message)
         if message.get("final"):
-            if rider := self._riders.pop(message["id"], None):
-                rider.fail(error_of(message))
+            if receiver := self._receivers.pop(message["id"], None):
+                receiver.fail(error_of(message))
             return
         is_update = message["type"] in ("snapshot", "delta", "current", "error")
         if is_update and message.get("more"):
@@ -221,12 +230,12 @@ class Link:
         if is_update:
             whole, self._group = [*self._group, message], []
         for one in whole:
-            if rider := self._riders.get(one["id"]):
-                rider.receive(one)
+            if receiver := self._receivers.get(one["id"]):
+                receiver.receive(one)
 
     def _interrupt(self) -> None:
-        was_open, self._outbox, self._group, self._largest = self._outbox is not None, None, [], (0, "")
+        was_open, self._outbox, self._group = self._outbox is not None, None, []
         self._held.clear()
         self._greeting = None
-        for rider in list(self._riders.values()) if was_open else ():
-            rider.interrupted()
+        for receiver in list(self._receivers.values()) if was_open else ():
+            receiver.interrupted()

@@ -24,12 +24,15 @@ class Attempt:
         #: For how many seconds the server that first got the write remembers it.
         self.memory = 0.0
 
-    def next(self, greeting: Message, size: int) -> Message:
-        """The fields to add to a write of so many bytes that is sent now. It raises if the write cannot be sent."""
+    def disowned(self) -> Error:
+        """Why the write is given up when the token has become another user's."""
+        why = "the write was made by another user than the token now names"
+        return Error("unauthorized", why) if self.sent_at is None else unknown()
+
+    def next(self, greeting: Message) -> Message:
+        """The fields to add to a write that is sent now. It raises if the write cannot be sent."""
         memory = greeting.get("remember_ms", 0) / 1000 * MEMORY_SHARE
         if self.sent_at is None:
-            if size > greeting.get("request_bytes", size):  # The server would close the connection, each time.
-                raise Error("too_large", f"the request is larger than {greeting['request_bytes']} bytes")
             self.sent_at, self.memory = time.time(), memory
             return {"write_id": self._id} if memory else {}
         age = max(time.time() - self.sent_at, 0)

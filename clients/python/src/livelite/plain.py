@@ -14,10 +14,11 @@ from . import aio
 from .errors import Error
 from .feed import Change
 from .loop import Loop
-from .results import Delta, Snapshot
+from .results import Snapshot
 from .retry import Secret
 from .rows import Rows
-from .statements import Query, Write, statement_of
+from .statements import Query, Write, statement_for_each, statement_of
+from .tables import Delta
 from .values import Params
 
 T = TypeVar("T")
@@ -35,14 +36,9 @@ def open(
     return Client(aio.open(path, args=args, extensions=extensions))
 
 
-def connect(
-    urls: str | Sequence[str], *, token: Secret | None = None, write_url: str | None = None, retry: bool = False
-) -> "Client":
-    """Connects to the first of these servers that answers. `token` may be a function, which each attempt calls.
-
-    With `retry`, a first connection that fails is no error, and is tried again as any later one is.
-    """
-    return Client(aio.connect(urls, token=token, write_url=write_url, retry=retry))
+def connect(urls: str | Sequence[str], *, token: Secret | None = None, write_url: str | None = None) -> "Client":
+    """Connects to the first of these servers that answers, and raises if none does. `token` may be a function, which each attempt calls."""
+    return Client(aio.connect(urls, token=token, write_url=write_url))
 
 
 class Client:
@@ -100,6 +96,12 @@ class Client:
         Elsewhere it raises `outcome_unknown`.
         """
         return self._loop.run(self._inner._execute(statement_of(query, params, name), sync))
+
+    def execute_many(
+        self, sql: str | None = None, each: Iterable[Params] = (), *, name: str | None = None, sync: bool = False
+    ) -> aio.Executed:
+        """Runs a write once for each set of parameters, all or nothing. An error has the `index` of its set."""
+        return self._loop.run(self._inner._execute(statement_for_each(sql, each, name), sync))
 
     def execute_all(self, writes: Iterable[Write], *, sync: bool = False) -> list[aio.Executed]:
         """Runs several writes in order, all or nothing. An error has the `index` of the one that failed."""

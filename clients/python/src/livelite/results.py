@@ -9,46 +9,13 @@ from .errors import Error
 from .grants import lifetime_of
 from .link import Link
 from .retry import fetch, pause_after
-from .rows import Row, RowMaker, Rows
+from .rows import RowMaker, Rows
 from .statements import Statement
+from .tables import Delta, Table
 from .values import Message
 
 #: A reader of deltas that is behind by this many operations, and by more than there are rows, gets a snapshot.
 BACKLOG = 1000
-#: A row as it came, and as the application gets it.
-Entry = tuple[list[object], Row]
-
-
-@dataclass(frozen=True)
-class Insert:
-    at: int
-    row: Row
-
-
-@dataclass(frozen=True)
-class Delete:
-    at: int
-
-
-@dataclass(frozen=True)
-class Update:
-    at: int
-    row: Row
-
-
-@dataclass(frozen=True)
-class Move:
-    """Remove the row at `at`, then insert it at `to`."""
-
-    at: int
-    to: int
-
-
-@dataclass(frozen=True)
-class Delta:
-    """Its operations apply one after another, each to the list as it then stands."""
-
-    ops: list[Insert | Delete | Update | Move]
 
 
 @dataclass(frozen=True)
@@ -89,22 +56,23 @@ class Result:
         self._renewal: asyncio.Task[None] | None = None
         #: Why new parameters were turned down.
         self._refusal: Error | None = None
-        self._make = statement.reader(())
+        #: How many requests to rebind have been made since it has subscribed. Each update says how many it follows.
+        self._rebinds = 0
+        self._is_rebinding = False
         self._columns: list[str] = []
-        self._key: list[int] | None = None
-        self._rows: list[Entry] = []
+        self._table = Table(statement.reader(()), 0, None, [])
         self.readers: WeakSet[Reader] = WeakSet()
         self.error: Error | None = None
         if statement.grant and not link.is_closed:
             self._renew()
         else:
-            self._board()
+            self._subscribe()
 
     def rows(self) -> Rows:
-        return Rows((row for _, row in self._rows), self._make.columns)
+        return self._table.rows()
 
     def columns(self) -> list[str]:
-        return list(self._make.columns)
+        return list(self._table.make.columns)
 
     async def next(self, reader: Reader) -> Snapshot | Delta | None:
         """Gives nothing once the subscription or its client is closed."""
@@ -119,10 +87,11 @@ class Result:
             if self.error and (self.error.final or self.error is not reader.told):
                 reader.told = self.error
                 raise self.error
-            if not self.error and self._hash and reader.needs_snapshot:
+            is_current = not self.error and not self._is_rebinding
+            if is_current and self._hash and reader.needs_snapshot:
                 reader.needs_snapshot = False
                 return Snapshot(self.rows())
-            if not self.error and reader.deltas:
+            if is_current and reader.deltas:
                 reader.backlog -= len(reader.deltas[0].ops)
                 return reader.deltas.popleft()
             reader.woken.clear()
@@ -135,10 +104,11 @@ class Result:
             raise Error("forbidden", "a grant's parameters cannot be changed")
         before, self.statement, self._refusal = self.statement, statement, None
         if statement.fields["sql"] == before.fields["sql"]:
+            self._rebinds, self._is_rebinding = self._rebinds + 1, True
             self._link.send(self._id, {"type": "rebind", "params": statement.fields["params"]})
         else:
             self._hash = None
-            self._board()
+            self._subscribe()
         await self._link.ask({"type": "sync"})
         if refusal := self._refusal:
             self.statement = before
@@ -152,6 +122,7 @@ class Result:
         self._end(Error("closed", "the subscription is closed"))
 
     def request(self) -> Message:
+        self._rebinds = 0
         return {
             "type": "subscribe",
             **self.statement.fields,
@@ -163,8 +134,9 @@ class Result:
 
     def receive(self, message: Message) -> None:
         self._is_grant_accepted = True
-        if message["type"] == "error" and message["code"] in ("params", "forbidden"):
-            self._refusal = Error(message["code"], message["message"])
+        self._is_rebinding = message.get("rebinds", 0) != self._rebinds
+        if message.get("refused"):
+            self._refusal = None if self._is_rebinding else Error(message["code"], message["message"])
         elif message["type"] == "error":
             self.error, self._hash = Error(message["code"], message["message"], final=False), None
             self._tell(None)
@@ -178,6 +150,8 @@ class Result:
             self.error, self._hash = None, message["hash"]
             if delta is None or delta.ops:
                 self._tell(delta)
+        for reader in self.readers:
+            reader.woken.set()
 
     def interrupted(self) -> None:
         pass
@@ -198,12 +172,12 @@ class Result:
 
     def _tell(self, delta: Delta | None) -> None:
         for reader in self.readers:
-            reader.note(delta, len(self._rows))
+            reader.note(delta, len(self._table))
 
-    def _board(self) -> None:
+    def _subscribe(self) -> None:
         """Subscribes, in place of any earlier subscription. The server sends no rows if those held are current."""
         self._link.leave(self._id, unsubscribe=True)
-        self._id = self._link.board(self)
+        self._id = self._link.register(self)
 
     def _renew(self) -> None:
         if self._renewal:
@@ -232,7 +206,7 @@ class Result:
             if self._link.is_closed:
                 return
             self._is_grant_accepted = False
-            self._board()
+            self._subscribe()
             lifetime = lifetime_of(self._grant or "") if callable(self.statement.grant) else None
             if lifetime is None or lifetime <= 0:
                 return
@@ -241,54 +215,11 @@ class Result:
     def _apply(self, message: Message) -> Delta | None:
         """An update that does not fit raises one of Python's own exceptions, and leaves the rows as they were."""
         if message["type"] == "delta":
-            rows = self._rows.copy() if len(message["ops"]) > 1 else self._rows
-            delta, self._rows = Delta([self._operate(rows, op) for op in message["ops"]]), rows
-            return delta
+            is_wanted = not message["ops"] or any(reader.wants_deltas for reader in self.readers)
+            return self._table.apply(message["ops"], is_wanted=is_wanted)
         is_positional = self.statement.grant and self.statement.reader is not RowMaker
         if is_positional and self._columns not in ([], message["columns"]):
             raise Error("bad_request", "the renewed grant has other columns than the query beside it")
-        self._columns, self._key = message["columns"], message["key"]
-        self._make = self.statement.reader(self._columns)
-        self._rows = [self._entry(values) for values in message["rows"]]
+        self._columns = message["columns"]
+        self._table = Table(self.statement.reader(self._columns), len(self._columns), message["key"], message["rows"])
         return None
-
-    def _entry(self, values: list[object]) -> Entry:
-        if len(values) != len(self._columns):
-            raise ValueError("a row does not fit the columns")
-        try:
-            return values, self._make(values)
-        except Exception as cause:  # An ORM's type may run the application's code.
-            raise Error("bad_request", f"a row cannot be converted: {cause!r}") from cause
-
-    def _operate(self, rows: list[Entry], op: Message) -> Insert | Delete | Update | Move:
-        kind, at = op["op"], op["from" if op["op"] == "move" else "at"]
-        if not (0 <= at < len(rows) + (kind == "insert") and 0 <= op.get("to", 0) <= max(len(rows) - 1, 0)):
-            raise ValueError("a delta is about a place past the end")
-        if "key" in op and op["key"] != [rows[at][0][column] for column in self._key or ()]:
-            raise ValueError("a delta is about a row that is not there")
-        match kind:
-            case "insert":
-                rows.insert(at, self._entry(op["row"]))
-                return Insert(at, rows[at][1])
-            case "update":
-                rows[at] = self._entry(op.get("row") or _edited(rows[at][0], op))
-                return Update(at, rows[at][1])
-            case "delete":
-                del rows[at]
-                return Delete(at)
-            case "move":
-                rows.insert(op["to"], rows.pop(at))
-                return Move(at, op["to"])
-        raise ValueError("a delta has an unknown operation")
-
-
-def _edited(before: list[object], op: Message) -> list[object]:
-    values = before.copy()
-    for column, value in op.get("set", ()):
-        values[column] = value
-    for column, splices in op.get("splice", ()):
-        text = bytearray(str(values[column]).encode())
-        for start, removed, added in splices:
-            text[start : start + removed] = added.encode()
-        values[column] = text.decode()
-    return values

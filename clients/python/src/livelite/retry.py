@@ -11,7 +11,7 @@ Secret: TypeAlias = str | Callable[[], str] | Callable[[], Awaitable[str]]
 
 FIRST_DELAY, LAST_DELAY = 0.1, 30.0
 #: How many seconds each try of the application's function may take.
-PATIENCE = (5.0, 10.0, 30.0)
+FETCH_SECONDS = 10.0
 
 
 async def pause_after(failures: int) -> None:
@@ -23,20 +23,20 @@ async def fetch(secret: Secret | None) -> str | None:
     """A function that fails or hangs is tried three times."""
     if secret is None or isinstance(secret, str):
         return secret
-    for failures, patience in enumerate(PATIENCE[:-1], 1):
+    for failures in (1, 2):
         try:
-            return await _call(secret, patience)
+            return await _call(secret)
         except Exception:
             await pause_after(failures)
-    return await _call(secret, PATIENCE[-1])
+    return await _call(secret)
 
 
-async def _call(function: Callable[[], Any], patience: float) -> str:
+async def _call(function: Callable[[], Any]) -> str:
     async def call() -> str:
         fetched = await asyncio.to_thread(function)
         return str(await fetched if inspect.isawaitable(fetched) else fetched)
 
     try:
-        return await asyncio.wait_for(call(), patience)
+        return await asyncio.wait_for(call(), FETCH_SECONDS)
     except asyncio.TimeoutError:
         raise TimeoutError("there is no answer") from None

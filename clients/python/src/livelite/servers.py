@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import zlib
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -24,10 +25,12 @@ class Socket:
         with suppress(ConnectionClosed):  # `receive` finds that too.
             await self._connection.send(message, text=True)
 
-    async def receive(self) -> bytes | None:
+    async def receive(self) -> str | bytes | None:
         try:
-            return await self._connection.recv(decode=False)
-        except ConnectionClosed:
+            message = await self._connection.recv()
+            # A large message comes compressed.
+            return message if isinstance(message, str) else zlib.decompress(message, -zlib.MAX_WBITS)
+        except (ConnectionClosed, zlib.error):
             return None
 
     async def close(self) -> None:
@@ -51,11 +54,11 @@ class Servers:
         raise failure
 
     async def _open(self, address: str) -> Socket:
-        url = re.sub("^http", "ws", address).rstrip("/").removesuffix("/v1/ws") + "/v1/ws"
+        url = re.sub("^http", "ws", address).rstrip("/").removesuffix("/v1/ws") + "/v1/ws?compress=deflate"
         try:
             token = await fetch(self._token)
         except Exception as error:
-            raise Error("unauthorized", f"cannot fetch the token: {error}") from error
+            raise Error("closed", f"cannot fetch the token: {error}") from error
         try:
             headers = {"Authorization": f"Bearer {token}"} if token else None
             return Socket(

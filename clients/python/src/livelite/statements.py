@@ -1,13 +1,13 @@
 """What the application asks for, and its form in a request."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
 from .errors import Error
 from .retry import Secret
 from .rows import RowMaker
-from .values import Message, Params, encode_params
+from .values import Message, Params, encode_each, encode_params
 
 
 class Selectable(Protocol):
@@ -58,6 +58,12 @@ def statement_of(
     else:
         sql, params, reader = _compile(query, params)
     return Statement({} if grant else {"sql": sql, "name": name, "params": encode_params(params)}, reader, grant)
+
+
+def statement_for_each(sql: str | None, entries: Iterable[Params], name: str | None) -> Statement:
+    if (sql is None) == (name is None) or not isinstance(sql, str | None):
+        raise Error("bad_request", "give SQL or a name")
+    return Statement({"sql": sql, "name": name, "each": encode_each(entries)})
 
 
 Compiled: TypeAlias = tuple[str, Params, Callable[[Sequence[str]], RowMaker]]

@@ -5,7 +5,8 @@ import decimal
 import json
 import math
 from base64 import b64decode, b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from .errors import Error
@@ -29,6 +30,36 @@ def encode_params(params: Params | None) -> list[object] | dict[str, object]:
     if params is not None and (not isinstance(params, Sequence) or isinstance(params, str | bytes)):
         raise Error("params", f"the parameters must be a tuple, a list or a dict, and not {type(params).__name__}")
     return [_encode(value, f"?{place}") for place, value in enumerate(params or (), 1)]
+
+
+def encode_each(entries: Iterable[Params]) -> list[object]:
+    """Many sets of parameters. An error has the `index` of its set."""
+    each: list[Any] = list(entries)
+    if set(map(type, each)) <= {tuple, list} and _are_plain(each):
+        return each
+    for index, params in enumerate(each):
+        try:
+            each[index] = encode_params(params)
+        except Error as error:
+            error.index = index
+            raise
+    return each
+
+
+def _are_plain(rows: list[Sequence[Any]]) -> bool:
+    """Whether JSON has all the values as they are. The loops over a column are those of built-in functions."""
+    if len(set(map(len, rows))) != 1:
+        return False
+    for place in range(len(rows[0])):
+        column = list(map(itemgetter(place), rows))
+        kinds = set(map(type, column)) - {type(None)}
+        if kinds - {str}:
+            numbers = list(filter(None, column))
+            if kinds - {int, float, bool} or not (
+                max(map(abs, numbers), default=0) < 2**53 and math.isfinite(sum(numbers))
+            ):
+                return False
+    return True
 
 
 def _encode(value: object, name: str) -> object:
