@@ -20,4 +20,5 @@ mod stdio;
 mod support;
 mod tenants;
 mod tokens;
+mod transcripts;
 mod writes;
