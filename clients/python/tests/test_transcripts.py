@@ -81,11 +81,13 @@ def test_transcript(file):
             peers.put_nowait(peer)
             await peer.wait_closed()
 
-        async with serve(hold, "127.0.0.1", 0) as server:
-            async with livelite.aio.connect(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}") as live:
-                play = Play(live, peers)
-                for line in file.read_text().splitlines():
-                    (kind, value), *options = json.loads(line).items()
-                    await getattr(play, kind)(value, **dict(options))
+        async with (
+            serve(hold, "127.0.0.1", 0) as server,
+            livelite.aio.connect(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}") as live,
+        ):
+            play = Play(live, peers)
+            for line in file.read_text().splitlines():
+                (kind, value), *options = json.loads(line).items()
+                await getattr(play, kind)(value, **dict(options))
 
     asyncio.run(asyncio.wait_for(main(), 30))

@@ -59,6 +59,8 @@ class Result:
         #: How many requests to rebind have been made since it has subscribed. Each update says how many it follows.
         self._rebinds = 0
         self._is_rebinding = False
+        #: How many calls of `rebind` are under way. The old parameters' rows are not shown before a refusal has been raised.
+        self._rebind_calls = 0
         self._columns: list[str] = []
         self._table = Table(statement.reader(()), 0, None, [])
         self.readers: WeakSet[Reader] = WeakSet()
@@ -87,7 +89,7 @@ class Result:
             if self.error and (self.error.final or self.error is not reader.told):
                 reader.told = self.error
                 raise self.error
-            is_current = not self.error and not self._is_rebinding
+            is_current = not (self.error or self._is_rebinding or (self._refusal and self._rebind_calls))
             if is_current and self._hash and reader.needs_snapshot:
                 reader.needs_snapshot = False
                 return Snapshot(self.rows())
@@ -109,7 +111,12 @@ class Result:
         else:
             self._hash = None
             self._subscribe()
-        await self._link.ask({"type": "sync"})
+        self._rebind_calls += 1
+        try:
+            await self._link.ask({"type": "sync"})
+        finally:
+            self._rebind_calls -= 1
+            self._wake()
         if refusal := self._refusal:
             self.statement = before
             raise refusal
@@ -150,8 +157,7 @@ class Result:
             self.error, self._hash = None, message["hash"]
             if delta is None or delta.ops:
                 self._tell(delta)
-        for reader in self.readers:
-            reader.woken.set()
+        self._wake()
 
     def interrupted(self) -> None:
         pass
@@ -169,6 +175,10 @@ class Result:
         if self._renewal:
             self._renewal.cancel()
         self._tell(None)
+
+    def _wake(self) -> None:
+        for reader in self.readers:
+            reader.woken.set()
 
     def _tell(self, delta: Delta | None) -> None:
         for reader in self.readers:
