@@ -9,7 +9,7 @@ use super::context::Context;
 use super::{http, stall};
 
 /// How long a shutdown waits for clients that do not read.
-const PATIENCE: Duration = Duration::from_secs(12);
+const SHUTDOWN_TIME: Duration = Duration::from_secs(12);
 
 /// The routes and listeners for one database, or for a pool. Clones share it.
 #[derive(Clone)]
@@ -38,7 +38,7 @@ impl Server {
             .with_graceful_shutdown(async move { streams.closing().await });
         let out_of_patience = async {
             self.0.streams.closing().await;
-            tokio::time::sleep(PATIENCE).await;
+            tokio::time::sleep(SHUTDOWN_TIME).await;
         };
         tokio::select! {
             outcome = serving => outcome,
@@ -90,7 +90,7 @@ impl Server {
 
     /// Stops taking requests, lets the writes in hand finish, and closes the streams.
     pub async fn shutdown(&self) {
-        _ = tokio::time::timeout(PATIENCE, self.0.streams.close()).await;
+        _ = tokio::time::timeout(SHUTDOWN_TIME, self.0.streams.close()).await;
     }
 }
 

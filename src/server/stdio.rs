@@ -11,7 +11,7 @@ use crate::delivery::Item;
 use crate::protocol::{Dispatcher, Principal, Service};
 
 /// How long the end of the input waits for the snapshots of slow queries.
-const PATIENCE: Duration = Duration::from_secs(2);
+const DRAIN_TIME: Duration = Duration::from_secs(2);
 
 const CONGESTION_POLL: Duration = Duration::from_millis(2);
 
@@ -44,7 +44,7 @@ pub(crate) fn serve(
             .spawn_scoped(scope, move || receive_all(dispatcher, input, at_end));
         let received = other.and_then(|other| receive_all(dispatcher, input, at_end).and(join(other)));
         if at_end == AtEnd::Drain && dispatcher.subscriber.sync(|_| Item::Reply("".into())).is_ok() {
-            _ = all_sent.recv_timeout(PATIENCE);
+            _ = all_sent.recv_timeout(DRAIN_TIME);
         }
         dispatcher.service.db.manager().disconnect(dispatcher.subscriber.id());
         received.and(join(writer))

@@ -10,8 +10,8 @@ export interface Draft {
 export class Drafts {
   private readonly prefix: string;
 
-  constructor(shelf: string) {
-    this.prefix = `livelite ${new URL(".", import.meta.url).href} ${shelf} `;
+  constructor(kind: string) {
+    this.prefix = `livelite ${new URL(".", import.meta.url).href} ${kind} `;
   }
 
   /** In the order of their ids. */

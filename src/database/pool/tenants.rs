@@ -18,7 +18,7 @@ use crate::error::{Error, ErrorCode, Result};
 /// A file is opened only if so many descriptors are free, which leaves some for sockets and readers.
 const SPARE_DESCRIPTORS: usize = 16;
 /// A request that has just been answered may hold its file for a moment longer.
-const PATIENCE: Duration = Duration::from_millis(100);
+const CLOSING_TIME: Duration = Duration::from_millis(100);
 
 /// A file for each tenant. The files share their threads, one watcher and [`Limits::memory_bytes`](crate::Limits::memory_bytes),
 /// so an open file costs a few descriptors and a little memory. Clones share the pool.
@@ -183,7 +183,7 @@ impl Pool {
             drop(state);
             if self.close_longest_idle() {
                 continue;
-            } else if started.elapsed() > PATIENCE {
+            } else if started.elapsed() > CLOSING_TIME {
                 let lack = if has_descriptors {
                     "max_open allows no more"
                 } else {
@@ -194,7 +194,7 @@ impl Pool {
                     format!("{count} files are open and in use, and {lack}"),
                 ));
             }
-            std::thread::sleep(PATIENCE / 20);
+            std::thread::sleep(CLOSING_TIME / 20);
         }
     }
 

@@ -13,7 +13,7 @@ use crate::error::{Error, ErrorCode};
 
 /// A connection has starved if its `sync` has no answer for this many turns. One turn is a look for a batch by the
 /// slowest reader, however long the batch then takes.
-const PATIENCE: u64 = 30;
+const STARVING_TURNS: u64 = 30;
 
 pub(super) struct Held {
     pub(super) sql: String,
@@ -55,7 +55,7 @@ impl Client {
                 _ => self.syncing_since = None,
             }
         }
-        assert!(self.syncing_since.is_none_or(|since| turn - since < PATIENCE), "a sync has no answer");
+        assert!(self.syncing_since.is_none_or(|since| turn - since < STARVING_TURNS), "a sync has no answer");
     }
 }
 

@@ -13,7 +13,7 @@ use super::response::{Failure, json};
 use crate::{Error, ErrorCode};
 
 /// How long closing a file waits for clients that do not read.
-const PATIENCE: Duration = Duration::from_secs(12);
+const CLOSING_TIME: Duration = Duration::from_secs(12);
 
 /// Under a tenant's path, it closes only the connections to that tenant.
 pub(super) async fn disconnect(Extension(caller): Extension<Caller>, uri: Uri) -> Result<Response, Failure> {
@@ -43,7 +43,7 @@ pub(super) async fn close_tenant(
     let (reason, server) =
         (Error::new(ErrorCode::Closed, "the tenant's file is being closed"), caller.server);
     let leaving = server.streams.send_away(&reason, |dispatcher| dispatcher.service.tenant() == Some(&name));
-    _ = tokio::time::timeout(PATIENCE, leaving).await;
+    _ = tokio::time::timeout(CLOSING_TIME, leaving).await;
     let pool = server.tenants.pool.clone();
     server.tenants.home.blocking(move || Ok(pool.map(|pool| pool.close(&name)))).await?;
     Ok(StatusCode::NO_CONTENT)
