@@ -71,7 +71,13 @@ impl Engine {
         self.last_batch += 1;
         self.scheduler.slow_batches += usize::from(pace == Pace::Patient);
         let (id, version, order) = (self.last_batch, self.version, running_order(&lent, &self.queries));
-        order.iter().for_each(|&query| self.scheduler.leave_line(query));
+        for &query in &order {
+            // A paused query is lent with its family. Whoever subscribes or resumes meanwhile has to wait for the query.
+            if self.scheduler.leave_to_readers(query, version, self.clock.now()) {
+                self.delivery.set_behind(query, true);
+            }
+            self.scheduler.leave_line(query);
+        }
         let jobs = order.into_iter().map(|query| self.queries.lend(query, session)).collect();
         let connections: HashSet<_> =
             lent.iter().flat_map(|&query| self.delivery.waiting_for(query)).collect();

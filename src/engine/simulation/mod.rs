@@ -41,6 +41,11 @@ fn a_sync_is_answered_when_a_failed_first_run_ends_the_wait() {
 }
 
 #[test]
+fn a_new_subscriber_waits_for_a_paused_query_that_is_on_a_reader() {
+    run(531);
+}
+
+#[test]
 fn every_subscriber_is_right_and_none_starves() {
     let (first, seeds) =
         (setting("LIVELITE_SEED", 0), setting("LIVELITE_STEPS", 12_000).div_ceil(STEPS_PER_SEED));
