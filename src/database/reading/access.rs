@@ -23,6 +23,9 @@ const SHORT_WRITE: Duration = Duration::from_millis(1);
 /// A commit that takes longer than this is not waited for by a request that can be postponed.
 const SHORT_COMMIT: Duration = Duration::from_millis(30);
 
+/// The longest wait for the writer, between two looks for an open write beside which a reader would do.
+const LONGEST_TRY: Duration = Duration::from_millis(500);
+
 /// How long a request waits for another thread's commit.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Wait {
@@ -84,11 +87,13 @@ impl Shared {
     /// The writer, or if a long write has that, a reader.
     pub(in crate::database) fn published(&self, wait: Wait) -> Result<Published<'_>> {
         self.check_not_inside()?;
-        let mut since = None;
+        let (mut since, mut timeout) = (None, SHORT_WRITE);
         while self.reading.readers.are_usable() {
-            if let Some(writer) = self.writer_within(SHORT_WRITE) {
+            if let Some(writer) = self.writer_within(timeout) {
                 return writer.map(Published::Writer);
             }
+            // Each try joins the line for the lock at its end, so it has to outlast the looks of those before it.
+            timeout = (2 * timeout).min(if wait == Wait::Briefly { SHORT_COMMIT / 4 } else { LONGEST_TRY });
             let write = self.writing.open_write.load(SeqCst);
             if write != 0 {
                 let snapshot = self.reading.readers.pin(&self.opener)?;
