@@ -86,7 +86,7 @@ export class StoredOutbox implements Outbox {
         fail: () => reject(unknown("the client was closed before the write was answered")),
       });
       const own: Own = {
-        entry: { id, fields, owner: client, user: this.user() },
+        entry: { id, fields, owner: client, user: this.userIn(this.queue) },
         bytes: new Blob([JSON.stringify(fields)]).size,
         settle: (outcome) => (outcome instanceof LiveliteError ? reject(outcome) : resolve(outcome)),
         place,
@@ -132,8 +132,8 @@ export class StoredOutbox implements Outbox {
   }
 
   /** There is none while the first attempt to connect may yet tell. */
-  private user(): string | undefined {
-    return this.link.user ?? (this.link.state === "reconnecting" ? this.queue.user : undefined);
+  private userIn(queue: Queue): string | undefined {
+    return this.link.user ?? (this.link.state === "reconnecting" ? queue.user : undefined);
   }
 
   private isShown(entry: Pick<Entry, "user">): boolean {
@@ -175,7 +175,7 @@ export class StoredOutbox implements Outbox {
 
   private turnOf(queue: Queue, writes: Own[], outcomes: Turn["outcomes"]): Turn {
     const { link, keeper, sender } = this;
-    const user = link.user ?? (link.state === "reconnecting" ? queue.user : undefined);
+    const user = this.userIn(queue);
     const waiting = writes.filter(({ entry }) => this.own.has(entry.id));
     for (const own of waiting) if (own.entry.user === undefined) own.entry = { ...own.entry, user };
     this.claimedFor = link.greeting;
