@@ -37,7 +37,7 @@ pub(crate) struct IdempotencyStore {
     pub(super) duration: Duration,
     /// When this server has made the table, in milliseconds since 1970. Any earlier id went with the table that was dropped.
     made_at: AtomicI64,
-    /// Whether the table has been missing ever since `made_at`. No write with an id has happened since then.
+    /// Whether no write with an id has been committed since `made_at`. A rollback takes a new table away again.
     is_unmade: AtomicBool,
     /// Until then, no write needs to look for ids that have expired.
     next_pruning: AtomicI64,
@@ -114,17 +114,21 @@ impl IdempotencyStore {
         }
     }
 
+    /// A write with an id has been committed.
+    pub(super) fn note_commit(&self) {
+        self.is_unmade.store(false, Relaxed);
+    }
+
     /// Reads the table, and first makes it if it is not there.
     fn with_table<T>(
         &self,
         transaction: &Transaction<'_>,
         read: impl Fn(&Session) -> Result<T>,
     ) -> Result<T> {
-        let was_unmade = self.is_unmade.swap(false, Relaxed);
         match read(transaction.session) {
             Err(error) if error.code() == ErrorCode::UnknownTable => {
                 transaction.define(CREATE)?;
-                if !was_unmade {
+                if !self.is_unmade.swap(true, Relaxed) {
                     self.made_at.store(now(), Relaxed);
                 }
                 read(transaction.session)

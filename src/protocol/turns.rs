@@ -119,9 +119,9 @@ impl Dispatcher {
     /// Queues a write. Any other request is handed back.
     fn start_write(self: &Arc<Self>, request: Request, runner: Runner) -> Option<Request> {
         let Request::Write(id, write) = request else { return Some(request) };
-        let this = self.clone();
+        let (this, has_write_id) = (self.clone(), write.id.is_some());
         let reply = move |outcome| {
-            let answer = this.done(Some(&id), outcome).map(Some);
+            let answer = this.done(Some(&id), has_write_id, outcome).map(Some);
             this.inbox.end_write(|| this.reply(Some(&id), answer));
         };
         self.inbox.begin_write();
@@ -140,7 +140,9 @@ impl Dispatcher {
         mut fields: Fields,
     ) -> Result<String> {
         let (write, shared) = (self.read_write(kind, &mut fields, Instant::now())?, self.service.db.shared());
-        self.done(id, shared.write_async(write.traits(), move |transaction| write.answer(transaction)).await)
+        let has_write_id = write.id.is_some();
+        let outcome = shared.write_async(write.traits(), move |transaction| write.answer(transaction)).await;
+        self.done(id, has_write_id, outcome)
     }
 
     #[cfg(feature = "postgres")]
@@ -172,7 +174,10 @@ impl Dispatcher {
         Ok(done.await.inspect(|_| self.counters.commit())?.value)
     }
 
-    fn done(&self, id: Option<&str>, outcome: Result<Committed<Answer>>) -> Result<String> {
+    fn done(&self, id: Option<&str>, has_write_id: bool, outcome: Result<Committed<Answer>>) -> Result<String> {
+        if let (true, Ok(_), Some(write_ids)) = (has_write_id, &outcome, &self.service.local.write_ids) {
+            write_ids.note_commit();
+        }
         let done = outcome.and_then(|Committed { value, version }| Ok((value?, version)));
         let (value, version) = done.map_err(|error| self.principal.may_see(error))?;
         self.counters.commit();

@@ -190,8 +190,12 @@ fn a_write_that_the_config_does_not_fit_is_held_and_not_overtaken() {
     assert_eq!(sync(&mut server)["code"], "busy");
     file.outside("ALTER TABLE notes RENAME body TO text");
     assert_eq!(execute(&mut server, first.clone())["code"], "internal");
+    let first_sent = std::time::Instant::now();
     assert_eq!(execute(&mut server, second.clone())["code"], "busy");
     assert_eq!(sync(&mut server)["code"], "busy");
+    // Each failure has rolled the new table of ids back, and nothing has been forgotten by that.
+    let repeat = aged(first.clone(), first_sent.elapsed().as_millis() as u64 + 1);
+    assert_eq!(execute(&mut server, repeat)["code"], "internal");
     file.outside("ALTER TABLE notes RENAME text TO body");
     assert_eq!([first, second].map(|write| execute(&mut server, write)["changes"].clone()), [1, 1]);
     assert_eq!(sync(&mut server)["type"], "synced");
