@@ -48,6 +48,15 @@ export async function commitTransaction({ transaction }: MutationFnParams<object
   else await client.execute({ writes: all.map(([, write]) => write) }, { sync: true });
 }
 
+/** Whether the server answers on the present connection. */
+async function isConnected(client: Client): Promise<boolean> {
+  let hasBroken = client.state === "reconnecting";
+  const stop = client.onState((state) => (hasBroken ||= state !== "open"));
+  await client.sync().catch(() => {});
+  stop();
+  return !hasBroken;
+}
+
 /** Pass what it returns to `createCollection`. */
 export function liveCollectionOptions<R extends object = Row, K extends Key = Key>(
   options: LiveCollection<R, K>,
@@ -76,11 +85,15 @@ export function liveCollectionOptions<R extends object = Row, K extends Key = Ke
       commit();
     };
     let isReady = false;
+    const fail = (error: unknown): void => {
+      isReady = false;
+      markError(error);
+    };
     return store.subscribe(({ status, error }) => {
-      if (status === "error" || status === "stalled") {
-        isReady = false;
-        return markError(error);
-      }
+      // A grant also fails to come while the network is down, and a collection in error would take no offline change.
+      if (status === "stalled" && error?.code === "unauthorized")
+        void isConnected(client).then((is) => is && store.state.error === error && fail(error));
+      else if (status === "error" || status === "stalled") return fail(error);
       if (!store.view) return;
       const isFirst = !shown;
       if (store.view.rows !== shown) show(store.view);

@@ -88,6 +88,28 @@ test("a stalled query is an error until it works again", async (t) => {
   assert.equal(shown(), "b");
 });
 
+test("a grant that cannot be fetched is an error only while the server answers", async (t) => {
+  const { url, kill } = await serve(t, application(t).path);
+  const client = connect(url);
+  t.after(() => client.close());
+  let tries = 0;
+  const grant = () => Promise.reject(new Error(`try ${++tries}`));
+  const collection = () => {
+    const insert = () => ({ sql: "SELECT 1" });
+    const query = { grant: () => grant() };
+    const made = createCollection(liveCollectionOptions({ client, query, getKey: (row) => row.id, insert }));
+    made.preload().catch(() => {});
+    return made;
+  };
+  const online = collection();
+  await eventually(() => online.status === "error");
+  await Promise.all([online.cleanup(), kill()]);
+  const [offline, before] = [collection(), tries];
+  await eventually(() => tries > before + 1);
+  offline.insert({ id: 1 }).isPersisted.promise.catch(() => {});
+  assert.deepEqual([offline.status, offline.size], ["loading", 1]);
+});
+
 test("a change stays until a lagging replica has it, and a delta asks for the keys of its own rows", async (t) => {
   const [primary, replica] = [application(t), application(t)];
   const writeUrl = (await serve(t, primary.path, { flags: ["--allow-writes"] })).url;
