@@ -13,6 +13,7 @@
 //! `shared` holds the state of each subject together, beside the lock on the engine.
 
 mod api;
+mod encryption;
 mod engine_lock;
 mod health;
 mod holder;

@@ -4,9 +4,11 @@ use std::ffi::CStr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rusqlite::{Connection, OpenFlags};
 use web_time::{Duration, Instant};
 
+use super::encryption;
 use crate::clock::Clock;
 use crate::error::{Error, ErrorCode, Result};
 use crate::sqlite::clock::vfs;
@@ -30,6 +32,8 @@ pub(super) struct Opener {
     pub(super) busy_timeout: Option<Duration>,
     pub(super) pragmas: Vec<(String, Value)>,
     pub(super) setups: Vec<Setup>,
+    /// What `PRAGMA rekey` has set, in place of the key that the settings give.
+    pub(super) newer_key: Arc<Mutex<Option<String>>>,
 }
 
 impl Opener {
@@ -81,7 +85,7 @@ impl Opener {
         }
     }
 
-    fn configure(&self, connection: Connection, read_only: bool) -> Result<Session> {
+    fn configure(&self, mut connection: Connection, read_only: bool) -> Result<Session> {
         connection.busy_timeout(
             self.busy_timeout.unwrap_or(Duration::from_secs(5)).min(Duration::from_secs(86_400)),
         )?;
@@ -91,7 +95,35 @@ impl Opener {
         if read_only && can_write {
             connection.pragma_update(None, "query_only", true)?;
         }
-        for (name, value) in &self.pragmas {
+        if encryption::is_available(&connection) {
+            // The set-up may give the key, so it comes before the other pragmas, some of which read the file.
+            let newer_key = self.newer_key.lock().clone();
+            newer_key.iter().try_for_each(|key| connection.pragma_update(None, "key", key))?;
+            let set = encryption::pragmas_set_by(&mut connection, newer_key.is_some(), |connection| {
+                self.set_pragmas(connection, read_only, encryption::is_of_key)?;
+                self.set_up(connection)
+            })?;
+            self.set_pragmas(&connection, read_only, |name| {
+                !set.iter().any(|set| set.eq_ignore_ascii_case(name))
+            })?;
+        } else {
+            encryption::refuse_key(self.pragmas.iter().map(|(name, _)| name))?;
+            self.set_pragmas(&connection, read_only, |_| true)?;
+            let set =
+                encryption::pragmas_set_by(&mut connection, false, |connection| self.set_up(connection))?;
+            encryption::refuse_key(set.iter())?;
+        }
+        Session::new(connection, Clock::new(Instant::now))
+    }
+
+    /// Sets those of the application's pragmas, and of the defaults that need the file, which are `wanted`.
+    fn set_pragmas(
+        &self,
+        connection: &Connection,
+        read_only: bool,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        for (name, value) in self.pragmas.iter().filter(|(name, _)| wanted(name)) {
             // What is stored in the file is for the writer to set. `query_only` does not stop a change of journal mode.
             if read_only && name.eq_ignore_ascii_case("journal_mode") {
                 continue;
@@ -103,13 +135,28 @@ impl Opener {
             }
         }
         for (name, value) in [("synchronous", 2), ("journal_size_limit", 16 << 20)] {
-            if can_write && !self.sets(name) {
+            if wanted(name) && !self.sets(name) && !connection.is_readonly("main")? {
                 connection.pragma_update(None, name, value)?;
             }
         }
-        supply_functions(&connection)?;
-        self.setups.iter().try_for_each(|setup| setup(&connection))?;
-        Session::new(connection, Clock::new(Instant::now))
+        Ok(())
+    }
+
+    fn set_up(&self, connection: &Connection) -> Result<()> {
+        supply_functions(connection)?;
+        Ok(self.setups.iter().try_for_each(|setup| setup(connection))?)
+    }
+
+    /// Has later connections use the key that `PRAGMA rekey` was given, if the file has that key now.
+    pub(super) fn note_rekey(&self, key: String) {
+        let with_key = Self { newer_key: Arc::new(Some(key.clone()).into()), ..self.clone() };
+        if with_key
+            .open_reader()
+            .and_then(|reader| reader.integer("SELECT count(*) FROM sqlite_master"))
+            .is_ok()
+        {
+            *self.newer_key.lock() = Some(key);
+        }
     }
 
     /// An empty database in memory, with as much of the schema as SQLite can create there.

@@ -60,7 +60,17 @@ pub(super) struct State {
     pub(super) written: HashSet<String>,
     pub(super) accesses: Option<Accesses>,
     pub(super) refusal: Option<&'static str>,
+    /// What `PRAGMA rekey` has last been given.
+    pub(super) rekey: Option<Key>,
     is_dropping: bool,
+}
+
+pub(super) struct Key(pub(super) String);
+
+impl std::fmt::Debug for Key {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Key")
+    }
 }
 
 /// Virtual tables and `ALTER TABLE` use pragmas themselves. These only describe the schema.
@@ -181,7 +191,12 @@ impl State {
             (AuthAction::DropTable { table_name }, _) if context.database_name == Some("main") => {
                 self.seen.dropped.push(table_name.into())
             }
-            (AuthAction::Pragma { .. }, _) => self.seen.pragma = true,
+            (AuthAction::Pragma { pragma_name, pragma_value }, _) => {
+                self.seen.pragma = true;
+                if let Some(key) = pragma_value.filter(|_| pragma_name.eq_ignore_ascii_case("rekey")) {
+                    self.rekey = Some(Key(key.into()));
+                }
+            }
             // Every CREATE and DROP announces its write to the schema table.
             (AuthAction::Insert { table_name } | AuthAction::Delete { table_name }, _) => {
                 self.seen.schema |= table_name.starts_with("sqlite_");
@@ -212,6 +227,9 @@ fn refusal(policy: Policy, context: &AuthContext<'_>) -> Option<&'static str> {
             if is_in(&["foreign_keys"], pragma_name) =>
         {
             "PRAGMA foreign_keys does nothing inside a transaction: use migrate"
+        }
+        (Policy::Closure, AuthAction::Pragma { pragma_name, .. }) if is_in(&["rekey"], pragma_name) => {
+            "PRAGMA rekey needs a transaction of its own: use execute_batch"
         }
         (Policy::Closure, _) => return None,
         (Policy::Migration, AuthAction::Pragma { pragma_name, .. })

@@ -185,6 +185,16 @@ impl Session {
         std::mem::take(&mut self.guard.state.lock().seen)
     }
 
+    /// The key that `PRAGMA rekey` has been given since the last call.
+    pub(crate) fn take_rekey(&self) -> Option<String> {
+        self.guard.state.lock().rekey.take().map(|key| key.0)
+    }
+
+    /// Whether SQLCipher has a key for the connection. The file's header may be plain text all the same.
+    pub(crate) fn is_encrypted(&self) -> bool {
+        self.unnoticed(|| Ok(self.pragma_query_value(None, "cipher_provider", |_| Ok(()))?)).is_ok()
+    }
+
     /// The tables that statements have altered or dropped, or dropped a trigger from, since this was last cleared.
     pub(crate) fn redefined(&self) -> HashSet<String> {
         self.guard.state.lock().redefined.clone()

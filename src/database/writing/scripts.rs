@@ -65,6 +65,10 @@ impl WriterGuard<'_> {
         let is_open = !session.is_autocommit();
         session.roll_back();
         capture.unpublished.own |= outcome.is_err();
+        if let Some(key) = session.take_rekey() {
+            self.shared.opener.note_rekey(key);
+            self.shared.reading.readers.clear();
+        }
         self.follow_journal_mode()?;
         self.read_settings()?;
         // The housekeeper takes up what another process's lock keeps from being published now.
