@@ -38,7 +38,7 @@ fn events_stream_and_resume_after_a_restart() {
     );
     let (hash, delta) = event(&rows);
     assert_eq!((&delta["hash"], &event(&changes).1["after"]["name"]), (&json!(hash), &json!("x")));
-    assert!(server.terminate());
+    assert_eq!(server.terminate(), cfg!(unix));
 
     let (_server, address) = serve(&file.path, &[]);
     assert_eq!(

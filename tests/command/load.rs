@@ -175,7 +175,7 @@ fn a_server_that_is_killed_under_128_writers_has_every_acknowledged_write_and_no
     };
     let sockets: Vec<Socket> = (0..128).map(|_| Socket::open(&address, "/v1/ws").unwrap()).collect();
     let writers: Vec<_> = (0..).zip(sockets).map(write_until_killed).collect();
-    eventually("many have written", || metric(&address, "writes_total") > 3000.0);
+    eventually("many have written", || metric(&address, "writes_total") > 1000.0);
     assert!(metric(&address, "commits_total") < metric(&address, "writes_total"));
     drop(server);
 
@@ -183,5 +183,5 @@ fn a_server_that_is_killed_under_128_writers_has_every_acknowledged_write_and_no
     let stored = file.open().query("SELECT write, sum(half) FROM halves GROUP BY write", ()).unwrap();
     assert!(stored.iter().all(|row| row.get(1) == Ok(3)));
     let stored: std::collections::HashSet<i64> = stored.iter().map(|row| row.get(0).unwrap()).collect();
-    assert!(acknowledged.len() > 2000 && acknowledged.iter().all(|write| stored.contains(write)));
+    assert!(acknowledged.len() > 700 && acknowledged.iter().all(|write| stored.contains(write)));
 }

@@ -78,8 +78,10 @@ fn floods_are_limited_dead_peers_noticed_and_shutdown_is_clean() {
 
     let mut last = Socket::open(&address, "/v1/ws").unwrap();
     assert_eq!(last.ask(json!({ "type": "hello", "id": "h" }))["protocol"], 1);
-    assert!(server.terminate());
-    assert_eq!(last.next()["closed"], 1001);
+    if cfg!(unix) {
+        assert!(server.terminate());
+        assert_eq!(last.next()["closed"], 1001);
+    }
 }
 
 #[test]

@@ -1,10 +1,9 @@
 //! A file for each tenant, on real sockets.
 
-use std::path::PathBuf;
-use std::process::Command;
-
 use livelite::rusqlite::Connection;
 use serde_json::{Value as Json, json};
+use std::path::PathBuf;
+use std::process::Command;
 
 use crate::access::{SECRET, signed};
 use crate::process::*;
@@ -333,6 +332,7 @@ fn requests_that_arrive_as_a_file_closes_are_served() {
 }
 
 #[test]
+#[cfg(unix)]
 fn out_of_descriptors_idle_files_close_first() {
     let names: Vec<String> = (0..60).map(|number| number.to_string()).collect();
     let mut limited = Command::new("sh");

@@ -106,7 +106,6 @@ fn outside_schema_changes_are_events_and_leaking_tracking_is_an_error() {
     assert_eq!(feed.blocking_recv().unwrap().unwrap_err().code(), ErrorCode::HistoryLost);
 }
 
-#[cfg(target_os = "linux")]
 #[test]
 fn other_processes_rows_come_out_of_the_wal() {
     let file = File::with(&format!(

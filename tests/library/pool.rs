@@ -146,6 +146,7 @@ fn outside_writers_the_clock_and_windows_are_followed() {
 }
 
 #[test]
+#[cfg(unix)] // Windows refuses to replace or remove a file that is open.
 fn a_file_may_be_replaced_removed_and_created_again() {
     let tenants = Tenants::new(Database::builder(), &["acme", "next"]);
     let (pool, at) = (&tenants.pool, |name: &str| tenants.folder.path().join(name));

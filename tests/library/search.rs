@@ -68,11 +68,6 @@ fn insert(from: i64, to: i64, body: &str) -> String {
     )
 }
 
-/// Only there is the WAL followed.
-fn writers() -> Vec<bool> {
-    if cfg!(target_os = "linux") { vec![false, true] } else { vec![false] }
-}
-
 #[test]
 fn a_write_wakes_the_searches_that_match_its_row() {
     let spellings = [
@@ -81,7 +76,7 @@ fn a_write_wakes_the_searches_that_match_its_row() {
         "SELECT count(*), sum(at) FROM notes, words w WHERE w.rowid = id AND words = ?",
     ];
     for (index, is_outside) in
-        [0, 2, 3, 6].into_iter().flat_map(|at| writers().into_iter().map(move |own| (INDEXES[at], own)))
+        [0, 2, 3, 6].into_iter().flat_map(|at| [false, true].into_iter().map(move |own| (INDEXES[at], own)))
     {
         for (sql, pattern) in spellings.into_iter().zip(["word#", "\"word#\" OR zzz", "word#*"]) {
             let notes = Notes::filled(index, is_outside);
@@ -143,7 +138,6 @@ fn a_write_that_fails_to_commit_leaves_its_rows_among_the_matches() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
 fn a_term_that_changes_in_one_leaf_changes_for_the_rows_in_the_next() {
     let notes = Notes::new(INDEXES[7], true);
     notes.write("INSERT INTO words (words, rank) VALUES ('pgsz', 32)");

@@ -1,5 +1,4 @@
 //! Other processes' commits, read out of the WAL. Another connection stands in for the process.
-#![cfg(target_os = "linux")]
 
 use std::time::Duration;
 
@@ -194,6 +193,7 @@ fn it_can_be_turned_off_and_explain_says_so() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 #[ignore = "it writes 1.2 GB"]
 fn a_file_beyond_the_lock_byte_is_followed_after_reading_little_of_it() {
     let file = File::with(

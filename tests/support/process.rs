@@ -68,8 +68,13 @@ impl Process {
             .expect("a server")
     }
 
+    /// Returns whether it has ended by itself. Windows has no signal to ask with, so there it is killed.
     pub fn terminate(&mut self) -> bool {
-        finish(Command::new("kill").arg(self.child.id().to_string()));
+        if cfg!(unix) {
+            finish(Command::new("kill").arg(self.child.id().to_string()));
+        } else {
+            self.child.kill().unwrap();
+        }
         self.child.wait().unwrap().success()
     }
 }

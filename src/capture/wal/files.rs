@@ -38,11 +38,12 @@ fn pointer<T>(session: &Session, opcode: c_int) -> Option<NonNull<T>> {
     NonNull::new(answer).filter(|_| status == ffi::SQLITE_OK)
 }
 
-/// Whether the connection uses SQLite's own files for Unix, with nothing in between.
+/// Whether the connection uses SQLite's own files for Unix or Windows, with nothing in between.
 pub(super) fn has_plain_vfs(session: &Session) -> bool {
     // SAFETY: a VFS and its name, a C string, outlive every connection that uses it.
     pointer::<ffi::sqlite3_vfs>(session, ffi::SQLITE_FCNTL_VFS_POINTER).is_some_and(|vfs| {
-        [c"unix", c"livelite-unix"].contains(&unsafe { CStr::from_ptr(vfs.as_ref().zName) })
+        [c"unix", c"livelite-unix", c"win32", c"livelite-win32"]
+            .contains(&unsafe { CStr::from_ptr(vfs.as_ref().zName) })
     })
 }
 

@@ -88,12 +88,12 @@ impl Follower {
         let is_shared = session
             .query_row("PRAGMA main.locking_mode", (), |row| row.get::<_, String>(0))
             .is_ok_and(|mode| mode == "normal");
-        if !cfg!(target_os = "linux") || !has_plain_vfs(session) {
-            return self.stop("following the WAL has not been tested on this platform or VFS");
+        if !has_plain_vfs(session) {
+            return self.stop("its WAL cannot be followed, since the VFS is not SQLite's own");
+        } else if session.is_encrypted() {
+            return self.stop("its WAL cannot be followed, since the file is encrypted");
         }
-        self.stop(
-            "its WAL cannot be followed, since the file is encrypted or locked, or its -shm is read-only",
-        );
+        self.stop("its WAL cannot be followed, since the file is locked, or its -shm is read-only");
         self.geometry = is_shared.then(|| Files::of(session)).flatten().as_ref().and_then(Geometry::read);
     }
 

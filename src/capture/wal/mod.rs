@@ -14,7 +14,7 @@ mod indexes;
 mod log;
 mod page;
 mod rows;
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
 mod tests;
 mod trees;
 mod unknown;

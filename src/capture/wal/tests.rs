@@ -61,7 +61,9 @@ fn statement(rng: &mut Rng) -> String {
 #[ignore = "it is a child of the other test"]
 fn writer() {
     let (Ok(path), Some(seed)) = (std::env::var("LIVELITE_FILE"), setting("LIVELITE_SEED")) else { return };
-    let (rng, parent) = (&mut Rng::with_seed(seed), std::os::unix::process::parent_id());
+    let rng = &mut Rng::with_seed(seed);
+    // The input ends with the parent.
+    let parent = std::thread::spawn(|| std::io::read_to_string(std::io::stdin()));
     // Without powersafe overwrite, synced commits are padded with repeated frames.
     let pads = rng.u8(..12) == 0;
     let db = Connection::open(format!("file:{path}?psow={}", u8::from(!pads))).unwrap();
@@ -71,7 +73,7 @@ fn writer() {
         "wal_autocheckpoint = {checkpoint}; PRAGMA cache_size = {spill}; PRAGMA secure_delete = {wipes}"
     );
     _ = db.execute_batch(&format!("PRAGMA synchronous = {}; PRAGMA {pragmas}", 2 * u8::from(pads)));
-    while std::os::unix::process::parent_id() == parent {
+    while !parent.is_finished() {
         let rare = match rng.u32(..600) {
             0..12 => format!(
                 "PRAGMA wal_checkpoint({})",
@@ -110,7 +112,7 @@ impl Process {
             .args(["--ignored", "wal::tests::writer"])
             .env("LIVELITE_FILE", path)
             .env("LIVELITE_SEED", seed.to_string());
-        Self(command.stdout(Stdio::null()).spawn().unwrap())
+        Self(command.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap())
     }
 }
 

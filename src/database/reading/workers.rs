@@ -53,6 +53,8 @@ fn next_batch(shared: &Shared) -> Result<bool> {
     } else if shared.reading.wal_limit.is_resting() || !shared.engine()?.scheduler.wants_reader {
         return Ok(false);
     }
+    // The look that comes first can be long too, where it follows many commits through the WAL.
+    let _reading = shared.reading.wal_limit.note_reading();
     let (batch, snapshot) = match shared.published(Wait::Forever)? {
         Published::Reader(mut engine, snapshot) => (start(&snapshot, &mut engine), snapshot),
         Published::Writer(writer) => {
@@ -66,7 +68,6 @@ fn next_batch(shared: &Shared) -> Result<bool> {
             }
         }
     };
-    let _reading = shared.reading.wal_limit.note_reading();
     let outcome = run(shared, batch, &snapshot);
     drop(snapshot);
     outcome

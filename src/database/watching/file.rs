@@ -1,6 +1,7 @@
 //! What the file system says of the database. It is never opened here: closing any descriptor of
 //! it would drop all of this process's locks on it.
 
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -15,7 +16,32 @@ pub struct ReplicaPosition {
 }
 
 /// Tells one file from another that has taken its name.
-pub(in crate::database) type Identity = (u64, u64);
+pub(in crate::database) type Identity = (u64, u128);
+
+#[cfg(unix)]
+fn identity(_: &Path, found: &Metadata) -> Option<Identity> {
+    use std::os::unix::fs::MetadataExt;
+    Some((found.dev(), found.ino().into()))
+}
+
+/// A lock belongs to its handle here, so the handle that this opens drops none.
+#[cfg(windows)]
+fn identity(path: &Path, _: &Metadata) -> Option<Identity> {
+    use file_id::FileId;
+    Some(match file_id::get_file_id(path).ok()? {
+        FileId::HighRes { volume_serial_number, file_id } => (volume_serial_number, file_id),
+        FileId::LowRes { volume_serial_number, file_index } => {
+            (volume_serial_number.into(), file_index.into())
+        }
+        FileId::Inode { device_id, inode_number } => (device_id, inode_number.into()),
+    })
+}
+
+/// A browser's database has no path.
+#[cfg(not(any(unix, windows)))]
+fn identity(_: &Path, _: &Metadata) -> Option<Identity> {
+    None
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::database) struct Stamp {
@@ -27,13 +53,7 @@ pub(in crate::database) struct Stamp {
 impl Stamp {
     pub(in crate::database) fn of(path: &Path) -> Option<Self> {
         let found = path.metadata().ok()?;
-        #[cfg(unix)]
-        let identity =
-            (std::os::unix::fs::MetadataExt::dev(&found), std::os::unix::fs::MetadataExt::ino(&found));
-        // Elsewhere, an open file cannot be replaced.
-        #[cfg(not(unix))]
-        let identity = (0, 0);
-        Some(Self { identity, len: found.len(), modified: found.modified().ok() })
+        Some(Self { identity: identity(path, &found)?, len: found.len(), modified: found.modified().ok() })
     }
 
     /// Whether a later write is sure to give another stamp. File times move in ticks, of up to two seconds.

@@ -20,9 +20,11 @@ const REPEATS: [Duration; 3] =
 /// A poll waits for this share of the time since the last change.
 const BACKOFF: u32 = 8;
 const LONGEST_POLL: Duration = Duration::from_secs(1);
-/// A pool has too many files to poll. Nothing is reported when a link or a folder above a file is changed, and
-/// only Linux reports every write.
-const LONGEST_POLL_IN_POOL: Duration = Duration::from_secs(if cfg!(target_os = "linux") { 60 } else { 1 });
+/// A pool has too many files to poll. Nothing is reported when a link or a folder above a file is changed.
+const LONGEST_POLL_IN_POOL: Duration = Duration::from_secs(60);
+/// Windows reports a write only once its cache is flushed, and macOS loses reports whenever a watch begins or ends.
+/// There, a report only brings a poll forward.
+const REPORTS_EVERY_WRITE: bool = cfg!(any(target_os = "linux", target_os = "android"));
 /// How often a pool looks for a file that cannot be read.
 const FAULT_POLL: Duration = Duration::from_millis(250);
 /// From so many needless writes in one [`PERIOD`], polling costs less than their reports.
@@ -128,7 +130,7 @@ impl Polling {
             return Instant::now() + *pause;
         } else if opener.path.is_none() || shared.config.only_writer {
             Duration::from_secs(3600)
-        } else if is_watched {
+        } else if is_watched && REPORTS_EVERY_WRITE {
             // A commit shows only when its `fsync` is over, however long that takes.
             (2 * quiet).min(if opener.is_pooled { LONGEST_POLL_IN_POOL } else { LONGEST_POLL })
         } else if opener.is_pooled && shared.health.lock().fault.is_some() {
