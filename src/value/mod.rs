@@ -5,6 +5,8 @@ mod binder;
 #[cfg(feature = "serde")]
 mod deserialize;
 #[cfg(feature = "serde")]
+mod misfit;
+#[cfg(feature = "serde")]
 mod nested;
 mod order;
 mod params;
@@ -176,6 +178,10 @@ macro_rules! conversions {
 
 conversions! {
     flag: bool => Self::Integer(flag.into()),
+    // As with a literal in SQL, a number that does not fit 64 bits becomes a real.
+    number: usize => i64::try_from(number).map_or(Self::Real(number as f64), Self::Integer),
+    number: isize => Self::Integer(number as i64),
+    number: i8 => Self::Integer(number.into()),
     number: u8 => Self::Integer(number.into()),
     number: i16 => Self::Integer(number.into()),
     number: u16 => Self::Integer(number.into()),
