@@ -269,6 +269,31 @@ impl Error {
     }
 }
 
+/// So that a closure for [`Database::write`](crate::Database::write) can return a `rusqlite::Result`.
+impl From<Error> for rusqlite::Error {
+    fn from(error: Error) -> Self {
+        let code = error.sqlite.unwrap_or(match error.code {
+            ErrorCode::Forbidden => ffi::SQLITE_AUTH,
+            ErrorCode::Busy => ffi::SQLITE_BUSY,
+            _ => ffi::SQLITE_ERROR,
+        });
+        Self::SqliteFailure(ffi::Error::new(code), Some(error.to_string()))
+    }
+}
+
+/// It has the fields `code`, `message` and `constraint`, as in the protocol.
+#[cfg(feature = "serde")]
+impl serde::Serialize for Error {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeStruct;
+        let mut fields = serializer.serialize_struct("Error", 3)?;
+        fields.serialize_field("code", self.code.as_str())?;
+        fields.serialize_field("message", self.message())?;
+        fields.serialize_field("constraint", &self.constraint.map(Constraint::as_str))?;
+        fields.end()
+    }
+}
+
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         use rusqlite::Error as Source;

@@ -18,16 +18,18 @@
 //! # Ok::<(), livelite::Error>(())
 //! ```
 //!
-//! Start at [`Database`]. An [`Update`] is what a [`Subscription`] receives, and a [`Replica`]
-//! applies it. The manual, in `docs/`, has the guarantees and which SQL gets which [`Strategy`].
+//! Start at [`Database`]. A [`Live`] result holds rows in your own types. Beneath that, an [`Update`] is what a
+//! [`Subscription`] receives, and a [`Replica`] applies it. The manual, in `docs/`, has the guarantees and which SQL gets which [`Strategy`].
 //!
 //! # Features
 //!
 //! | Feature | What it adds |
 //! |---|---|
 //! | `bundled` (default) | SQLite itself, compiled in |
-//! | `cli` (default) | the `livelite` command, and all that follows |
-//! | `serde` | `Row::deserialize`, and `List`: a live `Vec` of your own type |
+//! | `cli` (default) | the `livelite` command, and all that follows but for the ORMs |
+//! | `serde` | rows as your own types, and `Serialize` for updates, rows and errors |
+//! | `diesel`, `sqlx` | `livelite::diesel` and `livelite::sqlx`: live results of the ORM's own queries |
+//! | `dispatch` | `Channel`: the protocol for one client, over any channel |
 //! | `notify` | notices other processes' commits by file notification, ahead of the poll |
 //! | `server` | `livelite::server`: HTTP and WebSocket routes for axum |
 //! | `postgres` | the PostgreSQL wire protocol, in `livelite::server` |
@@ -78,19 +80,20 @@ pub use cli::run as run_command;
 pub use config::{Config, Limits};
 pub use database::{
     Builder, ChangeFeed, Committed, Database, Event, Executed, PendingWrite, Pool, ReplicaPosition,
-    Subscriber, Subscription, SubscriptionHandle, SubscriptionManager, Transaction,
+    Savepoint, Subscriber, Subscription, SubscriptionHandle, SubscriptionManager, Transaction,
 };
 pub use delivery::{ChangeFilter, ConnectionId, SubscriptionId};
 #[cfg(feature = "serde")]
-pub use delta::{List, ListChange};
-pub use delta::{Operation, Replica, ResultHash, Rows, RowsIter, Selective, Update};
+pub use delta::List;
+pub use delta::{ListChange, Operation, Replica, ResultHash, Rows, RowsIter, Selective, Update};
 pub use engine::{Listing, Metrics, Page, Query, Status, SubscriptionInfo};
 pub use error::{Constraint, Error, ErrorCode, Result};
 pub use plan::{Cost, Explanation, PlanNode, PlanOperator, Strategy, Wakes, WriteCost, WriteEffect};
 pub use rusqlite;
+pub use sqlite::search_query;
 pub use value::{ColumnIndex, IntoParams, Params, Row, Value};
 
-/// Runs the examples in the manual.
+/// Runs the examples in the manual. Those in `docs/embedding.md` run in `tests/integrations`, which has the ORMs.
 #[cfg(doctest)]
-#[doc = concat!(include_str!("../README.md"), include_str!("../docs/embedding.md"), include_str!("../docs/tenants.md"))]
+#[doc = concat!(include_str!("../README.md"), include_str!("../docs/tenants.md"))]
 struct Manual;

@@ -43,6 +43,7 @@ pub use watching::file::ReplicaPosition;
 #[cfg(feature = "postgres")]
 pub(crate) use writing::open_write::OpenWrite;
 pub use writing::queued::PendingWrite;
+pub use writing::savepoint::Savepoint;
 pub use writing::statements::{Committed, Executed};
 pub use writing::transaction::Transaction;
 #[cfg(feature = "dispatch")]

@@ -106,6 +106,12 @@ impl Shared {
     }
 
     pub(crate) fn shut_down(&self) {
+        if let Err(error) = self.try_shut_down() {
+            tracing::error!(%error, "the -wal file could not be moved into the database");
+        }
+    }
+
+    pub(super) fn try_shut_down(&self) -> crate::Result<()> {
         self.drain_queue();
         let connections: Vec<ConnectionId> =
             self.connections.mailboxes.iter().map(|entry| *entry.key()).collect();
@@ -116,7 +122,10 @@ impl Shared {
         self.wake_passed_on();
         self.reading.readers.allow(false);
         self.reading.readers.clear();
-        self.writing.writer.lock().close(&self.opener);
+        let mut writer = self.writing.writer.lock();
+        let moved = writer.try_checkpoint();
+        writer.close(&self.opener);
+        moved.map(drop)
     }
 }
 

@@ -35,7 +35,6 @@ pub(crate) struct Message {
     pub(crate) packet: Arc<Packet>,
     pub(crate) more: bool,
     /// How many requests to rebind it follows.
-    #[cfg_attr(not(feature = "dispatch"), expect(dead_code, reason = "only transports encode"))]
     pub(crate) rebinds: u32,
 }
 

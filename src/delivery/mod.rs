@@ -10,6 +10,7 @@ mod groups;
 mod ids;
 mod mailbox;
 mod packet;
+mod pump;
 mod state;
 mod subscriptions;
 mod updates;
@@ -18,6 +19,7 @@ pub use feed::ChangeFilter;
 pub(crate) use groups::BatchId;
 pub use ids::{ConnectionId, SubscriptionId};
 pub(crate) use mailbox::{Item, Mailbox};
+pub(crate) use pump::pump;
 pub(crate) use state::{Address, Delivery, Options, SubscriptionEntry};
 pub(crate) use updates::Announcement;
 #[cfg(feature = "dispatch")]

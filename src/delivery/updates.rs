@@ -275,6 +275,7 @@ impl Delivery {
     pub(crate) fn complain(&mut self, id: super::SubscriptionId, error: crate::Error, version: u64) {
         let Ok(slot) = self.slot(id) else { return };
         self.end_window(slot);
+        self.subscriptions[slot].rebinds = self.subscriptions[slot].rebinds.wrapping_add(1);
         let message = self.message(slot, Packet::stalled(version, &error));
         self.deliver(self.subscriptions[slot].connection, std::iter::once(message));
         self.end_stall(slot, error);

@@ -43,10 +43,7 @@ impl Replica {
             }
             Update::Delta { operations, .. } => {
                 let mut rows = self.rows.clone();
-                operations
-                    .iter()
-                    .try_for_each(|operation| operate(&mut rows, operation).map(drop))
-                    .ok_or_else(misfit)?;
+                operations.iter().try_for_each(|operation| step(&mut rows, operation).map(drop))?;
                 self.rows = rows;
             }
             Update::Current { .. } | Update::Stalled { .. } => {}
@@ -57,9 +54,9 @@ impl Replica {
     }
 
     /// Applies one operation, and returns the whole row that it was about.
-    #[cfg(feature = "serde")]
+    #[cfg(any(feature = "remote", feature = "postgres"))]
     pub(crate) fn step(&mut self, operation: &Operation) -> Result<Row> {
-        operate(&mut self.rows, operation).ok_or_else(misfit)
+        step(&mut self.rows, operation)
     }
 
     /// The current rows.
@@ -81,6 +78,11 @@ impl Replica {
     pub fn error(&self) -> Option<&Error> {
         self.error.as_ref()
     }
+}
+
+/// Applies one operation, and returns the whole row that it was about.
+pub(crate) fn step(rows: &mut Rows, operation: &Operation) -> Result<Row> {
+    operate(rows, operation).ok_or_else(misfit)
 }
 
 /// Returns the row that was put in, or else taken out. A row that is put back is a new allocation,

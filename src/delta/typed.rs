@@ -2,8 +2,9 @@
 
 use serde::de::DeserializeOwned;
 
-use super::{Operation, Replica, Update};
+use super::{ListChange, Replica, Update, patch_items};
 use crate::error::{Error, Result};
+use crate::value::Row;
 
 /// A `Vec<T>` that updates keep current. Only the rows that change are [deserialized](crate::Row::deserialize).
 ///
@@ -34,22 +35,6 @@ pub struct List<T> {
     is_behind: bool,
 }
 
-/// What has just happened to a [`List`], for a view of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum ListChange {
-    /// All the items were replaced.
-    Reset,
-    /// The item at this position is new.
-    Inserted(usize),
-    /// The item that was at this position is gone.
-    Removed(usize),
-    /// The item at this position has changed.
-    Updated(usize),
-    /// The item that was at the first position is now at the second.
-    Moved(usize, usize),
-}
-
 impl<T: DeserializeOwned> List<T> {
     /// A list that awaits its snapshot.
     pub fn new() -> Self {
@@ -70,20 +55,15 @@ impl<T: DeserializeOwned> List<T> {
     /// # Errors
     /// As for `apply`. `changed` is then not called.
     pub fn apply_with(&mut self, update: &Update, mut changed: impl FnMut(ListChange, &[T])) -> Result<&[T]> {
-        let mut stepper = self.replica.clone();
+        let before = self.replica.rows().clone();
         let rows = self.replica.apply(update)?;
         let was_behind = std::mem::replace(&mut self.is_behind, true);
         if was_behind || matches!(update, Update::Snapshot { .. }) {
             self.items = rows.iter().map(|row| row.deserialize()).collect::<Result<_>>()?;
             changed(ListChange::Reset, &self.items);
         } else if let Update::Delta { operations, .. } = update {
-            let steps: Vec<Step<T>> = operations
-                .iter()
-                .map(|operation| Step::of(operation, &mut stepper))
-                .collect::<Result<_>>()?;
-            for step in steps {
-                changed(step.take(&mut self.items), &self.items);
-            }
+            let decode = |rows: &[Row]| rows.iter().map(|row| row.deserialize()).collect();
+            patch_items(&mut self.items, before, operations, decode, changed)?;
         }
         self.is_behind = false;
         Ok(&self.items)
@@ -106,46 +86,5 @@ impl<T> std::ops::Deref for List<T> {
 
     fn deref(&self) -> &[T] {
         &self.items
-    }
-}
-
-enum Step<T> {
-    Insert(usize, T),
-    Remove(usize),
-    Replace(usize, T),
-    Move(usize, usize),
-}
-
-impl<T: DeserializeOwned> Step<T> {
-    fn of(operation: &Operation, replica: &mut Replica) -> Result<Self> {
-        let row = replica.step(operation)?;
-        Ok(match *operation {
-            Operation::Insert { at, .. } => Self::Insert(at, row.deserialize()?),
-            Operation::Delete { at, .. } => Self::Remove(at),
-            Operation::Update { at, .. } | Operation::Set { at, .. } => Self::Replace(at, row.deserialize()?),
-            Operation::Move { from, to, .. } => Self::Move(from, to),
-        })
-    }
-
-    fn take(self, items: &mut Vec<T>) -> ListChange {
-        match self {
-            Self::Insert(at, item) => {
-                items.insert(at, item);
-                ListChange::Inserted(at)
-            }
-            Self::Remove(at) => {
-                items.remove(at);
-                ListChange::Removed(at)
-            }
-            Self::Replace(at, item) => {
-                items[at] = item;
-                ListChange::Updated(at)
-            }
-            Self::Move(from, to) => {
-                let item = items.remove(from);
-                items.insert(to, item);
-                ListChange::Moved(from, to)
-            }
-        }
     }
 }

@@ -22,6 +22,7 @@ use crate::value::{Row, Value};
 /// # Ok::<(), livelite::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(tag = "type", rename_all = "snake_case"))]
 #[non_exhaustive]
 pub enum Update {
     /// The whole result. It comes first, and again when the columns change, after a stall, as the
@@ -95,6 +96,7 @@ impl Update {
 /// One change to a list of rows. Positions count from 0 in the list as it then stands, and `key`
 /// holds the row's key values where the result has a key.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(tag = "op", rename_all = "snake_case"))]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the type's own text explains the fields")]
 pub enum Operation {

@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 
 use super::json::{read_value, write_list, write_string};
 use crate::Value;
+use crate::sqlite::{MAX_SEARCH_WORDS, search_query, search_words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ParamType {
@@ -28,9 +29,6 @@ const TYPES: [(&str, ParamType, &str); 7] = [
     ("json", ParamType::Json, "JSON"),
     ("search", ParamType::Search, "text"),
 ];
-
-/// Each costs FTS5 a pass through its index.
-const MAX_SEARCH_WORDS: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "Written")]
@@ -135,7 +133,10 @@ impl Declared {
         };
         self.check_bounds(&value)?;
         match value {
-            Value::Text(typed) if self.kind == ParamType::Search => search_query(&typed).map(Value::Text),
+            Value::Text(typed) if self.kind == ParamType::Search => match search_words(&typed).count() {
+                ..=MAX_SEARCH_WORDS => Ok(search_query(&typed).into()),
+                _ => Err(format!("has more than {MAX_SEARCH_WORDS} words")),
+            },
             value => Ok(value),
         }
     }
@@ -154,16 +155,4 @@ impl Declared {
             _ => Ok(()),
         }
     }
-}
-
-/// Finds the rows that have all the words, of which the last may be unfinished. In quotes, FTS5 sees no syntax.
-fn search_query(typed: &str) -> Result<String, String> {
-    let words = typed.split(|c: char| c.is_whitespace() || c == '\0').filter(|word| !word.is_empty());
-    let phrases: Vec<String> = words.map(|word| word.replace('"', "\"\"")).collect();
-    if phrases.len() > MAX_SEARCH_WORDS {
-        return Err(format!("has more than {MAX_SEARCH_WORDS} words"));
-    }
-    // After a phrase that has no token, FTS5 would put the star on nothing.
-    let is_open = typed.ends_with(char::is_alphanumeric);
-    Ok(format!("\"{}\"{}", phrases.join("\" \""), if is_open { "*" } else { "" }))
 }

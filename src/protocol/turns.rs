@@ -174,7 +174,12 @@ impl Dispatcher {
         Ok(done.await.inspect(|_| self.counters.commit())?.value)
     }
 
-    fn done(&self, id: Option<&str>, has_write_id: bool, outcome: Result<Committed<Answer>>) -> Result<String> {
+    fn done(
+        &self,
+        id: Option<&str>,
+        has_write_id: bool,
+        outcome: Result<Committed<Answer>>,
+    ) -> Result<String> {
         if let (true, Ok(_), Some(write_ids)) = (has_write_id, &outcome, &self.service.local.write_ids) {
             write_ids.note_commit();
         }

@@ -25,6 +25,9 @@ pub(crate) use changed::{Redefined, fewest_statements};
 #[cfg(feature = "dispatch")]
 pub(crate) use counters::Counters;
 pub(crate) use foreign_keys::cascade;
+pub use full_text::search::search_query;
+#[cfg(feature = "dispatch")]
+pub(crate) use full_text::search::{MAX_SEARCH_WORDS, search_words};
 pub(crate) use full_text::{FullText, Leaves, SoughtTerms, Storage};
 pub(crate) use functions::supply as supply_functions;
 pub(crate) use guard::{Accesses, Policy, Seen};

@@ -32,3 +32,4 @@ mod typed;
 mod waiting;
 mod wal;
 mod writes;
+mod writing_code;

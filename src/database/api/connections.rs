@@ -26,7 +26,6 @@ pub(in crate::database) struct Connections {
 #[derive(Clone, Copy)]
 pub(in crate::database) enum Dropped {
     Connection(ConnectionId),
-    #[cfg(feature = "postgres")]
     Subscription(SubscriptionId),
 }
 
@@ -54,7 +53,6 @@ impl Connections {
         {
             let ended = match dropped {
                 Dropped::Connection(id) => engine.delivery.disconnect(id, left),
-                #[cfg(feature = "postgres")]
                 Dropped::Subscription(id) => engine.delivery.end(id, None).into(),
             };
             if ended == left {

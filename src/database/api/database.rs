@@ -17,7 +17,6 @@ use crate::database::reading::readers;
 use crate::database::shared::Shared;
 use crate::database::watching::file::ReplicaPosition;
 use crate::database::writing::deadline::Deadline;
-use crate::database::writing::queued::{Answer, PendingWrite, WriteTraits};
 use crate::database::writing::statements::{self, Committed, Executed};
 use crate::database::writing::transaction::Transaction;
 use crate::database::writing::writer::Access;
@@ -34,21 +33,15 @@ use crate::value::{IntoParams, Params};
 /// A SQLite database whose queries can be live. Clones share it, and dropping the last one ends
 /// its subscriptions and threads.
 ///
-/// A write blocks while another is under way, and so does `subscribe` outside WAL mode. From async code, wrap both in
-/// `tokio::task::spawn_blocking`; receiving never blocks a runtime.
+/// A write blocks while another is under way, and so does `subscribe` outside WAL mode. From async code, call the methods
+/// whose names end in `_async`. Receiving never blocks a runtime.
 ///
 /// ```
 /// # tokio::runtime::Runtime::new().unwrap().block_on(async {
 /// let db = livelite::Database::open_in_memory()?;
 /// db.execute_batch("CREATE TABLE messages (body TEXT)")?;
-/// let mut messages = db.subscribe("SELECT body FROM messages", ())?;
-///
-/// let writer = db.clone();
-/// let write = tokio::task::spawn_blocking(move || {
-///     writer.execute("INSERT INTO messages VALUES ('hi')", ())?;
-///     writer.sync() // whatever the write has changed is now waiting to be received
-/// });
-/// write.await.unwrap()?;
+/// let mut messages = db.subscribe_async("SELECT body FROM messages").await?;
+/// db.execute_async("INSERT INTO messages VALUES ('hi')", ()).await?;
 ///
 /// let mut replica = livelite::Replica::new();
 /// while let Some(update) = messages.try_recv()? {
@@ -147,37 +140,6 @@ impl Database {
         Ok(Executed { version, ..executed })
     }
 
-    /// As [`execute`](Self::execute), but it never blocks, and needs no particular runtime.
-    ///
-    /// The write is queued by this call, so writes run in the order of their calls. Those that wait at the same time share
-    /// one commit, and so one `fsync`. Each keeps its own outcome, and none is answered before the commit. If a neighbour
-    /// rolls the transaction back, a write runs again, and so calls your own SQL functions again.
-    ///
-    /// ```
-    /// # tokio::runtime::Runtime::new().unwrap().block_on(async {
-    /// # let db = livelite::Database::open_in_memory()?;
-    /// db.execute_batch("CREATE TABLE seats (number INTEGER PRIMARY KEY)")?;
-    /// let [first, second] = [7, 7].map(|seat| db.execute_async("INSERT INTO seats VALUES (?)", [seat]));
-    /// assert_eq!(first.await?.changes, 1);
-    /// assert!(second.await.is_err());
-    /// # Ok::<(), livelite::Error>(())
-    /// # }).unwrap();
-    /// ```
-    ///
-    /// # Errors
-    /// As for `execute`, and [`Busy`](crate::ErrorCode::Busy) past [`Limits::queued_writes`](crate::Limits::queued_writes).
-    pub fn execute_async(&self, sql: &str, params: impl IntoParams) -> PendingWrite {
-        let queue = |params: Params| {
-            let (mut traits, config, sql) =
-                (WriteTraits::new(Deadline::from_now(None)), self.shared().config.clone(), sql.to_owned());
-            traits.add(&sql, &params);
-            self.shared().write_async(traits, move |transaction| {
-                transaction.run_untrusted(&sql, &params, &config.limits.allowance(), &config.limits)
-            })
-        };
-        PendingWrite(params.into_params().map_or_else(Answer::failed, queue))
-    }
-
     /// Runs a script, and returns the version after it. As with rusqlite, each statement commits by
     /// itself unless the script has its own `BEGIN` and `COMMIT`.
     ///
@@ -188,14 +150,15 @@ impl Database {
         self.shared().begin(Access::Write, &Deadline::default())?.run_script(sql)
     }
 
-    /// Runs `work` in one transaction, which commits if it returns `Ok`.
+    /// Runs `work` in one transaction, which commits if it returns `Ok`. Its error may be livelite's, rusqlite's, or any that
+    /// converts from livelite's.
     ///
     /// ```
     /// # let db = livelite::Database::open_in_memory()?;
     /// # db.execute_batch("CREATE TABLE accounts (id, cents); INSERT INTO accounts VALUES (1, 9), (2, 0)")?;
-    /// let moved = db.write(|tx| -> livelite::Result<usize> {
+    /// let moved = db.write(|tx| {
     ///     tx.execute("UPDATE accounts SET cents = cents - 5 WHERE id = 1", ())?;
-    ///     Ok(tx.execute("UPDATE accounts SET cents = cents + 5 WHERE id = 2", ())?)
+    ///     tx.execute("UPDATE accounts SET cents = cents + 5 WHERE id = 2", ())
     /// })?;
     /// assert_eq!((moved.value, moved.version), (1, db.version()));
     /// # Ok::<(), livelite::Error>(())
@@ -317,6 +280,27 @@ impl Database {
         let version = self.shared().request(|_, engine| Ok(engine.version))?;
         self.shared().wait_for(version)?;
         Ok(version)
+    }
+
+    /// Runs the writes that are queued, ends all subscriptions, moves the WAL into the file, and closes the file, also for
+    /// this database's clones. Dropping the last clone does the same, but cannot report a failure.
+    ///
+    /// ```
+    /// let db = livelite::Database::open_in_memory()?;
+    /// db.clone().close()?;
+    /// assert_eq!(db.query("SELECT 1", ()).unwrap_err().code(), livelite::ErrorCode::Closed);
+    /// # Ok::<(), livelite::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// If the WAL cannot be moved, as on a full disk. The database is closed all the same, and the `-wal` file keeps the commits.
+    /// It is an error, and closes nothing, to call this inside a write or on a [`Pool`](crate::Pool)'s database.
+    pub fn close(self) -> Result<()> {
+        self.shared().check_not_inside()?;
+        if self.shared().opener.is_pooled {
+            return Err(Error::bad_request("a pool closes its own databases"));
+        }
+        self.shared().try_shut_down()
     }
 
     /// The version of the last commit seen. It compares only with others of this `Database`.

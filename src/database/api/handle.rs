@@ -134,7 +134,6 @@ impl SubscriptionHandle {
     }
 
     /// As `unsubscribe`, but without waiting for a commit under way.
-    #[cfg(feature = "postgres")]
     pub(crate) fn end_without_waiting(&self) {
         self.shared.end_without_waiting(super::connections::Dropped::Subscription(self.id));
     }

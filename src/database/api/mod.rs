@@ -1,5 +1,6 @@
 //! What applications call: a `database` from its `builder`, and what applications hold of their subscriptions.
 
+mod asynchronous;
 pub(super) mod builder;
 pub(super) mod connections;
 pub(super) mod database;

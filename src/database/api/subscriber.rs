@@ -14,10 +14,10 @@ use crate::database::reading::access::Wait;
 use crate::database::shared::Shared;
 use crate::database::writing::deadline::Deadline;
 use crate::database::writing::writer::Access;
-use crate::delivery::{ChangeFilter, ConnectionId, Item, Mailbox, SubscriptionId};
+use crate::delivery::{ChangeFilter, ConnectionId, Item, Mailbox, SubscriptionId, pump};
 use crate::delta::Update;
 use crate::engine::Query;
-use crate::error::{Error, ErrorCode, Result};
+use crate::error::{Error, Result};
 
 /// An update for one of a [`Subscriber`]'s subscriptions.
 #[derive(Clone, Debug)]
@@ -125,8 +125,9 @@ impl Subscriber {
         self.mailbox.on_ready(Arc::new(callback));
     }
 
-    /// Hands every event to `sink`, on a thread of its own, until `sink` breaks or the connection is
-    /// ended through the [`SubscriptionManager`](crate::SubscriptionManager). A slow sink holds up nobody: it gets a catch-up.
+    /// Hands every event to `sink`, until `sink` breaks or the connection is ended through the
+    /// [`SubscriptionManager`](crate::SubscriptionManager). A thread calls `sink`, and exists only while events keep coming.
+    /// A slow sink holds up nobody: it gets a catch-up.
     ///
     /// ```
     /// use std::ops::ControlFlow;
@@ -143,17 +144,21 @@ impl Subscriber {
     /// ```
     ///
     /// # Errors
-    /// If no thread can be started.
+    /// `closed` if the database has closed.
     pub fn deliver_to(
-        mut self,
-        sink: impl FnMut(Event) -> ControlFlow<()> + Send + 'static,
+        self,
+        mut sink: impl FnMut(Event) -> ControlFlow<()> + Send + 'static,
     ) -> Result<ConnectionId> {
+        if self.shared.is_closing.load(Relaxed) {
+            return Err(Error::closed("database"));
+        }
         let id = self.id;
-        let deliver = move || _ = std::iter::from_fn(|| self.blocking_recv()).try_for_each(sink);
-        let thread = std::thread::Builder::new().name("livelite-deliver".into()).spawn(deliver);
-        thread
-            .map(|_| id)
-            .map_err(|error| Error::new(ErrorCode::Internal, format!("cannot start a thread: {error}")))
+        pump(self.mailbox.clone(), move |item| {
+            // The connection lasts as long as the sink.
+            let _connection = &self;
+            event(item).map_or(ControlFlow::Continue(()), &mut sink)
+        });
+        Ok(id)
     }
 
     /// Moves every event into a tokio channel, until either side ends. Spawn it as a task.

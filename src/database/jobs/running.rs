@@ -37,7 +37,7 @@ impl Drop for Open {
 }
 
 impl Shared {
-    pub(in crate::database) fn spawn(self: &Arc<Self>, work: fn(&Arc<Self>)) -> Result<()> {
+    pub(crate) fn spawn(self: &Arc<Self>, work: impl FnOnce(&Arc<Self>) + Send + 'static) -> Result<()> {
         self.jobs.state.lock().open += 1;
         let open = Open(self.clone());
         self.jobs.threads.at(Instant::now(), move || open.run(work)).map(drop)

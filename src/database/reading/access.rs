@@ -110,6 +110,15 @@ impl Shared {
         self.writer().map(Published::Writer)
     }
 
+    /// Publishes what other connections have committed. It fails with `busy` where it would have to wait for one of those.
+    pub(crate) fn take_up_commits(&self) -> Result<()> {
+        // A write of ours that is open has begun by catching up.
+        let Published::Writer(mut writer) = self.published(Wait::Forever)? else { return Ok(()) };
+        let is_unchanged =
+            writer.session.as_ref().is_some_and(|session| writer.capture.wal.is_unchanged(session));
+        if is_unchanged { Ok(()) } else { writer.look() }
+    }
+
     /// Runs `work` on the latest commit, which has been published. Whatever it leaves marked is then refreshed.
     pub(in crate::database) fn request<T>(
         &self,

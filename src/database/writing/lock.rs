@@ -242,7 +242,11 @@ impl<'a> WriterGuard<'a> {
         let shared = self.shared;
         let outcome = self.parts()?.transact(shared, |open| {
             let _policy = open.session.enforce(Policy::Closure);
-            work(&Transaction { session: open.session, capture: RefCell::new(open.capture) })
+            work(&Transaction {
+                session: open.session,
+                capture: RefCell::new(open.capture),
+                savepoints: 0.into(),
+            })
         });
         if self.capture.has_news() || outcome.is_err() && shared.engine()?.queries.has_marked() {
             _ = self.look();

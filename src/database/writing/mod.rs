@@ -13,6 +13,7 @@ pub(super) mod open_write;
 mod queue;
 pub(super) mod queued;
 pub(super) mod runner;
+pub(super) mod savepoint;
 mod scripts;
 pub(super) mod state;
 pub(super) mod statements;

@@ -25,7 +25,6 @@ impl WriteTraits {
         Self { deadline, ..Self::default() }
     }
 
-    #[cfg(feature = "dispatch")]
     pub(crate) fn alone(self) -> Self {
         Self { runs_alone: true, ..self }
     }

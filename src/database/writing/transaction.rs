@@ -1,6 +1,6 @@
 //! The transaction that `Database::write` lends.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 
 use rusqlite::{Connection, Statement};
@@ -17,6 +17,8 @@ use crate::syntax::tokens;
 pub struct Transaction<'a> {
     pub(crate) session: &'a Session,
     pub(in crate::database) capture: RefCell<&'a mut Capture>,
+    /// How many savepoints the application has begun.
+    pub(super) savepoints: Cell<u64>,
 }
 
 impl Transaction<'_> {
@@ -25,7 +27,7 @@ impl Transaction<'_> {
     /// # Errors
     /// As for [`rusqlite::Connection::execute`].
     pub fn execute(&self, sql: &str, params: impl rusqlite::Params) -> rusqlite::Result<usize> {
-        self.capture.borrow().expect(self.session, sql).map_err(foreign)?;
+        self.capture.borrow().expect(self.session, sql)?;
         if is_plain_write(sql) {
             return self.session.with_statement(sql, |statement| statement.execute(params));
         }
@@ -38,8 +40,8 @@ impl Transaction<'_> {
     /// As for [`rusqlite::Connection::execute_batch`].
     pub fn execute_batch(&self, sql: &str) -> rusqlite::Result<()> {
         use rusqlite::fallible_iterator::FallibleIterator;
-        let text = terminated(sql).map_err(foreign)?;
-        self.capture.borrow().expect(self.session, sql).map_err(foreign)?;
+        let text = terminated(sql)?;
+        self.capture.borrow().expect(self.session, sql)?;
         let mut batch = rusqlite::Batch::new(self.session, &text);
         while self.step(|| batch.next(), |statement| statement.map(run_out).transpose())?.is_some() {}
         Ok(())
@@ -50,7 +52,7 @@ impl Transaction<'_> {
     /// # Errors
     /// As for [`rusqlite::Connection::prepare`].
     pub fn prepare(&self, sql: &str) -> rusqlite::Result<Statement<'_>> {
-        self.capture.borrow().expect(self.session, sql).map_err(foreign)?;
+        self.capture.borrow().expect(self.session, sql)?;
         self.session.prepare(sql)
     }
 
@@ -59,7 +61,7 @@ impl Transaction<'_> {
     /// # Errors
     /// As for [`rusqlite::Connection::prepare_cached`].
     pub fn prepare_cached(&self, sql: &str) -> rusqlite::Result<rusqlite::CachedStatement<'_>> {
-        self.capture.borrow().expect(self.session, sql).map_err(foreign)?;
+        self.capture.borrow().expect(self.session, sql)?;
         self.session.prepare_cached(sql)
     }
 
@@ -81,11 +83,11 @@ impl Transaction<'_> {
         let statement =
             self.session.with_known_text(prepare).map_err(|error| match error.sqlite_error_code() {
                 Some(rusqlite::ErrorCode::AuthorizationForStatementDenied) => {
-                    foreign(self.session.with_refusal(error.into()))
+                    self.session.with_refusal(error.into()).into()
                 }
                 _ => error,
             })?;
-        capture.run_prepared(self.session, &self.session.take_seen(), || run(statement)).map_err(foreign)?
+        capture.run_prepared(self.session, &self.session.take_seen(), || run(statement))?
     }
 
     /// Fails as a `COMMIT` would now, if a deferred foreign key is violated.
@@ -127,15 +129,6 @@ impl Transaction<'_> {
     ) -> Result<()> {
         self.capture.borrow_mut().retrack(self.session, change)
     }
-}
-
-/// Our error in rusqlite's form. It keeps its code and message on the way back.
-fn foreign(error: Error) -> rusqlite::Error {
-    let code = error.sqlite_code().unwrap_or(match error.code() {
-        ErrorCode::Forbidden => rusqlite::ffi::SQLITE_AUTH,
-        _ => rusqlite::ffi::SQLITE_ERROR,
-    });
-    rusqlite::Error::SqliteFailure(rusqlite::ffi::Error::new(code), Some(error.to_string()))
 }
 
 /// SQLite copies the rest of a script for each statement, unless it ends in a NUL.

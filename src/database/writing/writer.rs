@@ -130,11 +130,18 @@ impl Writer {
 
     /// Returns whether all of the WAL is now in the database. It does nothing where the application has turned checkpoints off.
     pub(in crate::database) fn checkpoint(&self) -> bool {
+        self.try_checkpoint().unwrap_or(false)
+    }
+
+    /// The same, with the error of a disk that has failed.
+    pub(in crate::database) fn try_checkpoint(&self) -> Result<bool> {
         let session = self.session.as_ref().filter(|_| self.checkpoint_after > 0 && !self.capture.read_only);
+        let Some(session) = session else { return Ok(false) };
         let is_whole = |row: &rusqlite::Row<'_>| Ok(row.get::<_, i64>(1)? == row.get::<_, i64>(2)?);
-        session.is_some_and(|session| {
-            session.query_row("PRAGMA wal_checkpoint(PASSIVE)", (), is_whole).unwrap_or(false)
-        })
+        match session.query_row("PRAGMA wal_checkpoint(PASSIVE)", (), is_whole).map_err(Error::from) {
+            Err(error) if !error.is_of_disk() => Ok(false),
+            outcome => outcome,
+        }
     }
 
     /// Runs `work`, which fails at once where another process holds a lock.

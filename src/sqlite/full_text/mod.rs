@@ -5,6 +5,7 @@
 
 mod leaves;
 mod options;
+pub(crate) mod search;
 mod terms;
 mod usage;
 
