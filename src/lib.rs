@@ -54,6 +54,7 @@ mod delivery;
 mod delta;
 mod engine;
 mod error;
+mod live;
 mod memory;
 mod plan;
 #[cfg(any(feature = "dispatch", feature = "remote"))]
@@ -88,6 +89,7 @@ pub use delta::List;
 pub use delta::{ListChange, Operation, Replica, ResultHash, Rows, RowsIter, Selective, Update};
 pub use engine::{Listing, Metrics, Page, Query, Status, SubscriptionInfo};
 pub use error::{Constraint, Error, ErrorCode, Result};
+pub use live::{Live, LiveState, Select};
 pub use plan::{Cost, Explanation, PlanNode, PlanOperator, Strategy, Wakes, WriteCost, WriteEffect};
 pub use rusqlite;
 pub use sqlite::search_query;

@@ -89,6 +89,12 @@ impl Query {
         Self { since: Some(hash.into()), ..self }
     }
 
+    pub(crate) fn differs_only_in_params(&self, other: &Self) -> bool {
+        (&self.sql, &self.filter, &self.key, self.window)
+            == (&other.sql, &other.filter, &other.key, other.window)
+            && (self.selective, &self.label) == (other.selective, &other.label)
+    }
+
     /// A name for status listings.
     pub fn label(self, label: impl Into<String>) -> Self {
         Self { label: Some(label.into()), ..self }

@@ -12,6 +12,7 @@ mod fixtures;
 mod functions;
 mod input;
 mod inserts;
+mod live;
 mod manager;
 mod options;
 mod outside;

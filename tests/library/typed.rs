@@ -101,3 +101,52 @@ fn json_columns_are_read_into_nested_types() {
     let error = database().query("SELECT '[1'", ()).unwrap()[0].deserialize::<(Vec<u8>,)>().unwrap_err();
     assert!(error.to_string().contains("not JSON"), "{error}");
 }
+
+#[test]
+fn flattened_fields_take_booleans_and_json() {
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Outer {
+        #[serde(flatten)]
+        note: Note,
+        #[serde(flatten)]
+        rest: Rest,
+    }
+    #[derive(Debug, PartialEq, Deserialize)]
+    struct Rest {
+        tags: Vec<u8>,
+        text: String,
+        is_new: Option<bool>,
+    }
+    let rows = database().query("SELECT 1 id, 1 is_read, '[1]' tags, '[1]' text, 0 is_new", ()).unwrap();
+    let rest = Rest { tags: vec![1], text: "[1]".into(), is_new: Some(false) };
+    assert_eq!(rows[0].deserialize(), Ok(Outer { note: Note { id: 1, is_read: true }, rest }));
+
+    let rows = database().query("SELECT 1 id, 1 is_read, '[]' tags, 1 text, 0 is_new", ()).unwrap();
+    let error = rows[0].deserialize::<Outer>().unwrap_err().to_string();
+    assert!(error.starts_with("cannot read column text:"), "{error}");
+}
+
+#[test]
+fn an_error_names_its_column() {
+    let rows = database().query("SELECT 1 id, 300 rank, '[]' notes", ()).unwrap();
+    for error in [rows[0].deserialize::<Task>().unwrap_err(), rows[0].deserialize::<(u8, u8)>().unwrap_err()]
+    {
+        assert!(error.to_string().starts_with("cannot read column rank:"), "{error}");
+    }
+}
+
+#[test]
+fn updates_states_and_errors_serialize() {
+    use serde_json::{json, to_value};
+    let db = database();
+    let mut tasks = db.subscribe("SELECT id, rank FROM tasks", ()).unwrap();
+    db.execute("INSERT INTO tasks VALUES (1, NULL)", ()).unwrap();
+    let [snapshot, delta] = [(); 2].map(|()| to_value(tasks.try_recv().unwrap()).unwrap());
+    assert_eq!((&snapshot["type"], &snapshot["rows"]), (&json!("snapshot"), &json!([])));
+    assert_eq!(delta["operations"], json!([{ "op": "insert", "at": 0, "row": { "id": 1, "rank": null } }]));
+    assert_eq!(to_value(ListChange::Moved(1, 2)).unwrap(), json!({ "type": "moved", "at": [1, 2] }));
+
+    let state = |sql: &str| to_value(db.live(livelite::Select::<i64>::value(sql)).state()).unwrap();
+    assert_eq!(state("SELECT 7"), json!({ "status": "ready", "value": 7 }));
+    assert_eq!(state("SELECT * FROM nowhere")["value"]["code"], "unknown_table");
+}
