@@ -78,7 +78,7 @@ impl Host {
     pub fn send(&self, mut post: impl FnMut(u32, &str)) {
         for (&number, client) in &self.clients {
             while let Poll::Ready(Some(item)) = client.subscriber.mailbox.poll(None) {
-                post(number, &String::from_utf8_lossy(&client.encode(item).parts().concat()));
+                post(number, &client.encode(item).into_text());
             }
         }
     }

@@ -91,6 +91,8 @@ pub use engine::{Listing, Metrics, Page, Query, Status, SubscriptionInfo};
 pub use error::{Constraint, Error, ErrorCode, Result};
 pub use live::{Live, LiveState, Select};
 pub use plan::{Cost, Explanation, PlanNode, PlanOperator, Strategy, Wakes, WriteCost, WriteEffect};
+#[cfg(feature = "dispatch")]
+pub use protocol::Channel;
 pub use rusqlite;
 pub use sqlite::search_query;
 pub use value::{ColumnIndex, IntoParams, Params, Row, Value};

@@ -1,6 +1,8 @@
 //! The messages, and the one dispatcher behind every transport. `docs/protocol.md` is the reference.
 
 #[cfg(feature = "dispatch")]
+mod channel;
+#[cfg(feature = "dispatch")]
 mod counters;
 #[cfg(feature = "dispatch")]
 mod declared;
@@ -43,7 +45,7 @@ mod writes;
 #[cfg(feature = "cli")]
 pub(crate) use declared::ParamType;
 #[cfg(feature = "dispatch")]
-pub use principal::Principal;
+pub use {channel::Channel, principal::Principal};
 #[cfg(feature = "dispatch")]
 pub(crate) use {
     declared::Declared,

@@ -82,6 +82,10 @@ impl Encoded {
         [self.head.as_bytes(), self.shared.as_ref(), self.tail.as_bytes()]
     }
 
+    pub(crate) fn into_text(self) -> String {
+        [&self.head, self.shared.as_str(), self.tail].concat()
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.parts().iter().map(|part| part.len()).sum()
     }
@@ -120,18 +124,23 @@ impl From<String> for Encoded {
     }
 }
 
-impl AsRef<[u8]> for SharedText {
-    fn as_ref(&self) -> &[u8] {
+impl SharedText {
+    fn as_str(&self) -> &str {
         match self {
-            Self::None => &[],
-            Self::Update(packet) => packet
-                .encoded
-                .get_or_init(|| encode::update(&packet.update, &packet.formers).into())
-                .as_bytes(),
+            Self::None => "",
+            Self::Update(packet) => {
+                packet.encoded.get_or_init(|| encode::update(&packet.update, &packet.formers).into())
+            }
             Self::Snapshot(snapshot) => {
-                snapshot.text.get_or_init(|| encode::update(&snapshot.packet.update, &[])).as_bytes()
+                snapshot.text.get_or_init(|| encode::update(&snapshot.packet.update, &[]))
             }
         }
+    }
+}
+
+impl AsRef<[u8]> for SharedText {
+    fn as_ref(&self) -> &[u8] {
+        self.as_str().as_bytes()
     }
 }
 

@@ -1,6 +1,8 @@
 //! The embedded API, through its public names alone.
 
 mod bounds;
+#[cfg(feature = "dispatch")]
+mod channel;
 mod composed;
 mod delivery;
 mod everyday;

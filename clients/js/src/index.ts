@@ -3,6 +3,7 @@
 import { Client } from "./client.js";
 import { type Token, dialServers, endpoint } from "./socket.js";
 import type { OnStoredWriteError, Storage } from "./store.js";
+import { type Transport, dialOver } from "./transport.js";
 import { LiveliteError } from "./values.js";
 
 export type { Batch, Client, Executed, ExecutedBatch, Plan, PlanNode, Status } from "./client.js";
@@ -12,6 +13,7 @@ export type { LiveQuery, LiveState } from "./live.js";
 export type { PendingWrite, RefusedWrite } from "./outbox.js";
 export type { Token } from "./socket.js";
 export type { Decode, Grant, Queries, QuerySpec, Statement, Writes } from "./spec.js";
+export type { OpenTransport, Transport, TransportEvents } from "./transport.js";
 export { LiveliteError, type Param, type Params, type Row, type Value } from "./values.js";
 
 export interface Options {
@@ -23,6 +25,11 @@ export interface Options {
   storage?: Storage;
   /** Takes each refused write of a page that is gone, with the fields of its request. Without it, they wait in `refusedWrites`. */
   onStoredWriteError?: OnStoredWriteError;
+}
+
+/** Starts to connect over a channel of your own, whose other end is `Database::channel` in Rust, or `livelite serve --stdio`. */
+export function connectOver(transport: Transport): Client {
+  return new Client(dialOver(transport));
 }
 
 /** Starts to connect, to the first of these addresses that answers. */
