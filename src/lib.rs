@@ -56,6 +56,8 @@ mod engine;
 mod error;
 mod live;
 mod memory;
+#[cfg(any(feature = "diesel", feature = "sqlx"))]
+mod orm;
 mod plan;
 #[cfg(any(feature = "dispatch", feature = "remote"))]
 mod protocol;
@@ -90,6 +92,10 @@ pub use delta::{ListChange, Operation, Replica, ResultHash, Rows, RowsIter, Sele
 pub use engine::{Listing, Metrics, Page, Query, Status, SubscriptionInfo};
 pub use error::{Constraint, Error, ErrorCode, Result};
 pub use live::{Live, LiveState, Select};
+#[cfg(feature = "diesel")]
+pub use orm::diesel;
+#[cfg(feature = "sqlx")]
+pub use orm::sqlx;
 pub use plan::{Cost, Explanation, PlanNode, PlanOperator, Strategy, Wakes, WriteCost, WriteEffect};
 #[cfg(feature = "dispatch")]
 pub use protocol::Channel;
