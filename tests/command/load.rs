@@ -1,7 +1,7 @@
 //! Clients that do not read, and requests that have to wait.
 
 use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use serde_json::json;
@@ -132,7 +132,7 @@ fn a_subscriber_is_told_when_descriptors_run_out() {
         "ulimit -n 40 && exec \"$0\" serve \"$1\" --listen 127.0.0.1:0 --allow-unauthenticated",
         env!("CARGO_BIN_EXE_livelite"),
     ];
-    let server = Process::start(Command::new("sh").args(limited).arg(&file.path));
+    let server = Process::start(std::process::Command::new("sh").args(limited).arg(&file.path));
     let address = server.address("http");
     let mut socket = Socket::open(&address, "/v1/ws").unwrap();
     let _crowd: Vec<_> = (0..40).map(|_| std::net::TcpStream::connect(&address).unwrap()).collect();

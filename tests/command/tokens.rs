@@ -22,6 +22,7 @@ pub fn sign(secret: &str, mut claims: Json) -> String {
 }
 
 pub struct Served {
+    #[cfg_attr(not(unix), expect(dead_code, reason = "only a signal needs it"))]
     pub process: Process,
     pub address: String,
     pub file: File,

@@ -123,6 +123,7 @@ fn stale_tracking_is_not_trusted_and_is_renewed() {
         let writer = file.open();
         eventually("it is renewed", || db.tracking().unwrap()[0].state == TrackingState::Tracked);
         drop(writer);
+        db.sync().unwrap();
         assert_eq!(write(11), (1, 0), "{change}");
     }
 }
