@@ -46,4 +46,4 @@ def test_a_grant_that_cannot_be_fetched_stalls_its_query_only_for_a_while(guest)
 
 def test_a_grant_names_its_tenant():
     grant = livelite.sign_grant(LIST, [1], secret=SECRET, tenant="acme")
-    assert jwt.decode(grant, SECRET, ["HS256"]).keys() == {"sql", "params", "iat", "exp", "tenant"}
+    assert jwt.decode(grant, jwt.Key.load(SECRET, "HS256")).keys() == {"sql", "params", "iat", "exp", "tenant"}

@@ -26,8 +26,7 @@ def sign_grant(
     claims = {"sql": fields["sql"], "params": fields["params"], "iat": now, "exp": now + seconds}
     return jwt.encode(
         claims | {name: value for name, value in [("sub", sub), ("tenant", tenant)] if value is not None},
-        secret,
-        "HS256",
+        jwt.Key.load(secret, "HS256"),
     )
 
 
