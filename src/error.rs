@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use rusqlite::ffi;
 
+/// What the triggers on a device's tables raise. Those are stored, so the text must never change.
+pub(crate) const WRITE_TO_SYNCED_TABLE: &str = "a synced table takes only the named writes of its server";
+
 /// A result whose error is livelite's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -98,7 +101,7 @@ macro_rules! codes {
                 match self { $(Self::$variant => $name,)* }
             }
 
-            #[cfg(any(feature = "dispatch", feature = "remote"))]
+            #[cfg(feature = "dispatch")]
             pub(crate) fn named(name: &str) -> Self {
                 match name { $($name => Self::$variant,)* _ => Self::Internal }
             }
@@ -195,7 +198,7 @@ impl Error {
         self.index.map(|index| index as usize)
     }
 
-    #[cfg(any(feature = "dispatch", feature = "remote"))]
+    #[cfg(feature = "dispatch")]
     pub(crate) fn at(self, index: Option<usize>) -> Self {
         Self { index: index.and_then(|index| index.try_into().ok()), ..self }
     }
@@ -240,6 +243,7 @@ impl Error {
                 ErrorCode::Busy
             }
             Sqlite::OperationInterrupted => ErrorCode::Timeout,
+            Sqlite::ConstraintViolation if message == WRITE_TO_SYNCED_TABLE => ErrorCode::Forbidden,
             Sqlite::TooBig => ErrorCode::TooLarge,
             Sqlite::ReadOnly | Sqlite::AuthorizationForStatementDenied => ErrorCode::Forbidden,
             Sqlite::SystemIoFailure

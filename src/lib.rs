@@ -33,7 +33,7 @@
 //! | `notify` | notices other processes' commits by file notification, ahead of the poll |
 //! | `server` | `livelite::server`: HTTP and WebSocket routes for axum |
 //! | `postgres` | the PostgreSQL wire protocol, in `livelite::server` |
-//! | `remote` | `livelite::remote`: a client that reconnects |
+//! | `remote` | `livelite::remote`: a client that reconnects, and a device that syncs |
 
 #![cfg_attr(
     all(feature = "dispatch", not(feature = "server")),
@@ -59,7 +59,7 @@ mod memory;
 #[cfg(any(feature = "diesel", feature = "sqlx"))]
 mod orm;
 mod plan;
-#[cfg(any(feature = "dispatch", feature = "remote"))]
+#[cfg(feature = "dispatch")]
 mod protocol;
 mod queries;
 mod refresh;
@@ -69,6 +69,8 @@ mod route;
 #[cfg(feature = "server")]
 pub mod server;
 mod sqlite;
+#[cfg(feature = "dispatch")]
+mod sync;
 mod syntax;
 #[cfg(feature = "postgres")]
 mod typing;

@@ -9,7 +9,7 @@ use super::log::{Decoder, Layout, Log, NOW, op};
 use super::tracking::Tracking;
 use super::triggers::drop_temporary;
 use crate::error::Result;
-use crate::sqlite::{Catalog, Session, TableKind};
+use crate::sqlite::{Catalog, Session, TableKind, is_internal};
 use crate::value::Header;
 
 const LOG: Log = Log { schema: "temp", entries: "_livelite_feed", displaced: "_livelite_feed_displaced" };
@@ -53,14 +53,16 @@ impl Feed {
         self.drop_triggers(session)?;
         // A table that has just been tracked stays here until the next drain, since it may have changed before that.
         self.untracked.retain(|name, _| catalog.table(name).is_some());
-        for table in catalog.tables().filter(|table| table.kind == TableKind::Ordinary) {
+        let users_tables = || {
+            catalog.tables().filter(|table| table.kind == TableKind::Ordinary && !is_internal(&table.name))
+        };
+        for table in users_tables() {
             if !tracking.knows(&table.name) && !table.name.starts_with("_litestream_") {
                 let all: Vec<usize> = (0..table.columns.len()).collect();
                 self.untracked.insert(table.name.clone(), Layout::of(table, &all).header);
             }
         }
-        let untracked =
-            catalog.tables().filter(|table| table.kind == TableKind::Ordinary && !tracking.logs(&table.name));
+        let untracked = users_tables().filter(|table| !tracking.logs(&table.name));
         let untracked: Vec<_> = untracked.filter(|_| !session.is_read_only()).collect();
         LOG.make_room(session, untracked.iter().map(|table| table.columns.len()).max().unwrap_or(0))?;
         session.execute_batch(&format!(

@@ -10,7 +10,7 @@ use super::tracking::Tracking;
 use super::triggers::{Need, Triggers};
 use super::wal::{Followed, Follower};
 use super::watched::Watched;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorCode, Result, WRITE_TO_SYNCED_TABLE};
 use crate::sqlite::{
     Catalog, Column, ColumnSet, Redefined, Seen, Session, Table, cascade, fewest_statements,
 };
@@ -407,8 +407,9 @@ impl Capture {
             return Ok(run());
         }
         seen.dropped.iter().try_for_each(|table| session.as_ourselves(|| session.refuse_cascade(table)))?;
+        seen.dropped.iter().chain(&seen.altered).try_for_each(|table| self.refuse_synced(session, table))?;
         self.is_redefined = true;
-        if seen.alter {
+        if !seen.altered.is_empty() {
             session.as_ourselves(|| {
                 let named = session.redefined();
                 self.triggers.suspend(session, |table| named.contains(&table.to_ascii_lowercase()))?;
@@ -421,5 +422,13 @@ impl Capture {
         }
         session.take_seen();
         Ok(outcome)
+    }
+
+    /// On a device, only the server's migrations may drop or alter a synced table.
+    fn refuse_synced(&self, session: &Session, table: &str) -> Result<()> {
+        if self.catalog.is_synced(table) && session.integer("SELECT _livelite_sync_writer()") != Ok(0) {
+            return Err(Error::new(ErrorCode::Forbidden, WRITE_TO_SYNCED_TABLE));
+        }
+        Ok(())
     }
 }

@@ -50,6 +50,19 @@ pub(crate) enum Item {
     Change(Arc<Unread>, Arc<Change>),
     /// A transport's answer to a request, kept in order with the updates.
     Reply(Box<str>),
+    /// A place among the updates, at which a device's session has its turn. It may have the device's number for that place.
+    Mark(Option<u64>),
+}
+
+impl Item {
+    /// The bytes of an item that a request has caused.
+    fn reply_size(&self) -> Option<usize> {
+        match self {
+            Self::Reply(text) => Some(text.len()),
+            Self::Mark(_) => Some(0),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -110,8 +123,8 @@ impl Mailbox {
         if !matches!(item, Item::Change(..)) {
             state.release_catch_up();
         }
-        if let Item::Reply(text) = &item {
-            state.replies = (state.replies.0 + 1, state.replies.1 + text.len());
+        if let Some(size) = item.reply_size() {
+            state.replies = (state.replies.0 + 1, state.replies.1 + size);
         }
         state.queue.push_back(item);
         self.wake(&mut state);
@@ -199,7 +212,7 @@ impl State {
         let kept = self
             .queue
             .iter()
-            .rposition(|item| matches!(item, Item::Reply(_) | Item::Ended(..)))
+            .rposition(|item| matches!(item, Item::Reply(_) | Item::Mark(_) | Item::Ended(..)))
             .map_or(0, |last| last + 1);
         for item in self.queue.split_off(kept) {
             if let Item::Update(message) = item {
@@ -238,12 +251,14 @@ impl State {
                 unread.count.fetch_sub(1, Relaxed);
                 unread.bytes.fetch_sub(change.size(), Relaxed);
             }
-            Some(Item::Reply(text)) => self.replies = (self.replies.0 - 1, self.replies.1 - text.len()),
             None if !self.closed => {
                 self.queue.shrink_to(16);
                 return Poll::Pending;
             }
             _ => {}
+        }
+        if let Some(size) = item.as_ref().and_then(Item::reply_size) {
+            self.replies = (self.replies.0 - 1, self.replies.1 - size);
         }
         Poll::Ready(item)
     }

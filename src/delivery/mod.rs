@@ -18,9 +18,10 @@ mod updates;
 pub use feed::ChangeFilter;
 pub(crate) use groups::BatchId;
 pub use ids::{ConnectionId, SubscriptionId};
+pub(crate) use mailbox::Message;
 pub(crate) use mailbox::{Item, Mailbox};
+#[cfg(feature = "dispatch")]
+pub(crate) use packet::Packet;
 pub(crate) use pump::pump;
 pub(crate) use state::{Address, Delivery, Options, SubscriptionEntry};
 pub(crate) use updates::Announcement;
-#[cfg(feature = "dispatch")]
-pub(crate) use {mailbox::Message, packet::Packet};

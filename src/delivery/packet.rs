@@ -14,7 +14,7 @@ const LONG_ROW: usize = 512;
 pub(crate) struct Packet {
     pub(crate) update: Update,
     /// The result after it.
-    pub(super) rows: Option<Rows>,
+    pub(crate) rows: Option<Rows>,
     /// The memory that it keeps alive, roughly.
     pub(crate) weight: usize,
     /// For its weight, once it is sent.

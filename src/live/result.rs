@@ -215,7 +215,7 @@ impl<T> Live<T> {
                     self.parts[at].handle = Err(*error);
                 }
             }
-            Some(Item::Change(..) | Item::Reply(_)) => {}
+            Some(Item::Change(..) | Item::Reply(_) | Item::Mark(_)) => {}
             None => {
                 self.has_ended = true;
                 self.parts.iter_mut().for_each(|part| part.handle = Err(Error::closed("database")));

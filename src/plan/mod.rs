@@ -32,8 +32,8 @@ pub(crate) use parts::{
     Anchor, Basis, Detour, Effect, KeptEffect, Lead, List, Lookup, Operand, Projection, Read, Residual,
     Route, Slice, Test, Tested,
 };
-#[cfg(feature = "postgres")]
-pub(crate) use resolve::resolve_within_limits;
+#[cfg(feature = "server")]
+pub(crate) use resolve::{resolve_within_limits, unrepeatable_call};
 pub(crate) use template::{Template, TemplateKey};
 pub(crate) use terms::{Accumulator, SortKey};
 pub(crate) use windows::{Function, Length, Span, Step, Windows};

@@ -1,6 +1,6 @@
 //! The declared types of a named statement's parameters.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::json::{read_value, write_list, write_string};
@@ -30,9 +30,11 @@ const TYPES: [(&str, ParamType, &str); 7] = [
     ("search", ParamType::Search, "text"),
 ];
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "Written")]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Written", into = "Written")]
 pub(crate) struct Declared {
+    /// Devices are sent this.
+    written: Written,
     pub(crate) kind: ParamType,
     pub(crate) is_list: bool,
     /// What it is when it is left out. That is NULL for an optional one, and nothing for one that is required.
@@ -42,7 +44,7 @@ pub(crate) struct Declared {
     max: Option<f64>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
 #[serde(
     expecting = "expected a type, such as \"integer?\", or a table with type and any of default, min and max"
@@ -52,11 +54,17 @@ enum Written {
     Table { r#type: String, default: Option<Json>, min: Option<f64>, max: Option<f64> },
 }
 
+impl From<Declared> for Written {
+    fn from(declared: Declared) -> Self {
+        declared.written
+    }
+}
+
 impl TryFrom<Written> for Declared {
     type Error = String;
 
     fn try_from(written: Written) -> Result<Self, String> {
-        let (name, default, min, max) = match written {
+        let (name, default, min, max) = match written.clone() {
             Written::Type(name) => (name, None, None, None),
             Written::Table { r#type, default, min, max } => (r#type, default, min, max),
         };
@@ -68,7 +76,7 @@ impl TryFrom<Written> for Declared {
                 TYPES.map(|(name, ..)| name).join(", ")
             ));
         };
-        let mut declared = Self { kind, is_list: item != required, default: None, min, max };
+        let mut declared = Self { written, kind, is_list: item != required, default: None, min, max };
         if declared.is_list && matches!(kind, ParamType::Blob | ParamType::Json | ParamType::Search) {
             return Err(format!("there are no lists of {item}"));
         } else if min.zip(max).is_some_and(|(min, max)| min > max) {

@@ -17,6 +17,7 @@ use super::{Fields, Principal, Service, encode, once};
 use crate::database::Wait;
 use crate::delivery::{Item, Message};
 use crate::sqlite::Allowance;
+use crate::sync::Following;
 use crate::{
     Committed, Error, ErrorCode, Params, Query, Result, Rows, Subscriber, SubscriptionHandle, Update,
 };
@@ -40,6 +41,11 @@ pub(crate) struct Dispatcher {
     origins: Mutex<HashMap<String, Origin>>,
     /// The names among those, under a lock that is never held for long.
     names: Mutex<HashMap<String, Box<str>>>,
+    /// On a device, the shapes that the client follows, by id.
+    pub(super) followed: Mutex<HashMap<String, Following>>,
+    /// On a server, once the client has attached as a device.
+    #[cfg(feature = "server")]
+    pub(super) session: std::sync::OnceLock<Box<crate::sync::Session>>,
 }
 
 impl Dispatcher {
@@ -54,6 +60,9 @@ impl Dispatcher {
             burst: Mutex::default(),
             origins: Mutex::default(),
             names: Mutex::default(),
+            followed: Mutex::default(),
+            #[cfg(feature = "server")]
+            session: Default::default(),
         }
     }
 
@@ -101,9 +110,7 @@ impl Dispatcher {
             }
             "changes" => ("listening", encode::fields(&json!({ "seq": self.listen(id, fields)? }))),
             "unsubscribe" => {
-                self.subscriber.unsubscribe(id);
-                self.origins.lock().remove(id);
-                self.names.lock().remove(id);
+                self.unsubscribe(id);
                 ("unsubscribed", String::new())
             }
             "query" => {
@@ -142,6 +149,7 @@ impl Dispatcher {
             ("once", write_ids.is_some()),
             ("grants", service.rules.grants().is_some()),
             ("replica", service.rules.is_replica),
+            ("device", service.rules.device.is_some()),
         ];
         let features: Vec<&str> =
             features.into_iter().filter_map(|(name, is_on)| is_on.then_some(name)).collect();
@@ -166,12 +174,7 @@ impl Dispatcher {
         if query.filter.is_some() {
             self.principal.require_admin("a filter")?;
         }
-        // The first run may fail before `subscribe` returns.
-        _ = match origin.name() {
-            Some(name) => self.names.lock().insert(id.into(), name.into()),
-            None => self.names.lock().remove(id),
-        };
-        self.subscribe(id, query).inspect_err(|_| _ = self.names.lock().remove(id))?;
+        self.subscribe_named(id, origin.name(), query)?;
         // Subscriptions that failed or were ended from elsewhere leave their entries behind.
         if origins.len()
             > 2 * self.service.db.shared().config.limits.subscriptions_per_connection.min(1 << 30)
@@ -181,6 +184,22 @@ impl Dispatcher {
         }
         _ = if let Origin::Sql(..) = origin { origins.remove(id) } else { origins.insert(id.into(), origin) };
         Ok(())
+    }
+
+    /// The failures of a query that has a name are logged.
+    pub(super) fn subscribe_named(&self, id: &str, name: Option<&str>, query: Query) -> Result<()> {
+        // The first run may fail before `subscribe` returns.
+        _ = match name {
+            Some(name) => self.names.lock().insert(id.into(), name.into()),
+            None => self.names.lock().remove(id),
+        };
+        self.subscribe(id, query).inspect_err(|_| _ = self.names.lock().remove(id)).map(drop)
+    }
+
+    pub(super) fn unsubscribe(&self, id: &str) {
+        self.subscriber.unsubscribe(id);
+        self.origins.lock().remove(id);
+        self.names.lock().remove(id);
     }
 
     /// Brings its subscriptions in line with the config, after a reload that has changed what `is_affected`.
@@ -252,33 +271,6 @@ impl Dispatcher {
         self.cancel.store(true, Relaxed);
     }
 
-    /// As [`encode`](Self::encode), but a large item does not hold up the runtime's other clients.
-    #[cfg(feature = "server")]
-    pub(crate) async fn encode_apart(self: &Arc<Self>, item: Item) -> Encoded {
-        const LARGE: usize = 1 << 20;
-        let size = match &item {
-            Item::Update(Message { packet, .. }) => match &packet.update {
-                Update::Snapshot { rows, .. } => rows.size(),
-                _ => packet.weight,
-            },
-            Item::Change(_, change) => change.size(),
-            Item::Ended(..) | Item::Reply(_) => 0,
-        };
-        if size < LARGE {
-            return self.encode(item);
-        }
-        let this = self.clone();
-        let encode = move || {
-            let encoded = this.encode(item);
-            // The shared part is written when it is first needed.
-            encoded.parts();
-            encoded
-        };
-        tokio::task::spawn_blocking(encode)
-            .await
-            .unwrap_or_else(|_| encode::error(None, &Error::closed("connection")).into())
-    }
-
     /// An item of the mailbox as a message.
     pub(crate) fn encode(&self, item: Item) -> Encoded {
         Encoded::from(match item {
@@ -298,6 +290,7 @@ impl Dispatcher {
             }
             Item::Change(unread, change) => encode::change(unread.name.as_deref(), &change),
             Item::Reply(text) => text.into(),
+            Item::Mark(_) => encode::error(None, &Error::bad_request("a device syncs only over a WebSocket")),
         })
     }
 }

@@ -39,7 +39,7 @@ pub(super) fn update_head(update: &Update, id: Option<&str>, rebinds: u32) -> St
     out
 }
 
-pub(super) fn fields(object: &Json) -> String {
+pub(crate) fn fields(object: &Json) -> String {
     object.as_object().into_iter().flatten().map(|(name, value)| format!(r#","{name}":{value}"#)).collect()
 }
 

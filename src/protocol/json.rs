@@ -74,6 +74,29 @@ pub(crate) fn write_object<'a>(out: &mut String, pairs: impl IntoIterator<Item =
     });
 }
 
+#[cfg(any(feature = "server", feature = "remote"))]
+pub(crate) fn to_json(value: &Value) -> Json {
+    let mut text = String::new();
+    write_value(&mut text, value);
+    text.parse().unwrap_or_default()
+}
+
+/// A value as it is read from a message.
+#[derive(Debug)]
+pub(crate) struct Cell(pub(crate) Value);
+
+impl Cell {
+    pub(crate) fn values(cells: Vec<Self>) -> Vec<Value> {
+        cells.into_iter().map(|cell| cell.0).collect()
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for Cell {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        read_value(Json::deserialize(deserializer)?).map(Self).map_err(serde::de::Error::custom)
+    }
+}
+
 /// The error says what is wrong, and never repeats the value.
 pub(crate) fn read_value(json: Json) -> Result<Value, &'static str> {
     let bytes = |text: &str| STANDARD.decode(text).map_err(|_| "is not valid base64");

@@ -18,8 +18,16 @@ use crate::{Database, Error, ErrorCode, Params, Result, Row, Rows, Transaction, 
 pub(crate) struct Definition {
     pub(crate) sql: String,
     pub(crate) is_write: bool,
+    /// Whether it is a shape, or a local write.
+    pub(crate) is_for_devices: bool,
     pub(crate) params: BTreeMap<String, Declared>,
     pub(crate) require: Vec<Requirement>,
+}
+
+impl Definition {
+    pub(crate) fn is_shape(&self) -> bool {
+        self.is_for_devices && !self.is_write
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -70,6 +78,8 @@ pub(crate) enum Schema<'a> {
     Of(&'a Database),
     /// Each tenant may have another, so this empty database serves only to find mistakes that no schema would mend.
     Unknown(&'a Database),
+    /// A device's server has checked it.
+    Trusted,
 }
 
 impl Schema<'_> {
@@ -83,15 +93,16 @@ impl Schema<'_> {
         };
         let blank = match self {
             Self::Of(db) => return prepare(db),
-            Self::Unknown(blank) => blank,
+            Self::Unknown(blank) => Some(blank),
+            Self::Trusted => None,
         };
         let statements = tokens::split_statements(sql)
             .into_iter()
             .filter(|text| !tokens::skip_blanks(text).trim_matches(';').is_empty());
         let mut all = Vec::new();
         for text in statements {
-            match blank.prepare_each(text, |_| ()).and_then(|_| prepare(blank)) {
-                Err(error) if !matches!(error.code(), ErrorCode::UnknownTable | ErrorCode::Sql) => {
+            match blank.map(|blank| blank.prepare_each(text, |_| ()).and_then(|_| prepare(blank))) {
+                Some(Err(error)) if !matches!(error.code(), ErrorCode::UnknownTable | ErrorCode::Sql) => {
                     return Err(error);
                 }
                 _ => {}
@@ -188,12 +199,31 @@ impl Named {
         self.all_names().filter(|name| !is_claim(name)).collect()
     }
 
+    /// The claims that it binds, by their own names.
+    pub(crate) fn claims(&self) -> impl Iterator<Item = &str> {
+        self.all_names().filter(|name| is_claim(name)).map(|name| &name[CLAIM.len()..])
+    }
+
+    /// Without the named parameters that it does not have. On a device, those may be for the server's requirements.
+    pub(crate) fn own_params(&self, mut given: Json) -> Json {
+        if let Json::Object(given) = &mut given {
+            given.retain(|name, _| self.all_names().any(|own| own == bare(name)));
+        }
+        given
+    }
+
+    /// The declared types of the parameters that the statement itself has, apart from its requirements.
+    pub(crate) fn own_types(&self) -> BTreeMap<String, Declared> {
+        let is_own = |(name, _): &(String, _)| self.names.last().is_some_and(|own| own.contains(name));
+        self.definition.params.clone().into_iter().filter(is_own).collect()
+    }
+
     fn needs_names(&self) -> bool {
         self.names.len() > 1 || !self.definition.params.is_empty() || self.all_names().any(is_claim)
     }
 
     /// The client's parameters, checked, with the defaults and the principal's claims.
-    pub(super) fn bind(&self, given: Json, principal: &Principal) -> Result<Params> {
+    pub(crate) fn bind(&self, given: Json, principal: &Principal) -> Result<Params> {
         let given = match given {
             Json::Object(given) if !given.is_empty() => given,
             other => match read_params(other)? {

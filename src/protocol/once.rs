@@ -209,18 +209,7 @@ impl WriteId {
         if let Some(earlier) = &self.after {
             session.as_ourselves(|| require_answered(session, &self.user, earlier))?;
         }
-        session.run("SAVEPOINT _livelite_once")?;
-        let answer = run().and_then(|done| transaction.check_deferred_keys().map(|()| done));
-        match &answer {
-            Err(error)
-                if error.is_passing() || error.code() == ErrorCode::Timeout || session.is_autocommit() =>
-            {
-                return Err(error.clone());
-            }
-            Err(_) => session.run("ROLLBACK TO _livelite_once")?,
-            Ok(_) => {}
-        }
-        session.run("RELEASE _livelite_once")?;
+        let answer = transaction.attempt(run)?;
         session.as_ourselves(|| self.store(session, &answer))?;
         Ok(answer)
     }

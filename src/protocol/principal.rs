@@ -80,6 +80,10 @@ impl Principal {
         self
     }
 
+    pub(crate) fn claim_named(&self, name: &str) -> Option<&Value> {
+        self.claims.iter().find(|(claim, _)| claim[CLAIM.len()..] == *name).map(|(_, value)| value)
+    }
+
     pub(crate) fn has_same_rights(&self, other: &Self) -> bool {
         (&self.claims, &self.tenants) == (&other.claims, &other.tenants)
     }

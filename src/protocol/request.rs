@@ -178,6 +178,18 @@ impl Fields {
             .map_err(|_| Error::bad_request(format!("{name} must be {expected}")))
     }
 
+    pub(super) fn require<T: DeserializeOwned>(&mut self, name: &str) -> Result<T> {
+        serde_json::from_value(self.remove(name))
+            .map_err(|_| Error::bad_request(format!("{name} is missing or wrong")))
+    }
+
+    /// Whether it is a write by name, or has one among its `writes`.
+    pub(super) fn names_a_write(&self) -> bool {
+        let listed = self.get("writes").as_array().into_iter().flatten();
+        self.name().is_some()
+            || listed.into_iter().any(|write| write.get("name").is_some_and(Json::is_string))
+    }
+
     pub(crate) fn text(&mut self, name: &str) -> Result<Option<String>> {
         match self.remove(name) {
             Json::Null => Ok(None),

@@ -11,6 +11,7 @@ use super::named::Named;
 use super::once::IdempotencyStore;
 use super::outgoing::Snapshots;
 use super::threads::{Share, Stock};
+use crate::sync::Device;
 use crate::{Database, Error, ErrorCode, Result};
 
 #[derive(Debug)]
@@ -32,6 +33,8 @@ pub(crate) struct Rules {
     /// The `subscribe` requests that a connection may make each second, and in one burst.
     pub(crate) rate: Option<(u32, u32)>,
     pub(crate) threads: Stock,
+    /// Where the file is a device's, named writes go to its server.
+    pub(crate) device: Option<Arc<Device>>,
     /// A reload replaces it.
     pub(crate) offer: RwLock<Offer>,
 }
@@ -43,6 +46,8 @@ pub(crate) struct Local {
     pub(crate) write_ids: Option<Arc<IdempotencyStore>>,
     pub(super) snapshots: Snapshots,
     threads: Option<Share>,
+    #[cfg(feature = "server")]
+    pub(super) offering: parking_lot::Mutex<Option<Arc<crate::sync::Offering>>>,
 }
 
 impl Local {
@@ -55,11 +60,16 @@ impl Local {
     /// It reads the schema, and so may block.
     pub(crate) fn new(scope: Scope, db: &Database, rules: &Rules) -> Self {
         let duration = rules.remember_writes.filter(|_| rules.allow_writes);
+        // So that each backup from now on has the id by which devices know the file. After a failure, the first device makes them.
+        #[cfg(feature = "server")]
+        if rules.allow_writes && rules.offer.read().has_shapes() && !matches!(scope, Scope::NoTenant) {
+            _ = crate::sync::create_tables(db);
+        }
         Self {
             write_ids: duration.map(|duration| IdempotencyStore::new(duration, db).into()),
-            snapshots: Snapshots::default(),
             threads: matches!(scope, Scope::Tenant(_)).then(Share::new),
             scope,
+            ..Self::default()
         }
     }
 }
@@ -69,9 +79,15 @@ impl Local {
 pub(crate) struct Offer {
     pub(crate) named: BTreeMap<String, Arc<Named>>,
     pub(crate) grants: Option<Arc<Grants>>,
+    /// How long a device may stay away, if the config says so.
+    pub(crate) forget_devices: Option<Duration>,
 }
 
 impl Offer {
+    pub(super) fn has_shapes(&self) -> bool {
+        self.named.values().any(|named| named.definition.is_shape())
+    }
+
     pub(crate) fn add(&mut self, name: &str, named: Named) -> Result<()> {
         match self.named.insert(name.into(), named.into()) {
             Some(_) => Err(Error::bad_request("the name is given twice")),

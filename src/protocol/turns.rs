@@ -25,7 +25,7 @@ const LARGE: usize = 64 << 10;
 
 /// Whether requests of this type go into the queue of writes.
 pub(crate) fn is_write(kind: &str) -> bool {
-    matches!(kind, "execute" | "migrate")
+    matches!(kind, "execute" | "migrate" | "push")
 }
 
 impl Dispatcher {
@@ -68,12 +68,26 @@ impl Dispatcher {
             }
             match other {
                 Some(Request::Other(id, kind, fields)) => {
-                    self.reply(Some(&id), self.answer(&kind, Some(&id), fields))
+                    self.reply(Some(&id), self.answer_in_stream(&kind, &id, fields))
                 }
                 Some(Request::Refused(id, error)) => self.reply(id.as_deref(), Err(error)),
                 _ => {}
             }
         }
+    }
+
+    /// A client with a connection of its own can also make the requests of sync.
+    fn answer_in_stream(
+        self: &Arc<Self>,
+        kind: &str,
+        id: &str,
+        mut fields: Fields,
+    ) -> Result<Option<String>> {
+        #[cfg(feature = "server")]
+        if let Some(answer) = self.answer_device(kind, id, &mut fields) {
+            return answer;
+        }
+        self.answer_on_device(kind, id, &mut fields).unwrap_or_else(|| self.answer(kind, Some(id), fields))
     }
 
     /// Blocks until all of this client's writes are answered.
@@ -112,7 +126,7 @@ impl Dispatcher {
     }
 
     fn read_write(&self, kind: &str, fields: &mut Fields, arrived: Instant) -> Result<Write> {
-        let write = Write::read(self, kind == "migrate", fields, arrived);
+        let write = Write::read(self, kind, fields, arrived);
         write.map_err(|error| self.principal.may_see(error))
     }
 
@@ -186,6 +200,7 @@ impl Dispatcher {
         let done = outcome.and_then(|Committed { value, version }| Ok((value?, version)));
         let (value, version) = done.map_err(|error| self.principal.may_see(error))?;
         self.counters.commit();
+        self.service.rules.device.iter().for_each(|device| device.wake());
         Ok(encode::message("done", id, &format!(r#","version":{version}{value}"#), false))
     }
 

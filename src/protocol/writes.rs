@@ -10,6 +10,7 @@ use super::origin::Statement;
 use crate::config::Config;
 use crate::database::{Deadline, WriteTraits};
 use crate::sqlite::Allowance;
+use crate::sync::{Device, Request};
 use crate::{Error, Executed, Params, Result, Transaction};
 
 /// A migration may take so many times as long as a statement, since it copies whole tables.
@@ -24,6 +25,16 @@ pub(crate) struct Write {
     pub(super) statements: Result<Vec<Statement>>,
     pub(super) form: Form,
     pub(super) id: Option<WriteId>,
+    pub(super) synced: Option<Box<Synced>>,
+}
+
+/// A write's part in sync.
+pub(super) enum Synced {
+    /// It is made on a device, and goes into the outbox. It has no statements of its own.
+    Made(Arc<Device>, Request),
+    /// It has come to the server from a device of this user.
+    #[cfg(feature = "server")]
+    Pushed(Arc<crate::sync::DeviceRow>, crate::sync::Push, super::Principal),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,11 +59,22 @@ impl Write {
     /// Runs the write, unless its id has an answer. The inner error is an answer that has to be committed.
     pub(super) fn answer(&self, transaction: &Transaction<'_>) -> Result<Answer> {
         let run = || {
-            Ok(match self.run(transaction)?.as_slice() {
+            let (all, stored_as) = match self.synced.as_deref() {
+                Some(Synced::Made(device, request)) => device
+                    .add_write(transaction, request)
+                    .map(|(id, all)| (all, format!(r#","write":{id}"#)))?,
+                _ => (self.run(transaction)?, String::new()),
+            };
+            Ok(match all.as_slice() {
                 [alone] if self.form != Form::List => encode::done(alone),
                 all => encode::results(all),
-            })
+            } + &stored_as)
         };
+        #[cfg(feature = "server")]
+        if let Some(Synced::Pushed(row, push, user)) = self.synced.as_deref() {
+            let run = || self.run(transaction).map(drop).map_err(|error| user.may_see(error));
+            return push.once(row, transaction, run).map(|()| Ok(String::new()));
+        }
         match &self.id {
             None => run().map(Ok),
             // The write before may have been interrupted. The client is going to send both again, in their order.

@@ -13,6 +13,11 @@ use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 use super::wire::Message;
 use crate::{Error, ErrorCode, Result};
 
+/// The waits before connecting again double from the first to the last.
+pub(super) const FIRST_DELAY: Duration = Duration::from_millis(100);
+pub(super) const LAST_DELAY: Duration = Duration::from_secs(30);
+/// After this much silence the server is pinged, and after as much again it is given up.
+pub(super) const SILENCE: Duration = Duration::from_secs(20);
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// The waits between the tries to fetch a token.
 const TOKEN_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(200)];
@@ -63,15 +68,27 @@ impl Dialer {
     }
 }
 
-async fn open(url: &str, token: Option<String>) -> Result<Socket> {
+/// After a server's restart, its clients do not all come back at once.
+pub(super) fn jittered(delay: Duration) -> Duration {
+    delay.mul_f64(0.5 + fastrand::f64() / 2.0)
+}
+
+pub(super) fn broken(why: &dyn std::fmt::Display) -> Error {
+    Error::new(ErrorCode::Closed, format!("the connection broke: {why}"))
+}
+
+pub(super) fn request_to(url: &str) -> Result<http::Request<()>> {
     let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
     let scheme = if ["https", "wss"].contains(&scheme.to_ascii_lowercase().as_str()) { "wss" } else { "ws" };
     let address = format!(
         "{scheme}://{}/v1/ws?compress=deflate",
         rest.trim_end_matches('/').trim_end_matches("/v1/ws")
     );
-    let mut request =
-        address.into_client_request().map_err(|_| Error::bad_request(format!("{url} is not a URL")))?;
+    address.into_client_request().map_err(|_| Error::bad_request(format!("{url} is not a URL")))
+}
+
+async fn open(url: &str, token: Option<String>) -> Result<Socket> {
+    let mut request = request_to(url)?;
     if let Some(token) = token {
         let header = http::HeaderValue::try_from(format!("Bearer {token}"));
         request.headers_mut().insert(
@@ -79,7 +96,7 @@ async fn open(url: &str, token: Option<String>) -> Result<Socket> {
             header.map_err(|_| Error::bad_request("the token cannot be sent in a header"))?,
         );
     }
-    if scheme == "wss" {
+    if request.uri().scheme_str() == Some("wss") {
         // It fails if the application has chosen a provider, which is then used.
         _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     }

@@ -12,16 +12,11 @@ use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{Instant, timeout_at};
 use tokio_tungstenite::tungstenite::Message as Frame;
 
-use super::dial::{Dialer, Socket};
+use super::dial::{Dialer, FIRST_DELAY, LAST_DELAY, SILENCE, Socket, broken, jittered};
 use super::live::{Held, Live};
 use super::once::{Attempt, Greeting, unknown};
 use super::wire::{self, Message};
 use crate::{Change, ChangeFilter, Error, ErrorCode, Result};
-
-const FIRST_DELAY: Duration = Duration::from_millis(100);
-const LAST_DELAY: Duration = Duration::from_secs(30);
-/// After this much silence the server is pinged, and after as much again it is given up.
-const SILENCE: Duration = Duration::from_secs(20);
 
 /// A longer request waits until the server has named its limit.
 const SHORT_REQUEST: usize = 4096;
@@ -124,10 +119,6 @@ struct Task {
     is_closed: bool,
 }
 
-fn broken(why: &dyn std::fmt::Display) -> Error {
-    Error::new(ErrorCode::Closed, format!("the connection broke: {why}"))
-}
-
 impl Task {
     async fn run(mut self, mut dialer: Dialer, mut socket: Option<Socket>) {
         let (mut delay, mut requests_wait) = (Duration::ZERO, false);
@@ -148,7 +139,7 @@ impl Task {
                 }
                 None => match self
                     .meanwhile(async {
-                        tokio::time::sleep(delay.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+                        tokio::time::sleep(jittered(delay)).await;
                         dialer.dial().await
                     })
                     .await
@@ -337,7 +328,7 @@ impl Task {
                             (true, Err(_)) => return Err(broken(&"the server is silent")),
                             (false, Err(_)) => _ = queue.send(Frame::Ping(Default::default())),
                             (_, Ok(Some(Ok(Frame::Text(text))))) => self.receive(Message::parse(text.as_bytes())?)?,
-                            (_, Ok(Some(Ok(Frame::Binary(bytes))))) => self.receive(Message::parse_deflated(&bytes)?)?,
+                            (_, Ok(Some(Ok(Frame::Binary(bytes))))) => self.receive(Message::parse(wire::inflate(&bytes)?.as_bytes())?)?,
                             (_, Ok(Some(Err(error)))) => return Err(broken(&error)),
                             (_, Ok(None | Some(Ok(Frame::Close(_))))) => return Err(broken(&"the server closed it")),
                             _ => {}

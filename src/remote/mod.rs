@@ -1,4 +1,5 @@
-//! A client for `livelite serve` that reconnects by itself. It needs a tokio runtime.
+//! The two ways to use `livelite serve`. A [`Device`] keeps a part of the server's database in a file, and works offline.
+//! A [`Client`] has the server run its queries. It reconnects by itself, and needs a tokio runtime.
 //!
 //! ```
 //! # #[cfg(feature = "server")]
@@ -21,13 +22,17 @@
 //! ```
 
 mod client;
+mod device;
 mod dial;
 mod link;
 mod live;
 mod once;
 mod subscription;
+mod uplink;
 mod wire;
 
+pub use crate::sync::{Pending, Progress, Refused, SyncStatus};
 pub use client::{Client, ClientBuilder, Write};
+pub use device::{Device, DeviceBuilder, Follow};
 pub use link::ConnectionState;
 pub use subscription::{ChangeFeed, Subscription};

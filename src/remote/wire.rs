@@ -4,10 +4,10 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::json;
 
-use crate::protocol::json::{read_value, write_list, write_object, write_value};
+use crate::protocol::json::{Cell, to_json};
 use crate::value::Header;
 use crate::{
     Change, ChangeKind, Constraint, Error, ErrorCode, Executed, Operation, Params, Query, Replica, Result,
@@ -32,12 +32,7 @@ pub(super) fn statement(target: Target, text: &str, params: &Params) -> String {
 }
 
 pub(super) fn parameters(params: &Params) -> String {
-    let mut out = String::from(r#","params":"#);
-    match params {
-        Params::Positional(values) => write_list(&mut out, "[]", values, write_value),
-        Params::Named(pairs) => write_object(&mut out, pairs.iter().map(|(name, value)| (name, value))),
-    }
-    out
+    format!(r#","params":{}"#, params_json(params))
 }
 
 pub(super) fn subscription(target: Target, query: &Query) -> Result<String> {
@@ -55,17 +50,16 @@ pub(super) fn subscription(target: Target, query: &Query) -> Result<String> {
     Ok(out)
 }
 
-#[derive(Debug)]
-struct Cell(Value);
-
-impl<'de> Deserialize<'de> for Cell {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        read_value(Deserialize::deserialize(deserializer)?).map(Self).map_err(D::Error::custom)
+pub(super) fn params_json(params: &Params) -> serde_json::Value {
+    match params {
+        Params::Positional(values) => values.iter().map(to_json).collect(),
+        Params::Named(pairs) => pairs.iter().map(|(name, value)| (name, to_json(value))).collect(),
     }
 }
 
-fn values(cells: Vec<Cell>) -> Vec<Value> {
-    cells.into_iter().map(|cell| cell.0).collect()
+/// The text of a message that has come compressed.
+pub(super) fn inflate(bytes: &[u8]) -> Result<String> {
+    std::io::read_to_string(flate2::bufread::DeflateDecoder::new(bytes)).map_err(|_| malformed())
 }
 
 /// A row as an object, with its columns in order.
@@ -85,7 +79,7 @@ impl<'de> Deserialize<'de> for Object {
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
                 let entries = std::iter::from_fn(|| map.next_entry::<String, Cell>().transpose());
                 let (names, cells): (Vec<_>, Vec<_>) = entries.collect::<Result<_, _>>()?;
-                Ok(Object(Row::new(&Header::unkeyed(names), values(cells))))
+                Ok(Object(Row::new(&Header::unkeyed(names), Cell::values(cells))))
             }
         }
         deserializer.deserialize_map(Entries)
@@ -120,7 +114,7 @@ fn spliced(value: Option<&Value>, splices: Vec<Splice>) -> Option<Value> {
 
 impl Op {
     fn into_operation(self, held: &Rows) -> Result<Operation> {
-        let (at, key) = (self.at, self.key.map(values));
+        let (at, key) = (self.at, self.key.map(Cell::values));
         Ok(match (self.op.as_str(), self.set) {
             ("insert", _) => Operation::Insert { at, row: row(held.header(), self.row)? },
             ("delete", _) => Operation::Delete { at, key },
@@ -185,19 +179,16 @@ fn malformed() -> Error {
 }
 
 fn row(header: &Arc<Header>, cells: Vec<Cell>) -> Result<Row> {
-    if cells.len() == header.columns.len() { Ok(Row::new(header, values(cells))) } else { Err(malformed()) }
+    if cells.len() == header.columns.len() {
+        Ok(Row::new(header, Cell::values(cells)))
+    } else {
+        Err(malformed())
+    }
 }
 
 impl Message {
     pub(super) fn parse(bytes: &[u8]) -> Result<Self> {
         serde_json::from_slice(bytes).map_err(|_| malformed())
-    }
-
-    pub(super) fn parse_deflated(bytes: &[u8]) -> Result<Self> {
-        let mut text = Vec::new();
-        std::io::copy(&mut flate2::bufread::DeflateDecoder::new(bytes), &mut text)
-            .map_err(|_| malformed())?;
-        Self::parse(&text)
     }
 
     pub(super) fn error(&self) -> Option<Error> {

@@ -1,4 +1,4 @@
-//! The TOML file of named queries, named writes, and the settings for JWTs and grants.
+//! The TOML file of named queries, shapes, named writes, and the settings for JWTs and grants.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -17,6 +17,7 @@ use super::jwt::{Jwt, Keys, as_list};
 use super::secret::grants_under;
 use super::text::read_text;
 use crate::protocol::{Declared, Definition, Grants, Named, Offer, Requirement, Schema};
+use crate::sync::Offering;
 use crate::{Error, Pool, Result};
 
 const ALGORITHMS: [Algorithm; 10] = [HS256, RS256, RS384, RS512, PS256, PS384, PS512, ES256, ES384, EdDSA];
@@ -38,7 +39,11 @@ struct File {
     #[serde(default)]
     tenants: TenantSettings,
     #[serde(default)]
+    sync: SyncSettings,
+    #[serde(default)]
     queries: BTreeMap<Spanned<String>, Statement>,
+    #[serde(default)]
+    shapes: BTreeMap<Spanned<String>, Statement>,
     #[serde(default)]
     writes: BTreeMap<Spanned<String>, Statement>,
 }
@@ -51,6 +56,8 @@ struct Statement {
     params: BTreeMap<String, Declared>,
     #[serde(default)]
     require: Vec<Requirement>,
+    #[serde(default)]
+    local: bool,
 }
 
 /// A string or a table. An untagged enum would lose what is wrong inside the table.
@@ -112,6 +119,13 @@ struct TenantSettings {
     max_open: Option<NonZeroUsize>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SyncSettings {
+    #[serde(default, deserialize_with = "time")]
+    forget_devices: Option<Duration>,
+}
+
 fn time<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
     let wrong = |_| serde::de::Error::custom("expected a time, such as \"60s\"");
     humantime::parse_duration(&String::deserialize(deserializer)?).map(Some).map_err(wrong)
@@ -139,23 +153,41 @@ impl Config {
         place(&self.path, &self.text, part.span().start)
     }
 
-    /// Checks each query and write against the database, and adds it.
+    /// Checks each query, shape and write against the database, and adds it.
     pub(crate) fn add_statements(&self, offer: &mut Offer, schema: Schema<'_>) -> Result<()> {
-        for (statements, is_write) in [(&self.file.queries, false), (&self.file.writes, true)] {
-            for (name, Statement { sql, params, require }) in statements {
+        let File { queries, shapes, writes, .. } = &self.file;
+        for (statements, is_write, is_shape) in
+            [(queries, false, false), (shapes, false, true), (writes, true, false)]
+        {
+            for (name, Statement { sql, params, require, local }) in statements {
                 let definition = Definition {
                     sql: sql.clone(),
                     is_write,
+                    is_for_devices: is_shape || *local,
                     params: params.clone(),
                     require: require.clone(),
                 };
-                let added = Named::new(definition, schema).and_then(|named| offer.add(name.as_ref(), named));
-                added.map_err(|error| {
-                    error.reworded(format!("{}: {}: {error}", self.place_of(name), name.as_ref()))
-                })?;
+                let named = if *local && !is_write {
+                    Err(Error::bad_request("local is for writes"))
+                } else {
+                    Named::new(definition, schema)
+                };
+                named
+                    .and_then(|named| offer.add(name.as_ref(), named))
+                    .map_err(|error| self.blame(name, &error))?;
             }
         }
-        Ok(())
+        // Each tenant's file is checked when its first device connects.
+        let Schema::Of(db) = schema else { return Ok(()) };
+        let offering = Offering::of(db, &offer.named, None)?;
+        let own = |(name, error): &(String, Error)| {
+            Some(self.blame(shapes.keys().chain(writes.keys()).find(|own| own.as_ref() == name)?, error))
+        };
+        offering.misfits.iter().find_map(own).map_or(Ok(()), Err)
+    }
+
+    fn blame(&self, name: &Spanned<String>, error: &Error) -> Error {
+        error.reworded(format!("{}: {}: {error}", self.place_of(name), name.as_ref()))
     }
 
     /// Puts all that it says in force. `earlier` is what a reload replaces.
@@ -188,6 +220,7 @@ impl Config {
                     .into(),
             );
         }
+        offer.forget_devices = self.file.sync.forget_devices.or(offer.forget_devices);
         self.add_statements(offer, schema)
     }
 

@@ -35,6 +35,9 @@ pub(super) fn reload(server: &Context) -> Result<()> {
         // A grant is verified again, in case the secret has changed.
         name.is_none() || old != new
     };
-    server.streams.dispatchers().iter().for_each(|dispatcher| dispatcher.follow_config(is_affected));
+    for dispatcher in server.streams.dispatchers() {
+        dispatcher.follow_config(is_affected);
+        dispatcher.follow_config_as_device();
+    }
     Ok(())
 }

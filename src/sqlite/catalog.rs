@@ -9,7 +9,7 @@ use super::full_text::FullText;
 use super::functions::is_supplied;
 use super::owners::Owners;
 use super::table::{Conflicts, Definition};
-use super::{Session, Table, TableKind, is_internal};
+use super::{SYNC_PREFIX, Session, Table, TableKind, is_internal, is_watchable};
 use crate::error::{Error, ErrorCode, Result};
 use crate::syntax::targets::{insert_targets, says_replace};
 use crate::syntax::tokens::{self, Token};
@@ -141,7 +141,7 @@ impl Catalog {
             };
             let is_mistaken = kind == "shadow" && name.rfind('_').is_some_and(is_users);
             let kind = match kind.as_str() {
-                _ if is_internal(&name) => TableKind::Internal,
+                _ if !is_watchable(&name) => TableKind::Internal,
                 "virtual" => TableKind::Virtual,
                 "shadow" if !is_mistaken => TableKind::Shadow,
                 _ => TableKind::Ordinary,
@@ -162,6 +162,7 @@ impl Catalog {
             }
             table.foreign = owners
                 .claim(&table.name)
+                .or(is_internal(&name).then_some("it belongs to livelite"))
                 .or(is_mistaken.then_some("SQLite takes it for the storage of a full-text index"));
             table.can_stop_midway = can_fail_midway && self.cascades_into_trigger(&table.name);
             table.has_temp_trigger = self.triggers_on(&table.name).any(|trigger| trigger.temporary);
@@ -283,6 +284,12 @@ impl Catalog {
 
     pub(crate) fn user_triggers(&self) -> impl Iterator<Item = &Trigger> {
         self.triggers.iter().filter(|trigger| !is_internal(&trigger.name))
+    }
+
+    /// Whether the file is a device's, and the table's rows come from its server.
+    pub(crate) fn is_synced(&self, table: &str) -> bool {
+        let mut of_sync = self.triggers.iter().filter(|trigger| trigger.name.starts_with(SYNC_PREFIX));
+        of_sync.any(|trigger| trigger.table.eq_ignore_ascii_case(table))
     }
 
     pub(crate) fn triggers_on<'a>(&'a self, table: &'a str) -> impl Iterator<Item = &'a Trigger> {

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization, TransactionOperation};
 
 use super::full_text::Storage;
-use super::{PREFIX, is_internal};
+use super::{PREFIX, is_internal, is_watchable};
 
 /// What the statements now being prepared may do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,8 +36,9 @@ pub(crate) struct Accesses {
 pub(crate) struct Seen {
     /// The tables of the main database that a `DROP TABLE` names.
     pub(crate) dropped: Vec<String>,
+    /// The tables that an `ALTER TABLE` names.
+    pub(crate) altered: Vec<String>,
     pub(crate) schema: bool,
-    pub(crate) alter: bool,
     pub(crate) pragma: bool,
 }
 
@@ -153,7 +154,7 @@ impl State {
         use AuthAction::*;
         match action {
             Insert { table_name } | Update { table_name, .. } | Delete { table_name }
-                if !is_internal(table_name) =>
+                if is_watchable(table_name) =>
             {
                 self.written.insert(table_name.to_ascii_lowercase());
             }
@@ -187,7 +188,10 @@ impl State {
             (AuthAction::Function { function_name }, Some(accesses)) => {
                 accesses.functions.push(function_name.into())
             }
-            (AuthAction::AlterTable { .. }, _) => (self.seen.alter, self.seen.schema) = (true, true),
+            (AuthAction::AlterTable { table_name, .. }, _) => {
+                self.seen.altered.push(table_name.into());
+                self.seen.schema = true;
+            }
             (AuthAction::DropTable { table_name }, _) if context.database_name == Some("main") => {
                 self.seen.dropped.push(table_name.into())
             }

@@ -50,6 +50,16 @@ pub(crate) fn is_internal(name: &str) -> bool {
     starts_with("sqlite_") || starts_with(PREFIX)
 }
 
+/// What starts the names of the tables and triggers of sync.
+pub(crate) const SYNC_PREFIX: &str = "_livelite_sync_";
+
+/// Whether queries on a table of this name are patched. Of livelite's own tables, that is so for those that sync subscribes to.
+fn is_watchable(name: &str) -> bool {
+    let of_sync =
+        ["_livelite_sync_devices", "_livelite_sync_refusals", "_livelite_pending", "_livelite_refused"];
+    !is_internal(name) || of_sync.contains(&name)
+}
+
 /// Joins SQL fragments.
 pub(crate) fn join(parts: impl IntoIterator<Item = impl AsRef<str>>, separator: &str) -> String {
     let mut joined = String::new();

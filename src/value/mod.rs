@@ -22,6 +22,8 @@ pub(crate) use affinity::Affinity;
 pub(crate) use order::Collation;
 pub use params::{IntoParams, Params};
 pub(crate) use row::Header;
+#[cfg(feature = "dispatch")]
+pub(crate) use row::digest_of;
 pub use row::{ColumnIndex, Row};
 pub(crate) use {binder::Binder, slots::Slots};
 

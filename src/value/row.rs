@@ -101,13 +101,15 @@ impl Row {
     }
 
     pub(crate) fn digest(&self) -> [u64; 2] {
-        *self.summary().digest.get_or_init(|| {
-            let mut bytes = Vec::with_capacity(self.size() + self.columns().len());
-            self.values().iter().for_each(|value| value.encode(|part| bytes.extend_from_slice(part)));
-            let digest = xxhash_rust::xxh3::xxh3_128(&bytes);
-            [digest as u64, (digest >> 64) as u64]
-        })
+        *self.summary().digest.get_or_init(|| digest_of(self.values()))
     }
+}
+
+pub(crate) fn digest_of(values: &[Value]) -> [u64; 2] {
+    let mut bytes = smallvec::SmallVec::<[u8; 512]>::new();
+    values.iter().for_each(|value| value.encode(|part| bytes.extend_from_slice(part)));
+    let digest = xxhash_rust::xxh3::xxh3_128(&bytes);
+    [digest as u64, (digest >> 64) as u64]
 }
 
 impl AsRef<[Value]> for Row {

@@ -9,7 +9,7 @@ use super::state::Tracking;
 use super::{age, salvage};
 use crate::capture::log::{NOW, op};
 use crate::error::{Error, Result};
-use crate::sqlite::{Catalog, Session, Table, TableKind, Trigger, is_internal, quote};
+use crate::sqlite::{Catalog, SYNC_PREFIX, Session, Table, TableKind, Trigger, is_internal, quote};
 
 const MIN_LOG_ROWS: u64 = 10;
 
@@ -17,7 +17,9 @@ fn drop_triggers<'a>(session: &Session, catalog: &'a Catalog, prefix: &str) -> R
     let ours: Vec<_> = catalog
         .triggers
         .iter()
-        .filter(|trigger| !trigger.temporary && trigger.name.starts_with(prefix))
+        .filter(|trigger| {
+            !trigger.temporary && trigger.name.starts_with(prefix) && !trigger.name.starts_with(SYNC_PREFIX)
+        })
         .collect();
     ours.iter().try_for_each(|trigger| {
         session.execute_batch(&format!("DROP TRIGGER IF EXISTS main.{}", quote(&trigger.name)))

@@ -25,9 +25,9 @@ use crate::delta::Rows;
 use crate::engine::Query;
 use crate::error::{Error, Result};
 use crate::plan::{Explanation, Template, TemplateKey};
-use crate::sqlite::TableKind;
 #[cfg(feature = "dispatch")]
 use crate::sqlite::{Allowance, Counters};
+use crate::sqlite::{TableKind, is_internal};
 use crate::value::{IntoParams, Params};
 
 /// A SQLite database whose queries can be live. Clones share it, and dropping the last one ends
@@ -394,10 +394,9 @@ impl Database {
     pub fn tracking(&self) -> Result<Vec<TableTracking>> {
         self.shared().inspect(|_, capture| {
             capture.tracking.check_format()?;
-            let tables = capture
-                .catalog
-                .tables()
-                .filter(|table| matches!(table.kind, TableKind::Ordinary | TableKind::Virtual));
+            let tables = capture.catalog.tables().filter(|table| {
+                matches!(table.kind, TableKind::Ordinary | TableKind::Virtual) && !is_internal(&table.name)
+            });
             Ok(tables.map(|table| capture.tracking.status(&capture.catalog, table)).collect())
         })
     }

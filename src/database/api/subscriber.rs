@@ -229,7 +229,7 @@ fn event(item: Item) -> Option<Event> {
             (message.name?, message.subscription, Ok(message.packet.update.clone()), message.more)
         }
         Item::Ended(subscription, name, error) => (name?, subscription?, Err(*error), false),
-        Item::Change(..) | Item::Reply(_) => return None,
+        Item::Change(..) | Item::Reply(_) | Item::Mark(_) => return None,
     };
     Some(Event { id, subscription, update, more })
 }

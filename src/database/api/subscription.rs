@@ -87,7 +87,7 @@ fn update(item: Item) -> Result<Update> {
             Ok(Arc::try_unwrap(message.packet).map_or_else(|shared| shared.update.clone(), |own| own.update))
         }
         Item::Ended(.., error) => Err(*error),
-        Item::Change(..) | Item::Reply(_) => Err(Error::closed("subscription")),
+        Item::Change(..) | Item::Reply(_) | Item::Mark(_) => Err(Error::closed("subscription")),
     }
 }
 

@@ -6,6 +6,6 @@
 pub(super) mod housekeeper;
 mod running;
 pub(super) mod schedule;
-#[cfg(feature = "browser")]
+#[cfg(any(feature = "browser", all(test, feature = "server")))]
 mod stepped;
 pub(super) mod thread_pool;

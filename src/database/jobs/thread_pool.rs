@@ -68,7 +68,7 @@ impl Drop for ThreadPoolOwner {
 }
 
 impl ThreadPool {
-    #[cfg(feature = "browser")]
+    #[cfg(any(feature = "browser", all(test, feature = "server")))]
     pub(in crate::database) fn without_threads() -> Self {
         Self { is_threadless: true, ..Self::default() }
     }
@@ -78,7 +78,7 @@ impl ThreadPool {
     }
 
     /// Runs the first job on this thread, if it is due. Returns when to call again.
-    #[cfg(feature = "browser")]
+    #[cfg(any(feature = "browser", all(test, feature = "server")))]
     pub(in crate::database) fn step(&self) -> Option<Instant> {
         let due = self
             .state

@@ -50,7 +50,7 @@ impl Shared {
     }
 
     /// Runs `work` on one committed state: on a reader if there can be one.
-    pub(in crate::database) fn read<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+    pub(crate) fn read<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
         self.check_not_inside()?;
         if self.reading.readers.are_usable() && self.health.lock().fault.is_none() {
             return work(&*self.reading.readers.pin(&self.opener)?);

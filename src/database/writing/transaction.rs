@@ -95,6 +95,26 @@ impl Transaction<'_> {
         self.session.check_deferred_keys(&self.capture.borrow().catalog)
     }
 
+    /// Runs `work` in a savepoint. The inner error is that of `work`, which has been undone. After the outer error, which is
+    /// a passing one or has ended the transaction, the transaction must be rolled back.
+    #[cfg(feature = "dispatch")]
+    pub(crate) fn attempt<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<Result<T>> {
+        self.session.run("SAVEPOINT _livelite_attempt")?;
+        let outcome = work().and_then(|done| self.check_deferred_keys().map(|()| done));
+        match &outcome {
+            Err(error)
+                if error.is_passing()
+                    || error.code() == ErrorCode::Timeout
+                    || self.session.is_autocommit() =>
+            {
+                return Err(error.clone());
+            }
+            Err(_) => self.session.run("ROLLBACK TO _livelite_attempt")?,
+            Ok(_) => {}
+        }
+        self.session.run("RELEASE _livelite_attempt").map(|()| outcome)
+    }
+
     /// No two of the writer's transactions have the same number.
     #[cfg(feature = "dispatch")]
     pub(crate) fn number(&self) -> u64 {

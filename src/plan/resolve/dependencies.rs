@@ -168,6 +168,14 @@ impl Dependencies {
     }
 }
 
+/// Names something among a statement's functions whose value can differ from one run to the next.
+#[cfg(feature = "server")]
+pub(crate) fn unrepeatable_call(functions: &[String], tokens: &[Token], catalog: &Catalog) -> Option<String> {
+    let mut found = Dependencies::default();
+    found.add_functions(catalog, functions, Some(tokens));
+    found.volatile.map(|name| name + "()").or((found.clock == ClockUse::Always).then(|| "the clock".into()))
+}
+
 /// The columns of a table that a virtual table may read.
 pub(in crate::plan) fn content_columns(index: &Table, content: &Table, catalog: &Catalog) -> ColumnSet {
     match with_views(&index.sql, catalog)

@@ -14,5 +14,7 @@ mod scope;
 mod select;
 
 pub(super) use checked::checked_tree;
-#[cfg(any(feature = "postgres", test))]
+#[cfg(feature = "server")]
+pub(crate) use dependencies::unrepeatable_call;
+#[cfg(any(feature = "server", test))]
 pub(crate) use select::resolve_within_limits;

@@ -114,9 +114,11 @@ async fn events(dispatcher: &std::sync::Arc<Dispatcher>, first: Option<Item>) ->
                 message.packet.update.hash().map(ToString::to_string).unwrap_or_default(),
             ),
             Item::Change(_, change) => ("change", change.seq.to_string()),
-            Item::Ended(..) | Item::Reply(_) => ("error", ENDED.into()),
+            Item::Ended(..) | Item::Reply(_) | Item::Mark(_) => ("error", ENDED.into()),
         };
-        frame(&mut outgoing, kind, &id, dispatcher.encode_apart(item).await);
+        if let Some(message) = dispatcher.encode_apart(item).await {
+            frame(&mut outgoing, kind, &id, message);
+        }
         if id == ENDED {
             return (outgoing, false);
         } else if !outgoing.is_full()

@@ -236,20 +236,23 @@ impl Peer {
             (&self.stream.dispatcher, Outgoing::default(), Some(first));
         let mut shared = Vec::new();
         while let Some(item) = next.take() {
-            let message = dispatcher.encode_apart(item).await;
             let header = |kind| FrameHeader { opcode: OpCode::Data(kind), ..FrameHeader::default() };
-            if self.compresses && message.len() >= COMPRESSED_BYTES {
-                // The message lives until it has been sent, so that other clients find its snapshot.
-                let (parts, message) =
-                    tokio::task::spawn_blocking(|| (message.deflated(), message)).await.ok()?;
-                header(Data::Binary)
-                    .format(parts.iter().map(|part| part.len() as u64).sum(), &mut outgoing.open)
-                    .ok()?;
-                parts.into_iter().for_each(|part| outgoing.add_part(part));
-                shared.push(message);
-            } else {
-                header(Data::Text).format(message.len() as u64, &mut outgoing.open).ok()?;
-                outgoing.add(message);
+            match dispatcher.encode_apart(item).await {
+                Some(message) if self.compresses && message.len() >= COMPRESSED_BYTES => {
+                    // The message lives until it has been sent, so that other clients find its snapshot.
+                    let (parts, message) =
+                        tokio::task::spawn_blocking(|| (message.deflated(), message)).await.ok()?;
+                    header(Data::Binary)
+                        .format(parts.iter().map(|part| part.len() as u64).sum(), &mut outgoing.open)
+                        .ok()?;
+                    parts.into_iter().for_each(|part| outgoing.add_part(part));
+                    shared.push(message);
+                }
+                Some(message) => {
+                    header(Data::Text).format(message.len() as u64, &mut outgoing.open).ok()?;
+                    outgoing.add(message);
+                }
+                None => {}
             }
             if !outgoing.is_full()
                 && let Poll::Ready(item) = dispatcher.subscriber.mailbox.poll(None)
