@@ -21,6 +21,8 @@ mod device;
 mod manifest;
 #[cfg(feature = "server")]
 mod server;
+#[cfg(all(test, feature = "server"))]
+mod simulation;
 mod sketch;
 
 #[cfg(not(feature = "remote"))]
