@@ -30,12 +30,14 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     let (writes, queries): (Vec<_>, Vec<_>) =
         offer.named.iter().partition(|(_, named)| named.definition.is_write);
     for (name, named) in &queries {
-        writeln!(out, "query {}", safe(name))?;
+        writeln!(out, "{} {}", if named.definition.is_shape() { "shape" } else { "query" }, safe(name))?;
         explain::print(&service.db.explain(&named.definition.sql, ())?, &mut out)?;
         writeln!(out)?;
     }
     let count = |count: usize, one, many| format!("{count} {}", if count == 1 { one } else { many });
+    let shapes = queries.iter().filter(|(_, named)| named.definition.is_shape()).count();
     let (queries, writes) =
-        (count(queries.len(), "query", "queries"), count(writes.len(), "write", "writes"));
-    Ok(writeln!(out, "no mistake in {queries} and {writes}")?)
+        (count(queries.len() - shapes, "query", "queries"), count(writes.len(), "write", "writes"));
+    let shapes = if shapes > 0 { format!(", {}", count(shapes, "shape", "shapes")) } else { String::new() };
+    Ok(writeln!(out, "no mistake in {queries}{shapes} and {writes}")?)
 }

@@ -13,8 +13,9 @@ use super::source::{Token, warn_of_journal};
 use super::terminal::note;
 use super::watched::WatchedFile;
 use crate::database::PLACEHOLDER;
+use crate::remote::{Device, DeviceBuilder};
 use crate::server::{Server, ServerBuilder, stdio};
-use crate::{ErrorCode, Limits};
+use crate::{Builder, ErrorCode, Limits};
 
 /// Serve live queries over HTTP, WebSocket and the PostgreSQL protocol, or over standard streams
 #[derive(clap::Args)]
@@ -25,7 +26,8 @@ Examples:
   livelite serve app.db --listen 0.0.0.0:7070 --token-file token.txt --config livelite.toml
   livelite serve 'tenants/{tenant}.db' --allow-writes
   livelite serve copy.db --replica --primary https://primary.example
-  livelite serve app.db --stdio")]
+  livelite serve app.db --stdio
+  livelite serve device.db --stdio --sync https://app.example")]
 pub(super) struct Arguments {
     /// The database file, which has to exist; or a pattern such as 'tenants/{tenant}.db', for a file for each tenant
     db: PathBuf,
@@ -35,6 +37,9 @@ pub(super) struct Arguments {
     /// When the input closes, stop at once, and do not finish the requests already read
     #[arg(long, requires = "stdio")]
     no_drain: bool,
+    /// Serve a device's file, which is created if it is missing, and sync it with the server at this address. The user's token is in LIVELITE_SYNC_TOKEN, or comes with `login`
+    #[arg(long, value_name = "URL", requires = "stdio", conflicts_with_all = ["replica", "config"])]
+    sync: Option<String>,
     /// The address for HTTP and WebSocket; port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7070", value_parser = address)]
     listen: SocketAddr,
@@ -161,7 +166,15 @@ pub(super) fn run(arguments: &Arguments) -> Outcome {
     {
         return Err(Usage("--remember-writes needs --allow-writes".into()).into());
     }
-    let mut builder = open(arguments)?.allow_writes(arguments.allow_writes || arguments.stdio);
+    let device = arguments.sync.as_deref().map(|url| open_device(arguments, url)).transpose()?;
+    let mut builder = match &device {
+        Some(device) => {
+            let mut builder = Server::builder(device.database().clone());
+            builder.rules = device.with_rules(builder.rules);
+            builder
+        }
+        None => open(arguments)?.allow_writes(arguments.allow_writes || arguments.stdio),
+    };
     let watched = arguments.config.as_deref().filter(|_| arguments.watch).map(WatchedFile::new);
     builder = arguments.config.iter().try_fold(builder, ServerBuilder::config_file)?;
     builder = arguments.primary.iter().fold(builder, ServerBuilder::primary);
@@ -234,7 +247,13 @@ fn tell_token(mut address: SocketAddr, token: &str) {
     );
 }
 
-fn open(arguments: &Arguments) -> Outcome<ServerBuilder> {
+fn open_device(arguments: &Arguments, url: &str) -> Outcome<Device> {
+    let token = std::env::var("LIVELITE_SYNC_TOKEN").ok().filter(|token| !token.trim().is_empty());
+    let builder = Device::builder(url).database(database(arguments)?.create(true));
+    Ok(token.iter().map(|token| token.trim()).fold(builder, DeviceBuilder::token).open(&arguments.db)?)
+}
+
+fn database(arguments: &Arguments) -> Outcome<Builder> {
     let given = &arguments.limits;
     let limits = Limits {
         subscriptions: given.max_subscriptions,
@@ -262,13 +281,17 @@ fn open(arguments: &Arguments) -> Outcome<ServerBuilder> {
         .synchronous
         .iter()
         .fold(builder, |builder, mode| builder.pragma("synchronous", mode.as_str()));
-    let builder = builder.read_only(!arguments.allow_writes && !arguments.stdio);
+    Ok(builder.read_only(!arguments.allow_writes && !arguments.stdio))
+}
+
+fn open(arguments: &Arguments) -> Outcome<ServerBuilder> {
+    let builder = database(arguments)?;
     if arguments.db.to_string_lossy().contains(PLACEHOLDER) {
         if arguments.stdio {
             return Err(Usage(format!("--stdio serves one file, and no pattern with {PLACEHOLDER}")).into());
         }
         // Past this, the files' caches reuse their pages, and leave the rest to statements.
-        let builder = builder.pragma("soft_heap_limit", given.max_sqlite_bytes / 4 * 3);
+        let builder = builder.pragma("soft_heap_limit", arguments.limits.max_sqlite_bytes / 4 * 3);
         return Ok(Server::pool_builder(builder.pool(&arguments.db)?)?);
     }
     let db = builder.open(&arguments.db)?;

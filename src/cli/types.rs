@@ -6,15 +6,16 @@ use std::path::PathBuf;
 use super::extensions::Extensions;
 use super::outcome::Outcome;
 use crate::protocol::json::write_string;
-use crate::protocol::{Declared, Named, Offer, ParamType};
+use crate::protocol::{Declared, Definition, Named, Offer, ParamType, Schema};
 use crate::server::config::Config;
+use crate::sync::Offering;
 use crate::syntax::tokens::{self, Kind};
 use crate::typing::{
     Signature, {Class, Typed},
 };
 use crate::{Database, Result};
 
-/// Print TypeScript types for a config file's queries and writes
+/// Print TypeScript types for a config file's queries, shapes and writes, and for a device's tables
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  livelite types app.db --config livelite.toml > src/livelite.d.ts")]
 pub(super) struct Arguments {
@@ -35,18 +36,46 @@ declare module \"livelite\" {";
 
 pub(super) fn run(arguments: &Arguments) -> Outcome {
     let (db, mut offer) = (arguments.extensions.open_read_only(&arguments.db)?, Offer::default());
-    Config::read(&arguments.config)?.add_statements(&mut offer, crate::protocol::Schema::Of(&db))?;
+    Config::read(&arguments.config)?.add_statements(&mut offer, Schema::Of(&db))?;
     let mut out = io::stdout().lock();
     writeln!(out, "{HEAD}")?;
-    for (interface, is_write) in [("Queries", false), ("Writes", true)] {
+    let has_shapes = offer.named.values().any(|named| named.definition.is_shape());
+    for interface in ["Queries", "Writes"].into_iter().chain(has_shapes.then_some("Shapes")) {
         writeln!(out, "  interface {interface} {{")?;
-        for (name, named) in offer.named.iter().filter(|(_, named)| named.definition.is_write == is_write) {
+        for (name, named) in
+            offer.named.iter().filter(|(_, named)| interface_of(&named.definition) == interface)
+        {
             let (params, row) = (params(named), row(named, &db)?);
             writeln!(out, "    {}: {{\n      params: {params};\n      row: {row};\n    }};", key(name))?;
         }
         writeln!(out, "  }}")?;
     }
+    if has_shapes {
+        write_tables(&Offering::of(&db, &offer.named, None)?, &mut out)?;
+    }
     Ok(writeln!(out, "}}")?)
+}
+
+fn interface_of(definition: &Definition) -> &'static str {
+    match definition {
+        _ if definition.is_write => "Writes",
+        _ if definition.is_shape() => "Shapes",
+        _ => "Queries",
+    }
+}
+
+/// A row of each table as a device has it.
+fn write_tables(offering: &std::sync::Arc<Offering>, out: &mut impl Write) -> Outcome {
+    let device = offering.blank_device()?;
+    writeln!(out, "  interface Tables {{")?;
+    for table in offering.tables() {
+        let all = Definition {
+            sql: format!("SELECT * FROM {}", crate::sqlite::quote(table)),
+            ..Definition::default()
+        };
+        writeln!(out, "    {}: {};", key(table), row(&Named::new(all, Schema::Trusted)?, &device)?)?;
+    }
+    Ok(writeln!(out, "  }}")?)
 }
 
 fn key(name: &str) -> String {
