@@ -18,6 +18,7 @@ mod socket;
 mod stdio;
 #[path = "../support/mod.rs"]
 mod support;
+mod sync;
 mod tenants;
 mod tokens;
 mod transcripts;
