@@ -5,7 +5,7 @@
 //! ```
 //! use livelite::{browser::Host, rusqlite::Connection};
 //!
-//! let mut host = Host::open(|vfs| Connection::open_in_memory_with_flags_and_vfs(Default::default(), vfs), None)?;
+//! let mut host = Host::open(|vfs| Connection::open_in_memory_with_flags_and_vfs(Default::default(), vfs), None, false)?;
 //! host.receive(1, r#"{"type": "subscribe", "id": "a", "sql": "SELECT 7"}"#.into());
 //! host.work();
 //! host.send(|client, message| assert!(client == 1 && message.contains("[[7]]")));
@@ -20,7 +20,8 @@ use std::time::Duration;
 use rusqlite::Connection;
 
 use crate::protocol::{Dispatcher, Local, Principal, Rules, Service};
-use crate::{Database, Limits, Result};
+use crate::sync::{self, Device};
+use crate::{Database, Error, ErrorCode, Limits, Result};
 
 /// A database, and its clients by number.
 #[derive(Debug)]
@@ -31,18 +32,21 @@ pub struct Host {
 
 impl Host {
     /// Nothing else may reach the database that `connect` opens, on the VFS that it is given. Writes with an id are remembered
-    /// for `remember_writes`.
+    /// for `remember_writes`. The file of a device is kept in sync over the messages of [`uplink`](Self::uplink).
     ///
     /// # Errors
     /// If it cannot be opened, or is no database.
     pub fn open(
         connect: impl Fn(&std::ffi::CStr) -> rusqlite::Result<Connection> + Send + Sync + 'static,
         remember_writes: Option<Duration>,
+        is_device: bool,
     ) -> Result<Self> {
         // Nothing else could stop an endless query.
         let limits = Limits { statement_time: Some(Duration::from_secs(10)), ..Limits::default() };
-        let db = Database::builder().limits(limits).open_stepped(connect)?;
-        let rules = Rules { allow_writes: true, ..Rules::default() }.into();
+        let builder = Database::builder().limits(limits);
+        let db = if is_device { builder.on_connect(sync::set_up) } else { builder }.open_stepped(connect)?;
+        let device = is_device.then(|| Device::open(db.clone()).map(Arc::new)).transpose()?;
+        let rules = Rules { allow_writes: true, device, ..Rules::default() }.into();
         let local = Local::of_sole_server(&db, remember_writes).into();
         Ok(Self { clients: BTreeMap::new(), service: Service { db, rules, local }.into() })
     }
@@ -50,6 +54,12 @@ impl Host {
     /// For what the protocol does not offer. Calls that wait, such as `sync`, would wait for ever.
     pub fn database(&self) -> &Database {
         &self.service.db
+    }
+
+    /// For the worker's socket to the server, if the file is a device's.
+    pub fn uplink(&self) -> Option<Uplink> {
+        let device = self.service.rules.device.clone()?;
+        Some(Uplink { logins: device.token.subscribe(), device })
     }
 
     /// Takes a message in. A client is connected by its first.
@@ -81,6 +91,54 @@ impl Host {
                 post(number, &client.encode(item).into_text());
             }
         }
+    }
+}
+
+/// What a device needs of whoever has its socket. After any error, the socket is closed, and `disconnected` is called.
+#[derive(Debug)]
+pub struct Uplink {
+    device: Arc<Device>,
+    logins: tokio::sync::watch::Receiver<Option<String>>,
+}
+
+#[allow(clippy::missing_errors_doc, reason = "the type's own text says what an error means")]
+impl Uplink {
+    /// The token, if a client has logged in since the last call. The socket is then opened anew.
+    pub fn take_login(&mut self) -> Option<String> {
+        self.logins
+            .has_changed()
+            .is_ok_and(|is_new| is_new)
+            .then(|| self.logins.borrow_and_update().clone())?
+    }
+
+    /// A socket is open.
+    pub fn connected(&self) -> Result<()> {
+        self.device.connected()
+    }
+
+    /// Takes in messages from the server.
+    pub fn receive(&self, messages: &[String]) -> Result<()> {
+        self.device.receive(messages)
+    }
+
+    /// The messages for the server.
+    pub fn outgoing(&self) -> Result<Vec<String>> {
+        self.device.outgoing()
+    }
+
+    /// Whether a write waits for [`retry`](Self::retry).
+    pub fn is_holding(&self) -> bool {
+        self.device.is_holding()
+    }
+
+    /// Has a write that has failed for a passing reason sent again.
+    pub fn retry(&self) {
+        self.device.retry();
+    }
+
+    /// Returns whether the connection has been of use.
+    pub fn disconnected(&self, code: &str, message: &str) -> bool {
+        self.device.disconnected(Error::new(ErrorCode::named(code), message))
     }
 }
 

@@ -7,7 +7,7 @@ use std::ffi::CStr;
 use std::time::Duration;
 
 use js_sys::{Function, Reflect};
-use livelite::browser::Host;
+use livelite::browser::{self, Host};
 use livelite::{Error, ErrorCode};
 use rusqlite::{Connection, OpenFlags};
 use sqlite_wasm_vfs::sahpool::{OpfsSAHPoolCfgBuilder, OpfsSAHPoolUtil, install};
@@ -29,6 +29,40 @@ pub struct Engine {
     host: Host,
     /// There are none in memory.
     files: Option<OpfsSAHPoolUtil>,
+}
+
+#[wasm_bindgen]
+pub struct Uplink(browser::Uplink);
+
+#[wasm_bindgen]
+impl Uplink {
+    pub fn take_login(&mut self) -> Option<String> {
+        self.0.take_login()
+    }
+
+    pub fn connected(&self) -> Result<(), JsValue> {
+        self.0.connected().map_err(thrown)
+    }
+
+    pub fn receive(&self, messages: Vec<String>) -> Result<(), JsValue> {
+        self.0.receive(&messages).map_err(thrown)
+    }
+
+    pub fn outgoing(&self) -> Result<Vec<String>, JsValue> {
+        self.0.outgoing().map_err(thrown)
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.0.is_holding()
+    }
+
+    pub fn retry(&self) {
+        self.0.retry();
+    }
+
+    pub fn disconnected(&self, code: &str, message: &str) -> bool {
+        self.0.disconnected(code, message)
+    }
 }
 
 fn thrown(error: Error) -> JsValue {
@@ -67,15 +101,21 @@ fn set_journal_mode(connection: &Connection, mode: &str) -> rusqlite::Result<()>
 #[wasm_bindgen]
 impl Engine {
     /// Opens the database in this folder of the origin's private file system, or without a folder one in memory.
-    pub async fn open(folder: Option<String>) -> Result<Engine, JsValue> {
+    pub async fn open(folder: Option<String>, is_device: bool) -> Result<Engine, JsValue> {
         std::panic::set_hook(Box::new(|panic| log(&format!("livelite {panic}"))));
         let Some(folder) = folder else {
-            return Ok(Self { host: Host::open(open_in_memory, None).map_err(thrown)?, files: None });
+            return Ok(Self { host: Host::open(open_in_memory, None, is_device).map_err(thrown)?, files: None });
         };
         let settings = OpfsSAHPoolCfgBuilder::new().directory(&folder).initial_capacity(4).build();
         let files = install::<sqlite_wasm_rs::WasmOsCallback>(&settings, true).await;
         let files = files.map_err(|error| thrown(Error::new(ErrorCode::Internal, error.to_string())))?;
-        Ok(Self { host: Host::open(open_file, Some(REMEMBER_WRITES)).map_err(thrown)?, files: Some(files) })
+        let host = Host::open(open_file, Some(REMEMBER_WRITES), is_device).map_err(thrown)?;
+        Ok(Self { host, files: Some(files) })
+    }
+
+    /// It has to be freed before the engine is closed.
+    pub fn uplink(&self) -> Option<Uplink> {
+        self.host.uplink().map(Uplink)
     }
 
     pub fn receive(&mut self, client: u32, message: String) {
