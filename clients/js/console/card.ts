@@ -1,7 +1,8 @@
 /** One query: its SQL and parameters, its strategy, and its live result. It has a connection to itself, so a slow query holds up no other card. */
 
 import type { Plan, PlanNode } from "../src/client.js";
-import type { Dial, Link } from "../src/link.js";
+import type { Dial } from "../src/connection.js";
+import type { Link } from "../src/link.js";
 import type { Message } from "../src/messages.js";
 import { LOADING, LiveQuery, type LiveState } from "../src/live.js";
 import { fieldsOf } from "../src/spec.js";

@@ -1,6 +1,7 @@
 /** A connection to the console's database, over which values arrive exactly. */
 
-import { type Dial, Link } from "../src/link.js";
+import type { Dial } from "../src/connection.js";
+import { Link } from "../src/link.js";
 import { Results } from "../src/results.js";
 import { markReals } from "./values.js";
 

@@ -1,6 +1,6 @@
 /** The console of one database on a server. */
 
-import type { Dial } from "../src/link.js";
+import type { Dial } from "../src/connection.js";
 import { dialServers } from "../src/socket.js";
 import { RETRY_MS, base, readSettings, signIn, token } from "./access.js";
 import { showCharts } from "./charts.js";

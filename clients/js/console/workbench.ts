@@ -1,6 +1,6 @@
 /** The parts of the console that need only the protocol: the schema, the cards and the form for writes. */
 
-import type { Dial } from "../src/link.js";
+import type { Dial } from "../src/connection.js";
 import { Card } from "./card.js";
 import { Connection } from "./connection.js";
 import { find, showState } from "./dom.js";

@@ -1,9 +1,10 @@
-/** The engine itself in the browser: any SQL, live, with no server. It does not sync with one. */
+/** The engine itself in the browser: any SQL, live, with no server or in sync with one. */
 
 import { Access } from "./browser/access.js";
 import { type OpenOptions, filesOf } from "./browser/files.js";
 import { type Announcement, type Call, ROOT, type Returned, channelOf, folderOf } from "./browser/signals.js";
 import { Client } from "./client.js";
+import { type SyncOptions, deviceOf } from "./device.js";
 import { LiveliteError } from "./values.js";
 
 export type { OpenOptions } from "./browser/files.js";
@@ -25,8 +26,11 @@ async function bytesOf(file: Bytes): Promise<Uint8Array> {
 /** The client that `connect` gives, and what only a database of your own allows. */
 export class LocalClient extends Client {
   /** @internal */
-  constructor(private readonly access: Access) {
-    super(access.dial);
+  constructor(
+    private readonly access: Access,
+    sync?: SyncOptions,
+  ) {
+    super(access.dial, { device: deviceOf(sync) });
     access.onFailure = (error) => this.end(error);
   }
 
@@ -69,8 +73,8 @@ export class LocalClient extends Client {
  */
 export async function open(name: string, options: OpenOptions = {}): Promise<LocalClient> {
   const isKept = name !== ":memory:";
-  const client = new LocalClient(new Access(isKept ? name : undefined, await filesOf(options)));
-  await client.ready;
+  const client = new LocalClient(new Access(isKept ? name : undefined, await filesOf(options)), options.sync);
+  await client.opened();
   if (isKept && options.persist !== false) navigator.storage.persist?.().catch(() => {});
   return client;
 }

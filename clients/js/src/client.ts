@@ -1,14 +1,27 @@
 /** What the application holds: its subscriptions and requests, over one connection. */
 
+import type { ConnectionState, Dial } from "./connection.js";
+import type { Device, MakeDevice, Progress, Standing } from "./device.js";
 import { type Change, type ChangesSpec, listen } from "./feed.js";
+import { type Following, follow } from "./follow.js";
 import { claimsOf, fetchGrant } from "./granting.js";
-import { type ConnectionState, type Dial, Link } from "./link.js";
+import { Link } from "./link.js";
 import { LiveQuery } from "./live.js";
 import type { Message } from "./messages.js";
 import { MemoryOutbox, type Outbox, type PendingWrite, type RefusedWrite } from "./outbox.js";
 import { Results } from "./results.js";
 import { delayAfter, fetchThrice } from "./retry.js";
-import type { Call, NamedQuery, Queries, QuerySpec, RowOf, Statement, Writes } from "./spec.js";
+import type {
+  AnyCall,
+  Call,
+  NamedQuery,
+  Queries,
+  QuerySpec,
+  RowOf,
+  Shapes,
+  Statement,
+  Writes,
+} from "./spec.js";
 import { fieldsOf } from "./spec.js";
 import type { OnStoredWriteError, Store } from "./store.js";
 import {
@@ -33,6 +46,8 @@ export interface Executed<R = Row> {
   lastInsertRowid: number | bigint;
   /** What the last `RETURNING` gave. */
   rows: R[];
+  /** On a device, the write's id, for `outcome`. */
+  write?: string;
 }
 
 /** Writes that run in order, all or nothing. */
@@ -44,6 +59,8 @@ export interface ExecutedBatch {
   version: number;
   /** One for each write. */
   results: Executed<unknown>[];
+  /** On a device, the batch's id, for `outcome`. */
+  write?: string;
 }
 
 export interface Plan {
@@ -66,7 +83,7 @@ export interface PlanNode {
   children: PlanNode[];
 }
 
-/** How the connection is doing. It is replaced, never changed. */
+/** How the connection is doing, or on a device, that to its server. It is replaced, never changed. */
 export interface Status {
   readonly state: ConnectionState;
   /** Why the client is reconnecting or closed. An expired token has the code `unauthorized`. */
@@ -75,10 +92,13 @@ export interface Status {
   readonly pending: number;
   /** How many refusals wait in `refusedWrites`. */
   readonly refused: number;
+  /** On a device, while a large download is under way. */
+  readonly progress?: Progress;
 }
 
 export interface Setup {
   dialWrites?: Dial;
+  device?: MakeDevice | undefined;
   store?: Store;
   onStoredWriteError?: OnStoredWriteError;
 }
@@ -98,6 +118,10 @@ async function rowsOf<R>(
     : (rows.map(rowMaker(columns)) as R[]);
 }
 
+function idOf({ write }: Message): { write?: string } {
+  return write === undefined ? {} : { write: String(write) };
+}
+
 async function executedOf<R>(done: Message, statement: Statement<R, Writes>): Promise<Executed<R>> {
   const lastInsertRowid = decode(done.last_insert_rowid as WireValue) as number | bigint;
   return {
@@ -105,6 +129,7 @@ async function executedOf<R>(done: Message, statement: Statement<R, Writes>): Pr
     changes: done.changes as number,
     lastInsertRowid,
     rows: await rowsOf(done, statement),
+    ...idOf(done),
   };
 }
 
@@ -114,6 +139,7 @@ export class Client {
   private writes: Link | undefined;
   private readonly results: Results;
   private readonly outbox: Outbox;
+  private readonly device: Device | undefined;
   private current: Status = { state: "connecting", reason: undefined, pending: 0, refused: 0 };
   /** The revision of the outbox that `current` stands for. */
   private revision: object | undefined;
@@ -126,8 +152,10 @@ export class Client {
   ) {
     const [{ store, onStoredWriteError }, tellStatus] = [setup, () => this.tellStatus()];
     this.reads = new Link(dial);
-    this.results = new Results(this.reads, store?.rows);
+    this.results = new Results(this.reads, store?.rows, Boolean(setup.device));
+    this.device = setup.device?.(this, this.reads, () => this.device && tellStatus());
     this.outbox =
+      this.device ??
       store?.outbox(this.writer(), tellStatus, onStoredWriteError) ??
       new MemoryOutbox(() => this.writer(), tellStatus);
     this.reads.listen(tellStatus);
@@ -139,7 +167,7 @@ export class Client {
   }
 
   get state(): ConnectionState {
-    return this.reads.state;
+    return this.standing.state;
   }
 
   get status(): Status {
@@ -156,7 +184,7 @@ export class Client {
     return this.outbox.pending();
   }
 
-  /** The stored writes that the server has refused after their page was gone. Each stays until it is dismissed. */
+  /** The stored writes that the server has refused after their page was gone, or on a device, at any time. Each stays until it is dismissed. */
   refusedWrites(): RefusedWrite[] {
     return this.outbox.refused();
   }
@@ -253,7 +281,7 @@ export class Client {
     if (!("writes" in write)) return executedOf(done, write);
     const [{ version }, results] = [done, done.results as Message[]];
     const each = write.writes.map((one, at) => executedOf({ ...(results[at] as Message), version }, one));
-    return { version, results: await Promise.all(each) };
+    return { version, results: await Promise.all(each), ...idOf(done) };
   }
 
   /** Runs a write once for each entry, all or nothing. `changes` is their sum, and an error has the entry's `index`. */
@@ -291,9 +319,22 @@ export class Client {
     await this.send({ type: "migrate", sql: script }, true);
   }
 
-  /** Resolves once the subscriptions show every commit that their server had before the call. */
-  async sync(): Promise<void> {
-    await this.reads.ask({ type: "sync" });
+  /**
+   * Resolves once the subscriptions show every commit that their server had before the call.
+   * On a device, that is every commit to its file. With `server`, it also waits for the server's rows and its answers to all writes.
+   */
+  async sync({ server }: { server?: boolean } = {}): Promise<void> {
+    await this.reads.ask({ type: "sync", server });
+  }
+
+  /** On a device, keeps a shape's rows in the file. `onError` hears if the server ends the shape after it was `ready`. */
+  follow(shape: AnyCall<Shapes>, onError: OnError = report): Following {
+    return follow(this.reads, fieldsOf(shape), onError);
+  }
+
+  /** On a device, resolves once the server has run the write with this id, and rejects with the reason if it has refused. */
+  async outcome(write: string): Promise<void> {
+    await this.reads.ask({ type: "outcome", write: Number(write) });
   }
 
   async explain(statement: Statement<unknown>): Promise<Plan> {
@@ -341,6 +382,21 @@ export class Client {
     this.reads.close(error);
   }
 
+  /** @internal Resolves once an engine of the client's own can be used, and otherwise closes the client. */
+  async opened(): Promise<void> {
+    try {
+      await this.ready;
+      await this.device?.ready;
+    } catch (error) {
+      this.close();
+      throw error;
+    }
+  }
+
+  private get standing(): Standing {
+    return this.device?.standing ?? this.reads;
+  }
+
   private async send(fields: object, sync: boolean | undefined): Promise<Message> {
     const { done, writeId } = await this.outbox.send(fields);
     if (sync) await this.syncAfter(this.setup.dialWrites && writeId);
@@ -363,10 +419,20 @@ export class Client {
   }
 
   private tellStatus(): void {
-    const [{ state, reason }, { count: pending, revision }, was] = [this.reads, this.outbox, this.current];
-    if (state === was.state && reason === was.reason && pending === was.pending && revision === this.revision)
-      return;
-    this.current = { state, reason, pending, refused: this.outbox.refused().length };
+    const [{ state, reason, progress }, { count: pending, revision }, was] = [
+      this.standing,
+      this.outbox,
+      this.current,
+    ];
+    const isSame = state === was.state && reason === was.reason && progress === was.progress;
+    if (isSame && pending === was.pending && revision === this.revision) return;
+    this.current = {
+      state,
+      reason,
+      pending,
+      refused: this.outbox.refused().length,
+      ...(progress && { progress }),
+    };
     this.revision = revision;
     this.statusListeners.forEach((listener) => safely(listener, this.current));
   }

@@ -7,12 +7,14 @@ import { type Transport, dialOver } from "./transport.js";
 import { LiveliteError } from "./values.js";
 
 export type { Batch, Client, Executed, ExecutedBatch, Plan, PlanNode, Status } from "./client.js";
+export type { Progress, SyncOptions } from "./device.js";
+export type { Following } from "./follow.js";
 export type { Change, ChangesSpec } from "./feed.js";
-export type { ConnectionState } from "./link.js";
+export type { ConnectionState } from "./connection.js";
 export type { LiveQuery, LiveState } from "./live.js";
 export type { PendingWrite, RefusedWrite } from "./outbox.js";
 export type { Token } from "./socket.js";
-export type { Decode, Grant, Queries, QuerySpec, Statement, Writes } from "./spec.js";
+export type { Decode, Grant, Queries, QuerySpec, Shapes, Statement, Tables, Writes } from "./spec.js";
 export type { OpenTransport, Transport, TransportEvents } from "./transport.js";
 export { LiveliteError, type Param, type Params, type Row, type Value } from "./values.js";
 

@@ -1,38 +1,12 @@
-/** One connection that comes back by itself, and the requests and streams that it carries. */
+/** The requests and streams that one connection carries. */
 
+import { Connection } from "./connection.js";
 import type { Greeting, Message } from "./messages.js";
-import { delayAfter } from "./retry.js";
 import { LiveliteError } from "./values.js";
 
-/** After this much silence the server is pinged, and after as much again it is given up. */
-const SILENCE_MS = 20_000;
-/** When the browser has been offline, a connection that still looks open has so long to answer. */
-const PROOF_MS = 3000;
 /** A longer request waits until the server has named its limit. */
 const SHORT_REQUEST = 4096;
 const GREETING_ID = "0";
-
-export type ConnectionState = "connecting" | "open" | "reconnecting" | "closed";
-
-export interface Socket {
-  /** Whether the engine is on this machine. Such an engine may be silent for any time, since its end would be reported. */
-  isLocal?: boolean;
-  send(text: string): void;
-  close(): void;
-  /** Says whether it is to keep the process running. Without this, it always does. */
-  hold?(isNeeded: boolean): void;
-}
-
-export interface SocketEvents {
-  /** Whom the token of this attempt names, if the token can be read. */
-  user?(user: string): void;
-  message(text: string): void;
-  /** With an error, there is nothing to connect to again. */
-  close(final?: LiveliteError): void;
-}
-
-/** Resolves once the connection is open. */
-export type Dial = (events: SocketEvents) => Promise<Socket>;
 
 /** Whatever waits for messages under one id. */
 export interface Receiver {
@@ -50,53 +24,17 @@ export interface Handle {
   leave(tellServer?: boolean): void;
 }
 
-function broken(why: string): LiveliteError {
-  return new LiveliteError("closed", `the connection broke: ${why}`);
-}
-
-export class Link {
-  state: ConnectionState = "connecting";
-  /** Why the link is reconnecting or closed. */
-  reason: LiveliteError | undefined;
-  hasOpened = false;
+export class Link extends Connection {
   /** What the server has said of itself on the present connection. */
   greeting: Greeting | undefined;
-  /** Whom the last token or greeting has named. It is empty for someone without a name. */
-  user: string | undefined;
-  readonly ready: Promise<void>;
   /** Hears every message, also those of receivers that have left. Later messages wait for what it returns. */
   onMessage: ((message: Message) => Promise<void> | undefined) | undefined;
-  private readonly listeners: ((isGreeting?: boolean) => void)[] = [];
   private waiting: string[] | undefined;
   private readonly receivers = new Map<string, Receiver>();
   /** What the present connection has yet to send: a request, or without one, that of the receiver. */
   private unsent: [id: string, request?: object][] = [];
   private isFlushing = false;
-  private socket: Socket | undefined;
-  private tokenUser: string | undefined;
   private lastId = 0;
-  /** Only the latest attempt to connect counts. */
-  private attempts = 0;
-  private isLocal = false;
-  private timer: ReturnType<typeof setTimeout> | undefined;
-  /** Setting a timer costs more than a message does, so a stream of messages sets it only now and then. */
-  private expectAgainAt = 0;
-  private ending: LiveliteError | undefined;
-
-  constructor(private readonly dial: Dial) {
-    globalThis.addEventListener?.("online", this.wake);
-    this.ready = this.open(0);
-    this.ready.catch(() => {});
-  }
-
-  get isClosing(): boolean {
-    return this.ending !== undefined;
-  }
-
-  /** Calls `listener` at each new state or reason, and with `isGreeting` at each greeting. */
-  listen(listener: (isGreeting?: boolean) => void): void {
-    this.listeners.push(listener);
-  }
 
   register(receiver: Receiver): Handle {
     const id = this.add(receiver);
@@ -140,14 +78,27 @@ export class Link {
     this.isFlushing = false;
   }
 
-  close(error = new LiveliteError("closed", "the client is closed")): void {
-    const ending = (this.ending ??= error);
-    globalThis.removeEventListener?.("online", this.wake);
-    this.hangUp();
+  override close(error?: LiveliteError): void {
+    super.close(error);
     const receivers = [...this.receivers.values()];
     this.receivers.clear();
-    this.enter("closed", ending);
-    receivers.forEach((receiver) => receiver.fail(ending));
+    receivers.forEach((receiver) => receiver.fail(this.ending as LiveliteError));
+  }
+
+  protected override get isNeeded(): boolean {
+    return this.receivers.size > 0;
+  }
+
+  protected opened(): void {
+    this.transmit(GREETING_ID, { type: "hello" });
+    this.unsent = [...this.receivers.keys()].map((id) => [id]);
+    this.flush();
+  }
+
+  protected hungUp(wasOpen: boolean): void {
+    this.waiting = this.greeting = undefined;
+    this.unsent = [];
+    if (wasOpen) [...this.receivers.values()].forEach((receiver) => receiver.interrupted?.());
   }
 
   private add(receiver: Receiver): string {
@@ -194,102 +145,9 @@ export class Link {
     receiver?.fail(error);
   }
 
-  private enter(state: ConnectionState, reason?: LiveliteError): void {
-    if (this.state === state && this.reason?.message === reason?.message) return;
-    [this.state, this.reason] = [state, reason];
-    this.listeners.forEach((listener) => listener());
-  }
-
-  private hangUp(): void {
-    const socket = this.socket;
-    this.socket = this.waiting = this.greeting = undefined;
-    this.unsent = [];
-    clearTimeout(this.timer);
-    socket?.close();
-    if (socket) [...this.receivers.values()].forEach((receiver) => receiver.interrupted?.());
-  }
-
-  private hold(): void {
-    const isNeeded = this.receivers.size > 0;
-    this.socket?.hold?.(isNeeded);
-    if (this.isLocal) (this.timer as Partial<NodeJS.Timeout> | undefined)?.[isNeeded ? "ref" : "unref"]?.();
-  }
-
-  private async open(failures: number): Promise<void> {
-    const attempt = ++this.attempts;
-    const own: { socket?: Socket; user?: string } = {};
-    const isOwn = (): boolean => this.socket !== undefined && this.socket === own.socket;
-    own.socket = await this.dial({
-      user: (user) => attempt === this.attempts && (this.user = own.user = user),
-      message: (text) => isOwn() && this.receive(text),
-      close: (final) =>
-        isOwn() &&
-        (final ? this.close(final) : this.reconnect(broken("the server or the network has closed it"))),
-    }).catch((cause) => {
-      const error =
-        cause instanceof LiveliteError
-          ? cause
-          : new LiveliteError("closed", `cannot connect: ${String(cause)}`);
-      if (attempt === this.attempts) this.reconnect(error, failures + 1);
-      throw this.ending ?? error;
-    });
-    if (this.ending || attempt !== this.attempts) {
-      own.socket.close();
-      throw this.ending;
-    }
-    this.socket = own.socket;
-    this.tokenUser = own.user;
-    this.isLocal = own.socket.isLocal ?? false;
-    this.hasOpened = true;
-    this.expect(false);
-    this.hold();
-    this.transmit(GREETING_ID, { type: "hello" });
-    this.unsent = [...this.receivers.keys()].map((id) => [id]);
-    this.flush();
-    this.enter("open");
-  }
-
-  private reconnect(reason: LiveliteError, failures = 1): void {
-    if (this.ending) return;
-    this.hangUp();
-    if (this.ending) return;
-    this.timer = setTimeout(() => this.redial(failures), delayAfter(failures));
-    this.hold();
-    this.enter("reconnecting", reason);
-  }
-
-  private redial(failures: number): void {
-    clearTimeout(this.timer);
-    this.open(failures).catch(() => {});
-  }
-
-  /** The browser is back online. */
-  private readonly wake = (): void => {
-    if (this.isLocal) return;
-    if (this.state === "reconnecting") this.redial(0);
-    else if (this.state === "open") this.ping(PROOF_MS);
-  };
-
-  private ping(timeout: number): void {
-    this.socket?.send('{"type":"ping"}');
-    this.expect(true, timeout);
-  }
-
-  /** Waits for any word from the server. */
-  private expect(wasPinged: boolean, timeout = SILENCE_MS): void {
-    if (this.isLocal) return;
-    this.expectAgainAt = wasPinged ? 0 : performance.now() + SILENCE_MS / 100;
-    clearTimeout(this.timer);
-    this.timer = setTimeout(
-      () => (wasPinged ? this.reconnect(broken("the server is silent")) : this.ping(SILENCE_MS)),
-      timeout,
-    );
-  }
-
   /** After a message that cannot be applied, the rows would be wrong. A new connection starts from what is known. */
-  private receive(text: string): void {
+  protected receive(text: string): void {
     if (this.waiting) return void this.waiting.push(text);
-    if (!this.isLocal && performance.now() >= this.expectAgainAt) this.expect(false);
     try {
       this.deliver(JSON.parse(text) as Message);
     } catch (error) {

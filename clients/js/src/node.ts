@@ -6,7 +6,8 @@ import { resolve } from "node:path";
 import type { Readable } from "node:stream";
 
 import { Client } from "./client.js";
-import type { Socket, SocketEvents } from "./link.js";
+import type { Dial, Socket, SocketEvents } from "./connection.js";
+import { type SyncOptions, deviceOf } from "./device.js";
 import { binary } from "./node/binary.js";
 import { LiveliteError } from "./values.js";
 
@@ -17,32 +18,43 @@ export interface OpenOptions {
   args?: readonly string[];
   /** The paths of SQLite extensions to load, such as `sqliteVec.getLoadablePath()`. */
   extensions?: readonly string[];
+  /** Makes the file a device's, which syncs with this server. It is created if it is missing. */
+  sync?: SyncOptions;
 }
 
 /**
  * Starts the engine on a file that exists, or on `":memory:"`. The engine ends with this process.
  * On a file, it is started again if it dies.
  */
-export async function open(path: string, { args = [], extensions = [] }: OpenOptions = {}): Promise<Client> {
+export async function open(
+  path: string,
+  { args = [], extensions = [], sync }: OpenOptions = {},
+): Promise<Client> {
   const isInMemory = path === ":memory:";
   const [command, file] = [binary(), isInMemory ? path : resolve(path)];
   const loading = extensions.map((extension) => `--extension=${resolve(extension)}`);
   const final = isInMemory
     ? new LiveliteError("internal", "the engine has died, and its database in memory with it")
     : undefined;
-  const flags = ["serve", file, "--stdio", "--no-drain", ...loading, ...args];
+  const flags = [
+    "serve",
+    file,
+    "--stdio",
+    "--no-drain",
+    ...loading,
+    ...(sync ? [`--sync=${sync.url}`] : []),
+    ...args,
+  ];
   let starts = 0;
-  const client = new Client(async (events) => {
+  const dial: Dial = async (events) => {
     if (!final || ++starts === 1)
       return start(command, flags, { ...events, close: () => events.close(final) });
     // Another engine would have an empty database.
     client.end(final);
     throw final;
-  });
-  await client.ready.catch((error) => {
-    client.close();
-    throw error;
-  });
+  };
+  const client = new Client(dial, { device: deviceOf(sync) });
+  await client.opened();
   return client;
 }
 

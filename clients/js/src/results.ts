@@ -10,6 +10,8 @@ import { LiveliteError } from "./values.js";
 
 /** A subscription waits so long for its stored rows, by whose hash it could resume. */
 const RESTORING_MS = 1000;
+/** The codes for a table and for a column that are not there. */
+const MISSING = ["unknown_table", "sql"];
 
 export interface Watcher {
   /** Decodes the new rows. It returns a promise only if that cannot be done at once. */
@@ -36,6 +38,7 @@ export class Result implements Receiver {
   private readonly granting: Granting | undefined;
   /** While the storage is read, the request waits, so that it can resume by the stored hash. */
   private isRestoring = false;
+  private hasAwaitedTables = false;
 
   constructor(
     private readonly results: Results,
@@ -146,11 +149,22 @@ export class Result implements Receiver {
     const { isClosing } = this.results.link;
     if (error.code === "unauthorized" && !isClosing && this.granting?.refused()) {
       [this.handle, this.isCurrent] = [undefined, false];
+    } else if (this.results.isOnDevice && !this.hasAwaitedTables && MISSING.includes(error.code)) {
+      this.awaitTables(error);
     } else {
       this.end(error);
       if (!isClosing) this.keep();
     }
     tell([this]);
+  }
+
+  /** A device has its tables from its server, so a query can be ahead of them: at the first start, or after a deployment. */
+  private awaitTables(error: LiveliteError): void {
+    [this.handle, this.isCurrent, this.hasAwaitedTables] = [undefined, false, true];
+    this.results.link.ask({ type: "sync", server: true }).then(
+      () => this.hasEnded || this.subscribe(),
+      () => this.hasEnded || this.fail(error),
+    );
   }
 
   /** The server would go on under the old parameters. */
@@ -211,7 +225,8 @@ export class Results {
 
   constructor(
     readonly link: Link,
-    readonly store?: RowStore,
+    readonly store: RowStore | undefined,
+    readonly isOnDevice: boolean,
   ) {
     link.listen((isGreeting) => isGreeting || this.connectionChanged());
     link.onMessage = (message) => {

@@ -1,7 +1,7 @@
 /** Connections to a server, over a WebSocket. */
 
 import { payloadOf } from "./granting.js";
-import type { Dial, Socket, SocketEvents } from "./link.js";
+import type { Dial, Socket, SocketEvents } from "./connection.js";
 import type { Message } from "./messages.js";
 import { fetchThrice } from "./retry.js";
 import { LiveliteError } from "./values.js";

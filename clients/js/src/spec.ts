@@ -32,6 +32,10 @@ export interface ListColumn {
 export interface Queries {}
 /** The same for its named writes. */
 export interface Writes {}
+/** The same for its shapes. */
+export interface Shapes {}
+/** The row of each table on a device. */
+export interface Tables {}
 /* eslint-enable @typescript-eslint/no-empty-object-type */
 
 type ParamsOf<All, N extends keyof All> = All[N] extends { params: infer P extends Params } ? P : never;
@@ -45,7 +49,7 @@ export type Call<All, N extends keyof All> = { name: N; sql?: never; grant?: nev
   ? { params?: ParamsOf<All, N> }
   : { params: ParamsOf<All, N> });
 
-type AnyCall<All> = [keyof All] extends [never]
+export type AnyCall<All> = [keyof All] extends [never]
   ? { name: string; sql?: never; grant?: never; params?: Params }
   : { [N in keyof All]: Call<All, N> }[keyof All];
 

@@ -1,6 +1,6 @@
 /** Connections over a channel of the application's own, such as Tauri's IPC or a message port. */
 
-import type { Dial } from "./link.js";
+import type { Dial } from "./connection.js";
 
 export interface TransportEvents {
   /** Takes each message from the engine, in order. */

@@ -1,6 +1,6 @@
 /** A client's way to the engine, in whichever tab that runs. Each connection is a session on one engine. */
 
-import type { Dial, Socket, SocketEvents } from "../link.js";
+import type { Dial, Socket, SocketEvents } from "../connection.js";
 import { holdLock, whenGone } from "../locks.js";
 import { LiveliteError, randomId } from "../values.js";
 import { type Files, Owner } from "./owner.js";

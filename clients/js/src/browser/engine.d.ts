@@ -4,7 +4,8 @@ declare module "livelite-engine" {
 
   /** What its methods throw has a `code`, unless the engine has panicked. */
   export class Engine {
-    static open(folder: string | undefined): Promise<Engine>;
+    static open(folder: string | undefined, isDevice: boolean): Promise<Engine>;
+    uplink(): Uplink | undefined;
     receive(client: number, message: string): void;
     disconnect(client: number): void;
     work(): boolean;
@@ -13,5 +14,16 @@ declare module "livelite-engine" {
     export(): Uint8Array;
     import(bytes: Uint8Array, wal: Uint8Array | undefined): boolean;
     close(): void;
+  }
+
+  export class Uplink {
+    take_login(): string | undefined;
+    connected(): void;
+    receive(messages: string[]): void;
+    outgoing(): string[];
+    is_holding(): boolean;
+    retry(): void;
+    disconnected(code: string, message: string): boolean;
+    free(): void;
   }
 }

@@ -1,8 +1,12 @@
 /** Where the worker's script and the engine are. Bundlers find both by these very expressions, and copy them. */
 
+import type { SyncOptions } from "../device.js";
+import { endpoint } from "../socket.js";
 import type { Files } from "./owner.js";
 
 export interface OpenOptions {
+  /** Makes the database a device's file, which syncs with this server. All tabs have to give the same. */
+  sync?: SyncOptions;
   /** Where you serve `livelite-worker.js` from the package's `dist/browser`, if your bundler does not copy it. */
   workerUrl?: string | URL;
   /** The same for `livelite.wasm`. */
@@ -31,5 +35,6 @@ export async function filesOf(options: OpenOptions): Promise<Files> {
         ? new Worker(workerUrl, { type: "module" })
         : new Worker(new URL("./livelite-worker.js", import.meta.url), { type: "module" }),
     wasm: new URL(wasmUrl ?? new URL("./livelite.wasm", import.meta.url), globalThis.location?.href).href,
+    server: options.sync && endpoint(options.sync.url).href,
   };
 }

@@ -15,6 +15,8 @@ const FAREWELL_MS = 1000;
 export interface Files {
   startWorker(): Worker;
   wasm: string;
+  /** The address that a device's file syncs with. */
+  server: string | undefined;
 }
 
 export interface OwnerEvents {
@@ -135,7 +137,8 @@ export class Owner {
       this.stop();
       this.start();
     };
-    worker.postMessage({ kind: "open", name: this.name, wasm: this.files.wasm } satisfies ToWorker);
+    const { wasm, server } = this.files;
+    worker.postMessage({ kind: "open", name: this.name, wasm, server } satisfies ToWorker);
     this.announce({ kind: "pong" });
   }
 

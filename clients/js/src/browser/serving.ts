@@ -2,16 +2,19 @@
 
 import type { Engine } from "livelite-engine";
 
-import type { Call, Failure, FromEngine, Port, Returned, ToEngine } from "./signals.js";
-
-/** What has no code is a panic, after which the engine must not be used. */
-export function failureOf(thrown: unknown): Failure {
-  const { code, message } = thrown as Partial<Failure>;
-  if (typeof code !== "string") throw thrown;
-  return { code, message: String(message) };
-}
+import {
+  type Call,
+  type Failure,
+  type FromEngine,
+  type Port,
+  type Returned,
+  type ToEngine,
+  failureOf,
+} from "./signals.js";
+import { Uplink } from "./uplink.js";
 
 export class Serving {
+  private readonly uplink: Uplink | undefined;
   private readonly ports = new Map<number, Port>();
   private lastNumber = 0;
   private timer: { id: ReturnType<typeof setTimeout>; due: number } | undefined;
@@ -19,9 +22,13 @@ export class Serving {
   constructor(
     private readonly engine: Engine,
     private readonly id: string,
+    server: string | undefined,
     /** While it returns a promise, it is not known that the engine's files are still there, and the sessions' messages wait. */
     private readonly checkFiles: () => Promise<void> | undefined = () => undefined,
-  ) {}
+  ) {
+    const device = engine.uplink();
+    this.uplink = device && new Uplink(server as string, device, () => this.turn());
+  }
 
   /** Returns what ends the session. */
   admit(port: Port): () => void {
@@ -53,6 +60,7 @@ export class Serving {
     clearTimeout(this.timer?.id);
     this.ports.forEach((port) => port.close());
     this.ports.clear();
+    this.uplink?.close();
     this.engine.close();
   }
 
@@ -69,6 +77,7 @@ export class Serving {
   /** The answers leave before the step, which may refresh a slow query. */
   private turn(): void {
     for (let hasMore = true; hasMore; this.flush()) hasMore = this.engine.work();
+    this.uplink?.turn();
     const delay = this.engine.step();
     this.flush();
     const due = performance.now() + (delay ?? Infinity);

@@ -12,6 +12,13 @@ export interface Failure {
   message: string;
 }
 
+/** What has no code is a panic, after which the engine must not be used. */
+export function failureOf(thrown: unknown): Failure {
+  const { code, message } = thrown as Partial<Failure>;
+  if (typeof code !== "string") throw thrown;
+  return { code, message: String(message) };
+}
+
 export type Call = { kind: "export" } | { kind: "import"; bytes: Uint8Array; wal: Uint8Array | undefined };
 /** The bytes of an export, or whether an imported file has come without its WAL. */
 export type Returned = Uint8Array | boolean;
@@ -25,7 +32,7 @@ export type FromEngine =
 
 /** Between a tab and its own worker. */
 export type ToWorker =
-  | { kind: "open"; name: string | undefined; wasm: string }
+  | { kind: "open"; name: string | undefined; wasm: string; server: string | undefined }
   | { kind: "join"; port: MessagePort }
   | { kind: "close" };
 export type FromWorker = { kind: "ready" } | { kind: "failed"; failure: Failure } | { kind: "closed" };

@@ -24,7 +24,7 @@ const id = randomId();
 const tell = (message: FromWorker): void => postMessage(message);
 let serving: Serving | undefined;
 
-async function openFile(name: string): Promise<Engine> {
+async function openFile(name: string, isDevice: boolean): Promise<Engine> {
   if (!navigator.storage?.getDirectory || !("FileSystemSyncAccessHandle" in globalThis))
     throw {
       code: "not_found",
@@ -32,7 +32,7 @@ async function openFile(name: string): Promise<Engine> {
     };
   for (const end = Date.now() + RELEASE_MS; ; await new Promise((resolve) => setTimeout(resolve, 50))) {
     try {
-      return await Engine.open(`${ROOT}/${folderOf(name)}`);
+      return await Engine.open(`${ROOT}/${folderOf(name)}`, isDevice);
     } catch (thrown) {
       const { code = "internal", message } = thrown as Partial<Failure>;
       if (!/NoModificationAllowed|InvalidState/.test(message ?? ""))
@@ -76,12 +76,14 @@ function admitOtherTabs(name: string, serving: Serving): void {
   announce({ kind: "ready", engine: id });
 }
 
-async function open(name: string | undefined, wasm: string): Promise<void> {
+async function open(name: string | undefined, wasm: string, server: string | undefined): Promise<void> {
   await load({ module_or_path: wasm }).catch((error) => {
     throw { code: "closed", message: `cannot load the engine from ${wasm}: ${String(error)}` };
   });
-  if (name === undefined) return void (serving = new Serving(await Engine.open(undefined), id));
-  serving = new Serving(await openFile(name), id, fileCheck(name));
+  const isDevice = server !== undefined;
+  if (name === undefined)
+    return void (serving = new Serving(await Engine.open(undefined, isDevice), id, server));
+  serving = new Serving(await openFile(name, isDevice), id, server, fileCheck(name));
   await holdLock(id);
   admitOtherTabs(name, serving);
 }
@@ -95,6 +97,6 @@ onmessage = ({ data }: MessageEvent<ToWorker>) => {
   } else {
     const failed = ({ code = "internal", message = "" }: Partial<Failure>): void =>
       tell({ kind: "failed", failure: { code, message } });
-    open(data.name, data.wasm).then(() => tell({ kind: "ready" }), failed);
+    open(data.name, data.wasm, data.server).then(() => tell({ kind: "ready" }), failed);
   }
 };
