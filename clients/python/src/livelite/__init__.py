@@ -9,10 +9,11 @@
 
 from . import aio
 from .aio import Executed
+from .device import StoredWrite
 from .errors import Error
 from .feed import Change
 from .grants import sign_grant
-from .plain import Changes, Client, Deltas, Subscription, connect, open
+from .plain import Changes, Client, Deltas, Following, Subscription, connect, open
 from .results import Snapshot
 from .rows import Row, Rows
 from .statements import Write
@@ -27,11 +28,13 @@ __all__ = [
     "Deltas",
     "Error",
     "Executed",
+    "Following",
     "Insert",
     "Move",
     "Row",
     "Rows",
     "Snapshot",
+    "StoredWrite",
     "Subscription",
     "Update",
     "Write",

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .child import Child
+from .device import Device, Following, StoredWrite
 from .errors import Error
 from .feed import Change, Feed
 from .link import Dial, Link
@@ -25,22 +26,30 @@ from .statements import Query, Statement, Write, statement_for_each, statement_o
 from .tables import Delta
 from .values import Message, Params, decode
 
-__all__ = ["Changes", "Client", "Deltas", "Executed", "Subscription", "connect", "open"]
+__all__ = ["Changes", "Client", "Deltas", "Executed", "Following", "Subscription", "connect", "open"]
 
 #: In a fork, the parent's connections. Collecting one would have it say goodbye in the parent's name.
 _inherited: list[object] = []
 
 
 def open(
-    path: str | os.PathLike[str], *, args: Sequence[str] = (), extensions: Sequence[str | os.PathLike[str]] = ()
+    path: str | os.PathLike[str],
+    *,
+    args: Sequence[str] = (),
+    extensions: Sequence[str | os.PathLike[str]] = (),
+    sync: str | None = None,
+    token: Secret | None = None,
 ) -> "Client":
     """The engine on a file that exists, with `args` as more flags for `livelite serve`. Start it with `async with` or `await`.
 
     `extensions` are the paths of SQLite extensions to load. The engine is started again if it dies, and ends with this process.
+    With `sync`, the file is a device's, which is created if it is missing, and syncs with that server as the user of `token`.
     """
+    if (sync is None) != (token is None):
+        raise Error("bad_request", "a device needs both sync and token")
     file = os.path.abspath(path)
     flags = [*(f"--extension={os.path.abspath(extension)}" for extension in extensions), *args]
-    return Client(lambda: Child.start(file, flags))
+    return Client(lambda: Child.start(file, [*flags, f"--sync={sync}"] if sync else flags), device_token=token)
 
 
 def connect(urls: str | Sequence[str], *, token: Secret | None = None, write_url: str | None = None) -> "Client":
@@ -55,6 +64,8 @@ class Executed:
     last_insert_rowid: int
     #: What the last `RETURNING` gave.
     rows: Rows
+    #: On a device, the write's id, for `outcome`.
+    write: int | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -64,7 +75,9 @@ class Executed:
 class Client:
     """One connection for all subscriptions. While it reconnects, requests wait."""
 
-    def __init__(self, dial: Dial, dial_writes: Dial | None = None) -> None:
+    def __init__(self, dial: Dial, dial_writes: Dial | None = None, device_token: Secret | None = None) -> None:
+        self._device_token = device_token
+        self._device: Device | None = None
         self._dial, self._dial_writes = dial, dial_writes
         self._reads: Link | None = None
         self._writes: Link | None = None
@@ -74,7 +87,11 @@ class Client:
     async def __aenter__(self) -> "Client":
         self._notice_fork()
         async with self._dialling:
-            self._reads = self._reads or Link(self._dial, await self._dial())
+            if not self._reads:
+                self._reads = Link(self._dial, await self._dial())
+                self._device = Device(self._reads, self._device_token) if self._device_token else None
+        if self._device:
+            await self._device.begun()
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -161,9 +178,32 @@ class Client:
         await (await self._writer()).ask({"type": "migrate", "sql": script})
         await self.sync()
 
-    async def sync(self) -> None:
-        """Returns once the subscriptions show every commit made before the call, by any process."""
-        await self._link().ask({"type": "sync"})
+    async def sync(self, *, server: bool = False) -> None:
+        """Returns once the subscriptions show every commit made before the call, by any process.
+
+        On a device, `server` also waits for the server's rows, and for its answers to all writes.
+        """
+        await self._link().ask({"type": "sync", "server": server or None})
+
+    def follow(self, name: str, params: Params | None = None) -> Following:
+        """On a device, keeps a shape's rows in the file."""
+        return Following(self._link(), statement_of(None, params, name).fields)
+
+    async def pending_writes(self) -> list[StoredWrite]:
+        """On a device, the writes that the server has not answered, in their order."""
+        return [*map(StoredWrite._of, (await self._link().ask({"type": "pending"}))["writes"])]
+
+    async def refused_writes(self) -> list[StoredWrite]:
+        """On a device, the writes that the server has refused. Each stays until it is dismissed."""
+        return [*map(StoredWrite._of, (await self._link().ask({"type": "pending"}))["refused"])]
+
+    async def dismiss(self, write: int) -> bool:
+        """On a device, forgets a refused write. Returns whether there was one with this id."""
+        return bool((await self._link().ask({"type": "dismiss", "write": write}))["changes"])
+
+    async def outcome(self, write: int) -> None:
+        """On a device, returns once the server has run the write with this id, and raises the reason if it has refused."""
+        await self._link().ask({"type": "outcome", "write": write})
 
     def changes(self, tables: Sequence[str] | None = None, *, after: int | None = None) -> "Changes":
         """Each changed row of these tables, or of all. `after` resumes tracked tables from a sequence number."""
@@ -178,7 +218,12 @@ class Client:
     @property
     def reason(self) -> Error | None:
         """Why the client is reconnecting, or `None` while it is connected. An expired token has the code `unauthorized`."""
-        return self._link().reason
+        return self._link().reason or (self._device.reason if self._device else None)
+
+    @property
+    def progress(self) -> tuple[int, int] | None:
+        """On a device, while a large download is under way, how many of how many rows have come."""
+        return self._device.progress if self._device else None
 
     def _notice_fork(self) -> None:
         if self._process != os.getpid():
@@ -200,7 +245,13 @@ class Client:
 
 
 def _executed(done: Message, statement: Statement) -> Executed:
-    return Executed(done["version"], done["changes"], decode(done["last_insert_rowid"]), _rows_of(done, statement))
+    return Executed(
+        done["version"],
+        done["changes"],
+        decode(done["last_insert_rowid"]),
+        _rows_of(done, statement),
+        done.get("write"),
+    )
 
 
 def _rows_of(answer: Message, statement: Statement) -> Rows:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from . import aio
+from .device import StoredWrite
 from .errors import Error
 from .feed import Change
 from .loop import Loop
@@ -27,13 +28,19 @@ _Self = TypeVar("_Self")
 
 
 def open(
-    path: str | os.PathLike[str], *, args: Sequence[str] = (), extensions: Sequence[str | os.PathLike[str]] = ()
+    path: str | os.PathLike[str],
+    *,
+    args: Sequence[str] = (),
+    extensions: Sequence[str | os.PathLike[str]] = (),
+    sync: str | None = None,
+    token: Secret | None = None,
 ) -> "Client":
     """Starts the engine on a file that exists, with `args` as more flags for `livelite serve`.
 
     `extensions` are the paths of SQLite extensions to load. The engine is started again if it dies, and ends with this process.
+    With `sync`, the file is a device's, which is created if it is missing, and syncs with that server as the user of `token`.
     """
-    return Client(aio.open(path, args=args, extensions=extensions))
+    return Client(aio.open(path, args=args, extensions=extensions, sync=sync, token=token))
 
 
 def connect(urls: str | Sequence[str], *, token: Secret | None = None, write_url: str | None = None) -> "Client":
@@ -111,9 +118,37 @@ class Client:
         """Runs a script as one transaction whose foreign keys are checked only at its end, as rebuilding a table needs."""
         self._loop.run(self._inner.migrate(script))
 
-    def sync(self) -> None:
-        """Returns once the subscriptions show every commit made before the call, by any process."""
-        self._loop.run(self._inner.sync())
+    def sync(self, *, server: bool = False) -> None:
+        """Returns once the subscriptions show every commit made before the call, by any process.
+
+        On a device, `server` also waits for the server's rows, and for its answers to all writes.
+        """
+        self._loop.run(self._inner.sync(server=server))
+
+    def follow(self, name: str, params: Params | None = None) -> "Following":
+        """On a device, keeps a shape's rows in the file."""
+        return Following(self._loop, self._loop.call(lambda: self._inner.follow(name, params)))
+
+    def pending_writes(self) -> list[StoredWrite]:
+        """On a device, the writes that the server has not answered, in their order."""
+        return self._loop.run(self._inner.pending_writes())
+
+    def refused_writes(self) -> list[StoredWrite]:
+        """On a device, the writes that the server has refused. Each stays until it is dismissed."""
+        return self._loop.run(self._inner.refused_writes())
+
+    def dismiss(self, write: int) -> bool:
+        """On a device, forgets a refused write. Returns whether there was one with this id."""
+        return self._loop.run(self._inner.dismiss(write))
+
+    def outcome(self, write: int) -> None:
+        """On a device, returns once the server has run the write with this id, and raises the reason if it has refused."""
+        self._loop.run(self._inner.outcome(write))
+
+    @property
+    def progress(self) -> tuple[int, int] | None:
+        """On a device, while a large download is under way, how many of how many rows have come."""
+        return self._loop.call(lambda: self._inner.progress)
 
     def changes(self, tables: Sequence[str] | None = None, *, after: int | None = None) -> "Changes":
         """Each changed row of these tables, or of all, from now on. `after` resumes tracked tables from a sequence number."""
@@ -134,6 +169,26 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class Following:
+    """A shape that the device follows."""
+
+    def __init__(self, loop: Loop, inner: aio.Following) -> None:
+        self._loop, self._inner = loop, inner
+
+    @property
+    def error(self) -> Error | None:
+        """Why the shape has ended, if it has."""
+        return self._inner.error
+
+    def ready(self) -> None:
+        """Returns once the subscriptions show the shape's rows: at once if the file had them. It raises if the shape has ended."""
+        self._loop.run(self._inner.ready())
+
+    def unfollow(self) -> None:
+        """Leaves the shape. With its last follower, its rows leave the device. Closing the client keeps them."""
+        self._loop.run(self._inner.unfollow())
 
 
 class _Stream(Generic[T, Inner]):
