@@ -1,5 +1,5 @@
 // The manual's examples. Each page runs from its top in a folder of its own: docs/architecture.md has the marks on the blocks.
-// The README and the guide are in manual.test.mjs, since they start from the packed packages.
+// The README, the guide and the page on sync are in manual.test.mjs, since they start from the packed packages.
 import assert from "node:assert/strict";
 import { execFile, execFileSync } from "node:child_process";
 import { generateKeyPairSync } from "node:crypto";
@@ -73,7 +73,7 @@ async function runInPage(page, { cwd, url }, code) {
   await eventually(async () => shows((await logged()) + (await page.textContent("body")), code));
 }
 
-for (const name of PAGES.filter((name) => name !== "guide.md")) {
+for (const name of PAGES.filter((name) => !["guide.md", "sync.md"].includes(name))) {
   const text = readFileSync(join(ROOT, "docs", name), "utf8");
   // The Rust blocks are doctests.
   const isRun = ({ language }) => !["rust", "text"].includes(language);

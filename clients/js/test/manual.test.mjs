@@ -1,4 +1,4 @@
-// The README's and the guide's own code, on the packed packages, with no Rust on the path.
+// The code of the README, the guide and the page on sync, on the packed packages, with no Rust on the path.
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
@@ -7,7 +7,7 @@ import { dirname, join } from "node:path";
 import { after, before, test } from "node:test";
 
 import { blocks, launch } from "./scripts.mjs";
-import { application, binary, browse, folder, freePort } from "./support.mjs";
+import { application, binary, browse, eventually, folder, freePort } from "./support.mjs";
 
 const PACKAGES = mkdtempSync(join(tmpdir(), "livelite-packages-"));
 const PATH = process.env.PATH.split(":").filter(
@@ -21,6 +21,9 @@ const env = {
   npm_config_prefer_offline: "true",
   npm_config_audit: "false",
 };
+
+const areUp = (...ports) =>
+  Promise.all(ports.map((port) => fetch(`http://127.0.0.1:${port}`))).catch(() => false);
 
 before(() => {
   execFileSync("strip", [binary, "-o", join(PACKAGES, "stripped")]);
@@ -51,8 +54,6 @@ test("the guide's application works, and works behind its proxy", async (t) => {
     .replace("admin off", "$&\n\tdefault_bind 127.0.0.1");
   mkdirSync(join(cwd, "public"));
   for (const { title, code } of blocks(guide)) if (title) writeFileSync(join(cwd, title), code);
-  const areUp = (...ports) =>
-    Promise.all(ports.map((port) => fetch(`http://127.0.0.1:${port}`))).catch(() => false);
   const commands = blocks(guide).filter((block) => block.language === "sh");
   const development = launch(t, cwd, commands.map((block) => block.code).join(""), env);
   await development.until(() => areUp(web, live));
@@ -90,4 +91,45 @@ test("the guide's application works, and works behind its proxy", async (t) => {
   await alone.until((text) => (log = text).includes("/v1/subscribe") && /Sec-Websocket-Key/.test(text));
   assert.doesNotMatch(log, /sesame/);
   await alone.stop();
+});
+
+test("the application of the page on sync works with its servers stopped", async (t) => {
+  const [cwd, web, live] = [folder(t), await freePort(), await freePort()];
+  const text = readFileSync("../../docs/sync.md", "utf8").replace(/3000|7070/g, (port) =>
+    port === "3000" ? web : live,
+  );
+  mkdirSync(join(cwd, "public"));
+  for (const { title, code } of blocks(text)) if (title) writeFileSync(join(cwd, title), code);
+  const commands = blocks(text).flatMap(({ language, code }) => (language === "sh" ? code : []));
+  const first = launch(t, cwd, commands.join(""), env);
+  await first.until(() => areUp(web, live));
+
+  const pages = [await browse(t), await browse(t)];
+  const everywhere = (act) => Promise.all(pages.map(act));
+  const add = async (page, name) => {
+    await page.getByPlaceholder("What do we need?").fill(name);
+    await page.keyboard.press("Enter");
+    await page.getByText(name).waitFor();
+  };
+  await everywhere((page, at) => page.goto(`http://127.0.0.1:${web}/?user=${["ada", "bob"][at]}`));
+  await everywhere((page) => page.getByText("Online. 0 pending.").waitFor());
+  await everywhere((page) => page.evaluate("navigator.serviceWorker.ready"));
+  await add(pages[0], "Milk");
+  await pages[1].getByText("Milk").waitFor();
+  await first.stop();
+
+  await everywhere(async (page, at) => {
+    await page.getByText("Milk").click();
+    await add(page, `Tea ${at}`);
+    await page.reload();
+    await page.getByText("Offline. 2 pending.").waitFor();
+    await page.getByText(`Tea ${at}`).waitFor();
+  });
+  const second = launch(t, cwd, commands.at(-1).split("\n").slice(-3).join("\n"), env);
+  await second.until(() => areUp(web, live));
+  await everywhere((page) => page.getByText("Online. 0 pending.").waitFor());
+  await everywhere((page) => eventually(async () => (await page.textContent("ul")) === "Tea 0Tea 1"));
+  const statuses = await everywhere((page) => page.getByRole("status").textContent());
+  assert.equal(statuses.filter((status) => status.includes("Somebody else has bought that.")).length, 1);
+  await second.stop();
 });
