@@ -20,13 +20,14 @@ mod replica;
 mod report;
 mod server;
 mod stalls;
+mod sync;
 mod tenants;
 mod tpch;
 mod writers;
 
 use std::process::{Command, ExitCode};
 
-const USUAL: [(&str, fn()); 27] = [
+const USUAL: [(&str, fn()); 28] = [
     ("rooms", embedded::rooms),
     ("wide", embedded::wide),
     ("unwatched", embedded::unwatched),
@@ -47,6 +48,7 @@ const USUAL: [(&str, fn()); 27] = [
     ("server", server::run),
     ("crowd", crowd::run),
     ("tenants", tenants::run),
+    ("sync", sync::run),
     ("slow", limits::slow),
     ("inputs", inputs::run),
     ("everyday", everyday::run),
