@@ -32,7 +32,7 @@ pub struct Listing {
     pub table: Option<String>,
     /// Only those of this connection.
     pub connection: Option<ConnectionId>,
-    /// Only those that have each of these words in their label, SQL or parameters, in any ASCII case. A number finds that number alone.
+    /// Only those that have each of these words in their label, SQL or parameters, in any ASCII case. A parameter may be written as in SQL. A number finds that number alone.
     pub search: Option<String>,
     /// Whether to fill in [`SubscriptionInfo::parameters`], which hold your users' data.
     pub parameters: bool,
@@ -91,7 +91,9 @@ impl Engine {
         let reads = |table: &String| {
             plan.is_ok_and(|plan| plan.tables.iter().any(|name| name.eq_ignore_ascii_case(table)))
         };
-        let mut words = listing.search.iter().flat_map(|text| text.split_whitespace());
+        // A list of parameters is shown with commas, and a long value is cut off.
+        let words = listing.search.iter().flat_map(|text| text.split_whitespace());
+        let mut words = words.map(|word| word.trim_end_matches([',', '…'])).filter(|word| !word.is_empty());
         listing.connection.is_none_or(|connection| self.delivery.connection_of(subscription).0 == connection)
             && listing.table.as_ref().is_none_or(reads)
             && listing.status.is_none_or(|status| self.status(subscription) == status)
@@ -109,12 +111,19 @@ impl Engine {
         let options = &subscription.options;
         options.label.as_deref().is_some_and(is_in)
             || is_in(&options.sql)
-            || self.parameters(subscription).any(|(_, value)| is_in(&value.to_string()))
+            || self.parameters(subscription).any(|(name, value)| {
+                is_in(&value.to_string())
+                    || is_in(&format!("{} = {}", name.unwrap_or(""), value.to_literal()))
+            })
     }
 
-    /// The subscriber's own, without the literals that its template has made parameters of.
+    /// The subscriber's own, without the literals that its template has made parameters of. Without a plan, it is all of them, unnamed.
     fn parameters(&self, subscription: &SubscriptionEntry) -> impl Iterator<Item = (Option<&str>, &Value)> {
-        let names = self.queries.plan(subscription.query).into_iter().flat_map(|plan| plan.slots.each());
-        names.zip(self.queries.params(subscription.query))
+        let plan = self.queries.plan(subscription.query).ok();
+        let unnamed = plan.is_none().then(|| std::iter::repeat(None)).into_iter().flatten();
+        plan.into_iter()
+            .flat_map(|plan| plan.slots.each())
+            .chain(unnamed)
+            .zip(self.queries.params(subscription.query))
     }
 }

@@ -243,10 +243,7 @@ fn plan_node(node: &crate::PlanNode) -> Json {
 
 /// As SQL writes it, and cut off after 200 characters.
 fn brief_literal(value: &Value) -> String {
-    let literal = match value {
-        Value::Text(text) => format!("'{}'", text.replace('\'', "''")),
-        other => other.to_string(),
-    };
+    let literal = value.to_literal();
     literal.char_indices().nth(200).map(|(at, _)| format!("{}…", &literal[..at])).unwrap_or(literal)
 }
 

@@ -54,6 +54,14 @@ pub enum Value {
 }
 
 impl Value {
+    /// As SQL writes it.
+    pub(crate) fn to_literal(&self) -> String {
+        match self {
+            Self::Text(text) => format!("'{}'", text.replace('\'', "''")),
+            other => other.to_string(),
+        }
+    }
+
     /// Borrows the value in rusqlite's form.
     pub fn as_ref(&self) -> ValueRef<'_> {
         match self {

@@ -11,7 +11,7 @@ use crate::protocol::encode;
 use crate::{Error, ErrorCode, Listing, Result, Status, SubscriptionHandle, SubscriptionManager};
 
 const MAX_PAGE: u64 = 10_000;
-const MAX_SEARCH: usize = 200;
+const MAX_SEARCH: usize = 1000;
 
 /// On a server of many files, the server's own health is public, and a tenant's takes a token for that tenant.
 pub(super) async fn health(Extension(caller): Extension<Caller>) -> Result<Response, Failure> {
