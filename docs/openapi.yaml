@@ -69,7 +69,8 @@ paths:
   /v1/tenants:
     get:
       summary: On a server of many files, whose other routes stand under /t/NAME, list the open files
-      responses: { "200": { description: "`tenants`, each with its `name`" }, default: *error }
+      parameters: [{ name: all, in: query, description: Also list the files that are closed, schema: { type: boolean } }]
+      responses: { "200": { description: "`tenants`, each with its `name` and whether it is `open`" }, default: *error }
   /v1/tenants/{name}:
     delete:
       summary: Finish a tenant's writes, send its clients away and close its file

@@ -37,4 +37,20 @@ impl Pattern {
         }
         Ok(path.into())
     }
+
+    /// The tenants that have a file, in their order. A folder that cannot be read has none.
+    #[cfg(feature = "server")]
+    pub(in crate::database) fn tenants(&self) -> std::collections::BTreeSet<String> {
+        let before = self.0.split(PLACEHOLDER).next().unwrap_or_default();
+        let (folder, prefix) = before.split_at(before.rfind(std::path::is_separator).map_or(0, |at| at + 1));
+        let tenant_of = |entry: std::fs::DirEntry| {
+            let name = entry.file_name();
+            let rest = name.to_str()?.strip_prefix(prefix)?;
+            let leads_here = |tenant: &&str| {
+                self.path(tenant).is_ok_and(|path| path.starts_with(entry.path()) && path.is_file())
+            };
+            (1..=rest.len()).filter_map(|length| rest.get(..length)).find(leads_here).map(String::from)
+        };
+        std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(tenant_of).collect()
+    }
 }

@@ -138,6 +138,12 @@ impl Pool {
         self.open(tenant).map(|opened| opened.db)
     }
 
+    /// Also those whose files are closed. It reads their folder.
+    #[cfg(feature = "server")]
+    pub(crate) fn all_tenants(&self) -> impl Iterator<Item = String> + use<> {
+        self.0.pattern.tenants().into_iter()
+    }
+
     /// It never blocks, and gives nothing unless the file is open and well.
     pub(crate) fn get_at_once(&self, tenant: &str) -> Option<Opened> {
         let mut state = self.0.state.lock();

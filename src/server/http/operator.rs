@@ -28,10 +28,27 @@ pub(super) async fn disconnect(Extension(caller): Extension<Caller>, uri: Uri) -
     Ok(json(json!({ "closed": closed }).to_string()))
 }
 
-pub(super) async fn list_tenants(Extension(caller): Extension<Caller>) -> Result<Response, Failure> {
+pub(super) async fn list_tenants(
+    Extension(caller): Extension<Caller>,
+    uri: Uri,
+) -> Result<Response, Failure> {
+    #[derive(Deserialize)]
+    struct Which {
+        #[serde(default)]
+        all: bool,
+    }
     caller.principal.require_admin("the list of tenants")?;
-    let names = caller.server.tenants.pool.iter().flat_map(crate::Pool::open_tenants);
-    Ok(json(json!({ "tenants": names.map(|name| json!({ "name": name })).collect::<Vec<_>>() }).to_string()))
+    let Query(Which { all }) =
+        Query::try_from_uri(&uri).map_err(|_| Error::bad_request("all must be true or false"))?;
+    let tenants = &caller.server.tenants;
+    let pool = tenants.pool.clone();
+    let listed = tenants.home.blocking(move || {
+        let open: Vec<String> = pool.iter().flat_map(crate::Pool::open_tenants).collect();
+        let names = if all { pool.iter().flat_map(crate::Pool::all_tenants).collect() } else { open.clone() };
+        let entry = |name: &String| json!({ "name": name, "open": open.binary_search(name).is_ok() });
+        Ok(json!({ "tenants": names.iter().map(entry).collect::<Vec<_>>() }).to_string())
+    });
+    Ok(json(listed.await?))
 }
 
 /// Answers the writes in hand, sends the tenant's clients away, and closes its file.
