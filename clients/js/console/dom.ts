@@ -51,6 +51,13 @@ export function count(number: number, noun: string): string {
   return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 }
 
+/** Says in the header, the title and the form for writes which database the page is about. */
+export function nameDatabase(name: string): void {
+  Object.assign(find("#database"), { textContent: name, hidden: false });
+  find("#write h2").textContent = `Write to ${name}`;
+  document.title = `${name} · livelite`;
+}
+
 export function showState(text: string, className = "problem"): void {
   Object.assign(find("#state"), { textContent: text, className });
 }

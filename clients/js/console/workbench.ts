@@ -40,10 +40,8 @@ export class Workbench {
     return new Workbench(connection, dialCard);
   }
 
-  /** Shows the queries that are saved under this name, in place of those shown. Without any, it shows the examples. */
+  /** Shows the queries that are saved under this name. Without any, it shows the examples. */
   showCards(name: string, examples: Example[]): void {
-    this.cards.forEach((card) => card.close());
-    this.cards.clear();
     this.drafts = new Drafts(name);
     find("#demo").hidden = examples.length === 0;
     this.drafts.all().forEach((draft) => this.show(draft));

@@ -12,7 +12,7 @@ const at = (path) => fileURLToPath(new URL(path, import.meta.url));
 const folder = at("../build/playground");
 
 await build({
-  entryPoints: [at("../console/playground.ts")],
+  entryPoints: [at("../console/playground/main.ts")],
   bundle: true,
   format: "esm",
   minify: true,
