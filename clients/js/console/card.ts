@@ -19,6 +19,8 @@ const BEHIND_MS = 1000;
 
 interface Run {
   statement: { sql: string; params: Params };
+  /** What the form held when the query was run. */
+  typed: Pick<Draft, "sql" | "params">;
   link: Link;
   query: LiveQuery<WireRow>;
   isBehind: boolean;
@@ -40,11 +42,13 @@ export class Card {
     const form = find<HTMLFormElement>("form", this.element);
     this.part("h2").textContent = draft.title;
     drafts.attach(form, draft);
+    form.addEventListener("input", () => this.running && this.show(this.running.query.state));
     onSubmit(form, () => this.run());
     this.part(".copy").addEventListener("click", () => navigator.clipboard.writeText(this.grid.text()));
     this.part(".copy").hidden = !navigator.clipboard;
     this.part(".close").addEventListener("click", () => {
-      this.close();
+      this.stop();
+      this.element.remove();
       drafts.remove(draft);
       onRemoved();
       find("#add").focus();
@@ -58,14 +62,9 @@ export class Card {
     this.part("textarea").focus();
   }
 
-  close(): void {
-    this.stop();
-    this.element.remove();
-  }
-
   /** Runs the last query again: a server that is back may give another plan, or no error any more. */
   restart(): void {
-    if (this.running) this.start(this.running.statement);
+    if (this.running) this.start(this.running);
   }
 
   /** Asks for the strategy, which can change with the schema. */
@@ -83,18 +82,20 @@ export class Card {
 
   private run(): void {
     try {
-      this.start({ sql: this.draft.sql, params: readParams(this.draft.params) });
+      const { sql, params } = this.draft;
+      this.grid.show(LOADING);
+      this.start({ statement: { sql, params: readParams(params) }, typed: { sql, params } });
     } catch (error) {
       this.stop();
       this.show({ ...LOADING, status: "error", error: error as LiveState["error"] });
     }
   }
 
-  private start(statement: Run["statement"]): void {
+  private start({ statement, typed }: Pick<Run, "statement" | "typed">): void {
     this.stop();
     const { link, results } = new Connection(this.dial);
     const query = new LiveQuery<WireRow>(results, { ...statement, label: this.draft.title, isRaw: true });
-    const run = (this.running = { statement, link, query, isBehind: false });
+    const run = (this.running = { statement, typed, link, query, isBehind: false });
     query.subscribe((state) => run === this.running && this.show(state));
     void this.explain();
     // The link is closed in the end, and then fails the request.
@@ -108,7 +109,7 @@ export class Card {
     this.showPlan(undefined);
   }
 
-  /** The server answers `sync` once the rows show all that has been committed. */
+  /** The server answers `sync` once the rows show all that was committed before. So a late answer leaves the rows that much behind. */
   private async keepChecking(run: Run): Promise<never> {
     const mark = (isBehind: boolean): void => {
       if (run !== this.running || run.isBehind === isBehind) return;
@@ -116,19 +117,28 @@ export class Card {
       this.show(run.query.state);
     };
     for (;;) {
-      await new Promise((resolve) => setTimeout(resolve, BEHIND_MS));
-      const timer = setTimeout(() => mark(true), BEHIND_MS);
+      if (!run.isBehind) await new Promise((resolve) => setTimeout(resolve, BEHIND_MS));
+      let isLate = false;
+      const timer = setTimeout(() => mark((isLate = true)), BEHIND_MS);
       await run.link.ask({ type: "sync" }).finally(() => clearTimeout(timer));
-      mark(false);
+      mark(isLate);
     }
   }
 
   private show(state: LiveState<WireRow>): void {
-    const status = state.status === "live" && this.running?.isBehind ? "catching up" : state.status;
-    this.grid.show(state);
+    const status = this.statusOf(state);
+    // After a reconnect, the old rows hold the scroll position until the new rows come.
+    if (state.columns.length > 0 || state.status === "error") this.grid.show(state);
     this.element.dataset.status = status;
     setText(this.part(".problem"), state.error?.message ?? "");
     setText(this.part(".tally"), status === "live" ? count(state.rows.length, "row") : status);
+  }
+
+  private statusOf({ status }: LiveState<WireRow>): string {
+    if (!this.running) return status;
+    const { typed, isBehind } = this.running;
+    if (typed.sql !== this.draft.sql || typed.params !== this.draft.params) return "edited, not run yet";
+    return status === "live" && isBehind ? "catching up" : status;
   }
 
   private showPlan(plan: Plan | undefined): void {

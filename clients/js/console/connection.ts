@@ -12,7 +12,7 @@ export class Connection {
   constructor(dial: Dial) {
     const exact: Dial = (events) => dial({ ...events, message: (text) => events.message(markReals(text)) });
     this.link = new Link(exact);
-    this.results = new Results(this.link);
+    this.results = new Results(this.link, undefined, false);
   }
 
   onChange(listener: () => void): void {

@@ -14,6 +14,7 @@ interface Summary {
   parameters: { name: string | null; value: string }[];
   strategy: string;
   status: string;
+  error: { message: string } | null;
   rows: number;
   updates_sent: number;
   average_latency_ms: number;
@@ -23,7 +24,8 @@ function fill(row: HTMLTableRowElement, one: Summary): void {
   const parameters = one.parameters
     .map(({ name, value }) => (name ? `${name} = ${value}` : value))
     .join(", ");
-  const texts = [one.id, one.connection, one.label ?? one.sql, parameters, one.status, one.strategy];
+  const status = one.error ? `${one.status}: ${one.error.message}` : one.status;
+  const texts = [one.id, one.connection, one.label ?? one.sql, parameters, status, one.strategy];
   const numbers = [
     one.rows.toLocaleString("en"),
     one.updates_sent.toLocaleString("en"),
@@ -51,6 +53,7 @@ export function showListing(connection: Connection): void {
     const query = new URLSearchParams({
       ...fields,
       parameters: "true",
+      detail: "full",
       limit: String(PAGE),
       start_after: starts.at(-1) ?? "",
     });
@@ -61,25 +64,29 @@ export function showListing(connection: Connection): void {
       .then((response) => response.json())
       .catch(() => ({ message: "The server cannot be reached." }));
     if (request !== lastRequest) return;
-    const [all, old] = [page.subscriptions ?? [], rows];
+    setText(find(".listing .problem"), page.message ?? "");
+    // The last rows stay, dimmed, and with them the scroll position.
+    body.ariaBusy = String(!page.subscriptions);
+    if (!page.subscriptions) return;
+    const [all, old] = [page.subscriptions, rows];
     rows = new Map(all.map(({ id }) => [id, old.get(id) ?? h("tr")]));
     old.forEach((row, id) => rows.has(id) || row.remove());
     [...rows.values()].forEach((row, at) => {
       fill(row, all[at] as Summary);
       if (body.children[at] !== row) body.insertBefore(row, body.children[at] ?? null);
     });
-    setText(find(".listing .problem"), page.message ?? "");
-    Object.assign(next, { disabled: !page.next, value: page.next ?? "" });
-    previous.disabled = starts.length === 1;
+    // A button that is really disabled loses the focus.
+    Object.assign(next, { ariaDisabled: page.next ? null : "true", value: page.next ?? "" });
+    previous.ariaDisabled = starts.length > 1 ? null : "true";
   };
   const turn = (to: string[]): void => {
-    [starts, previous.disabled, next.disabled] = [to, true, true];
+    [starts, previous.ariaDisabled, next.ariaDisabled] = [to, "true", "true"];
     void load();
   };
   filters.addEventListener("input", () => turn([""]));
   filters.addEventListener("submit", (event) => event.preventDefault());
-  previous.addEventListener("click", () => turn(starts.slice(0, -1)));
-  next.addEventListener("click", () => turn([...starts, next.value]));
+  previous.addEventListener("click", () => previous.ariaDisabled || turn(starts.slice(0, -1)));
+  next.addEventListener("click", () => next.ariaDisabled || turn([...starts, next.value]));
   // A server that has started again gives its ids anew.
   connection.onOpen(() => turn([""]));
   everySecond(load);

@@ -382,3 +382,88 @@ test("Tab leaves each editor, and a key that is held down writes once", async (t
   }
   assert.equal(sqlite.prepare("SELECT max(id) FROM tasks").pluck().get(), 6);
 });
+
+test("a card that is steadily behind never looks live", async (t) => {
+  const { path } = application(t);
+  const [{ url }, page] = [await serve(t, path), await browse(t)];
+  let [delay, answers] = [0, 0];
+  await page.routeWebSocket(/v1\/ws/, (socket) =>
+    socket.connectToServer().onMessage(async (message) => {
+      if (delay > 0) await sleep(delay);
+      socket.send(message);
+      answers += delay > 0 && message.includes('"synced"');
+    }),
+  );
+  await page.goto(url);
+  await page.getByLabel("SQL", { exact: true }).fill("SELECT * FROM tasks");
+  await page.getByText("Run", { exact: true }).click();
+  await page.getByText("3 rows").waitFor();
+  delay = 1500;
+  await page.getByText("catching up").waitFor();
+  await eventually(async () => (assert.equal(await page.textContent(".tally"), "catching up"), answers > 2));
+  delay = 0;
+  await page.getByText("3 rows").waitFor();
+});
+
+test("an edited query and a frozen server do not look current", async (t) => {
+  const { page, server, run } = await visit(t);
+  await run("SELECT * FROM tasks WHERE list = ?", "1");
+  await page.getByText("2 rows").waitFor();
+  const parameters = page.getByLabel("Parameters", { exact: true });
+  await parameters.fill("2");
+  await page.locator(".card:not([data-status=live])").getByText("edited, not run yet").waitFor();
+  await parameters.fill("1");
+  await page.getByText("2 rows").waitFor();
+
+  void server.kill("SIGSTOP");
+  await page
+    .getByText("the server does not answer")
+    .waitFor()
+    .finally(() => void server.kill("SIGCONT"));
+  await page.getByText("connected").waitFor();
+});
+
+test("a subscription is found by its parameters as they are shown, and says why it stalls", async (t) => {
+  const { page, sqlite, server } = await visit(t);
+  const client = connect(server.url);
+  t.after(() => client.close());
+  const sql = "SELECT id FROM tasks WHERE title IN (:who, :long) OR list = :n";
+  for (const who of ["o'neil", "ada"])
+    client.store({ sql, params: { who, long: "x".repeat(300), n: 7 } }).subscribe(() => {});
+  const shown = await page.getByRole("cell", { name: "'o''neil'" }).textContent();
+  await page.getByLabel("Search").fill(shown);
+  const parameters = () => page.locator("#subscriptions td:nth-child(4)").allTextContents();
+  await eventually(async () => String(await parameters()) === shown);
+  await page.getByLabel("Search").fill("'ada'");
+  sqlite.exec("DROP TABLE tasks");
+  await page.getByRole("cell", { name: "stalled: no such table: tasks" }).waitFor();
+});
+
+test("paging by keyboard keeps the focus, and a reconnect keeps the scroll position", async (t) => {
+  const { page, path, server, run } = await visit(t, `${TASKS}; ${MANY}`);
+  const client = connect(server.url);
+  t.after(() => client.close());
+  for (let list = 100; list < 220; list++)
+    client.store({ sql: "SELECT id FROM tasks WHERE id = ?", params: [-list] }).subscribe(() => {});
+  await page.getByText("121 subscriptions").waitFor();
+  await page.locator("#next:not([aria-disabled])").focus();
+  for (const parameter of ["-170", "-219"]) {
+    await page.keyboard.press("Enter");
+    await page.getByRole("cell", { name: parameter, exact: true }).waitFor();
+  }
+  assert.equal(await page.evaluate("document.activeElement.id"), "next");
+
+  await run("SELECT id FROM tasks ORDER BY id");
+  await page.getByText("50,000 rows").waitFor();
+  const grid = page.locator(".card .grid");
+  await grid.evaluate((grid) => (grid.scrollTop = 26_000));
+  await server.kill();
+  await page.getByText("cannot reach the server").waitFor();
+  await page.locator("#subscriptions[aria-busy=true] tr").first().waitFor();
+  write(path, "DELETE FROM tasks WHERE id = 50000");
+  await serve(t, path, { at: server.url });
+  await page.getByText("connected").waitFor();
+  await page.locator(".strategy", { hasText: "rows" }).waitFor();
+  await page.getByText("49,999 rows").waitFor();
+  assert.equal(await grid.evaluate((grid) => grid.scrollTop), 26_000);
+});
