@@ -14,6 +14,7 @@ CREATE TABLE IF NOT EXISTS comments (
   body TEXT NOT NULL,
   written INTEGER NOT NULL
 );
+CREATE INDEX IF NOT EXISTS issues_by_age ON issues (opened);
 CREATE INDEX IF NOT EXISTS comments_by_issue ON comments (issue);
 
 WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 500)

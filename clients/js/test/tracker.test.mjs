@@ -4,16 +4,27 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { browse, eventually, folder, freePort, start, write } from "./support.mjs";
+import { SignJWT } from "jose";
+import { chromium } from "playwright-core";
+
+import { eventually, folder, freePort, launchOptions, start, write } from "./support.mjs";
 
 const TRACKER = "../../examples/tracker";
 
 async function type(page, placeholder, text) {
-  await page.getByPlaceholder(placeholder).fill(text);
+  const input = page.getByPlaceholder(placeholder);
+  await input.fill(text);
   await page.keyboard.press("Enter");
+  await eventually(async () => (await input.inputValue()) === "");
 }
 
-/** The tracker on an empty file. While `hold.until` is a promise, what the pages send waits for it. */
+const visit = (page, name) => page.getByRole("link", { name, exact: true }).last().click();
+const hasStatus = (page, text) =>
+  eventually(async () => (await page.getByRole("status").textContent()) === text);
+const titles = (page) => page.locator("li a").allTextContents();
+const lists = (page, ...expected) => eventually(async () => String(await titles(page)) === String(expected));
+
+/** The tracker on an empty file. `stop` is a `kill -9` of the back end. */
 async function tracker(t) {
   const env = {
     DATABASE: join(folder(t), "tracker.db"),
@@ -21,105 +32,142 @@ async function tracker(t) {
     LIVE_PORT: await freePort(),
   };
   writeFileSync(env.DATABASE, "");
-  const [restart, hold] = [() => start(t, `${TRACKER}/start`, [], env), {}];
-  const { url, kill } = await restart();
-  const signIn = async (name, isHeld = false) => {
-    const page = (await browse(t)).on("pageerror", assert.fail);
-    if (isHeld)
-      await page.routeWebSocket(/v1\/ws/, (socket) => {
-        const server = socket.connectToServer();
-        socket.onMessage(async (message) => server.send((await hold.until, message)));
-      });
-    await page.goto(url);
-    await type(page, "Your name", name);
+  let server;
+  const restart = async () => (server = await start(t, `${TRACKER}/start`, [], env));
+  const [{ url }, browser] = await Promise.all([restart(), chromium.launch(launchOptions())]);
+  t.after(() => browser.close());
+  const signIn = async (name, host = "127.0.0.1") => {
+    const page = (await (await browser.newContext()).newPage()).on("pageerror", assert.fail);
+    await page.goto(url.replace("127.0.0.1", host));
+    await page.getByPlaceholder("Your name").fill(name);
+    await page.keyboard.press("Enter");
     await page.getByText("Sample issue 500").waitFor();
+    await page.evaluate("navigator.serviceWorker.ready");
     return page;
   };
-  return { env, signIn, hold, restart, stop: () => kill("SIGTERM") };
+  return { env, signIn, restart, stop: () => server.kill() };
 }
 
-test("the issue tracker is live, private and instant, and a refused write keeps its text", async (t) => {
-  const { signIn, hold } = await tracker(t);
-  const [ann, bo] = [await signIn("ann"), await signIn("bo", true)];
+test("the issue tracker is live and private, also at localhost, and each issue has an address", async (t) => {
+  const { env, signIn } = await tracker(t);
+  const [ann, bo] = [await signIn("ann"), await signIn("bo", "localhost")];
+  await ann.getByPlaceholder("A new issue").fill("   ");
+  await ann.keyboard.press("Enter");
   await ann.getByLabel("Private").check();
-  await type(ann, "A new issue", "x".repeat(201));
-  await ann.getByRole("alert").getByText("200").waitFor();
-  assert.equal(await ann.getByPlaceholder("A new issue").inputValue(), "x".repeat(201));
   await type(ann, "A new issue", "Secret plan");
+  await ann.getByLabel("Private").uncheck();
   await type(ann, "A new issue", "Leaking tap");
-  await ann.getByText("Secret plan").waitFor();
-  await bo.getByText("Leaking tap").click();
+  await bo.getByLabel("Status").selectOption("open");
+  await visit(bo, "Leaking tap");
   assert.equal(await bo.getByText("Secret plan").count(), 0);
+  assert.equal(String(execFileSync("sqlite3", [env.DATABASE, "SELECT count(*) FROM issues"])), "502\n");
 
-  await bo.getByPlaceholder("A comment").fill("On it");
-  for (const title of ["Leaking tap", "Sample issue 500"]) await bo.getByText(title).click();
-  await eventually(async () => (await bo.getByPlaceholder("A comment").last().inputValue()) === "");
-  for (const title of ["Sample issue 500", "Leaking tap"]) await bo.getByText(title).click();
-  await bo.locator("input[value='On it']").press("Enter");
-  await ann.getByText("comments: 1").click();
+  await type(bo, "A comment", "On it");
+  await ann.getByText("comments: 1").waitFor();
+  await ann.goto(bo.url().replace("localhost", "127.0.0.1"));
+  await ann.reload();
   await ann.getByText("bo: On it").waitFor();
-  await bo.getByText("Close the issue").click();
-  await bo.getByText("Only its author can close an issue.").waitFor();
+  await bo.getByPlaceholder("A comment").fill("Still typing");
   await ann.getByText("Close the issue").click();
-  await bo.locator("s").waitFor();
-
-  let release;
-  hold.until = new Promise((resolve) => (release = resolve));
-  await type(bo, "A comment", "Too late");
-  await bo.getByText("bo: Too late").waitFor();
-  release();
-  await bo.getByText("This issue is closed.").waitFor();
-  await bo.getByText("bo: Too late").waitFor({ state: "detached" });
-  assert.equal(await bo.getByPlaceholder("A comment").inputValue(), "Too late");
+  await bo.getByRole("heading", { name: "Leaking tap closed" }).waitFor();
+  assert.equal(await bo.locator(":focus").inputValue(), "Still typing");
 });
 
-test("pages carry on over a restart and a reload, and lose no write", async (t) => {
+test("with the server killed, a reload shows every issue, a search and the pending comments", async (t) => {
   const { env, signIn, stop, restart } = await tracker(t);
   const [ann, bo] = [await signIn("ann"), await signIn("bo")];
-  await bo.getByText("Sample issue 500").click();
   await stop();
-  await type(ann, "A new issue", "Written offline");
-  await type(bo, "A new issue", "Before a reload");
-  await type(bo, "A comment", "Refused later");
-  await ann.getByText("Offline. Pending changes: 1").waitFor();
-  await bo.getByText("Offline. Pending changes: 2").waitFor();
-  await bo.goto("about:blank");
+  await hasStatus(bo, "Offline. ");
+  await type(ann, "A new issue", "Printer catches fire");
+  await visit(bo, "Sample issue 500");
+  for (const text of ["First", "Second"]) await type(bo, "A comment", text);
+  await visit(bo, "Issues");
+  await visit(bo, "Sample issue 500");
+  await bo.getByText("bo: First pending").waitFor();
+  await bo.reload();
+  await bo.getByText("bo: Second pending").waitFor();
+  await hasStatus(bo, "Offline. Pending changes: 2");
+  await ann.reload();
+  await eventually(async () => (await ann.mouse.wheel(0, 50_000), (await titles(ann)).length === 501));
+  await ann.getByPlaceholder("Search").fill("printer fire");
+  await lists(ann, "Printer catches fire");
+
   write(env.DATABASE, "UPDATE issues SET is_closed = 1 WHERE id = 500");
   await restart();
-  await bo.goBack();
-  await bo.getByText("This issue is closed.").waitFor();
-  await bo.getByText("Sample issue 500").click();
-  assert.equal(await bo.getByPlaceholder("A comment").inputValue(), "Refused later");
-  for (const page of [ann, bo]) {
-    for (const title of ["Written offline", "Before a reload"]) await page.getByText(title).waitFor();
-    await eventually(async () => (await page.getByRole("status").textContent()) === "");
-  }
-  await bo.getByText("Sign out").click();
-  await bo.getByPlaceholder("Your name").waitFor();
-  assert.equal(await bo.evaluate("localStorage.length"), 0);
+  for (const page of [ann, bo]) await hasStatus(page, "");
+  const refusal = (text) => `“${text}” was not saved to Sample issue 500. The issue is closed. Dismiss`;
+  await bo.reload();
+  await bo.getByRole("alert").getByRole("link").nth(1).waitFor();
+  assert.deepEqual(await bo.getByRole("alert").allTextContents(), ["First", "Second"].map(refusal));
+  assert.equal(await bo.getByText("bo: First").count(), 0);
+  await bo.getByText("Dismiss").first().click();
+  await bo.getByText("“First”").waitFor({ state: "detached" });
+  await visit(bo, "Issues");
+  await bo.getByText("Printer catches fire").waitFor();
 });
 
-test("the list can be searched and filtered, and says where it stops", async (t) => {
+test("an expired login says so and loses nothing, and signing out asks first", async (t) => {
+  const { env, signIn, stop } = await tracker(t);
+  const page = await signIn("ann");
+  const secret = readFileSync(`${env.DATABASE}.login-secret`);
+  const token = await new SignJWT({ sub: "ann", exp: 1 }).setProtectedHeader({ alg: "HS256" }).sign(secret);
+  await page.evaluate(
+    (token) => (localStorage.login = JSON.stringify({ ...JSON.parse(localStorage.login), token })),
+    token,
+  );
+  await page.reload();
+  await page.getByText("Your login has expired.").waitFor();
+  await type(page, "A new issue", "Meanwhile");
+  await hasStatus(page, "Pending changes: 1");
+  await Promise.all([page.waitForEvent("load"), page.getByText("Sign in again").click()]);
+  await page.getByText("Meanwhile").waitFor();
+  await hasStatus(page, "");
+  const newIssue = page.getByPlaceholder("A new issue");
+  assert.deepEqual([await page.getByText("Meanwhile").count(), await newIssue.inputValue()], [1, ""]);
+
+  const signOut = async (answer) => {
+    const asked = page.waitForEvent("dialog").then((dialog) => dialog[answer]());
+    await Promise.all([asked, page.getByText("Sign out").click()]);
+  };
+  await newIssue.fill("A draft");
+  await signOut("dismiss");
+  await newIssue.clear();
+  await stop();
+  const other = await page.context().newPage();
+  await other.goto(page.url());
+  await hasStatus(other, "Offline. ");
+  await type(other, "A new issue", "From a closed tab");
+  await other.close();
+  await hasStatus(page, "Offline. Pending changes: 1");
+  await signOut("accept");
+  await page.getByPlaceholder("Your name").waitFor();
+  assert.equal(await page.evaluate("localStorage.length"), 0);
+});
+
+test("the list can be searched and filtered, and a refusal has words for people", async (t) => {
   const { env, signIn } = await tracker(t);
   const page = await signIn("ann");
-  const titles = () =>
-    page.locator("summary").evaluateAll((all) => all.map((one) => one.firstChild.textContent));
-  const shows = (...expected) => eventually(async () => String(await titles()) === String(expected));
-  assert.equal((await titles()).length, 50);
+  assert.equal((await titles(page)).length, 50);
   write(
     env.DATABASE,
-    "INSERT INTO issues (title, author) SELECT title, author FROM issues; INSERT INTO issues VALUES (0, '100% OLD', 'x', 0, 1, 0), (-1, '100% older', 'x', 0, 0, 0)",
+    `INSERT INTO issues VALUES (0, 'Über "alles"', 'x', 0, 1, 0), (-1, 'Übermorgen', 'x', 0, 0, 0)`,
   );
-  await eventually(
-    async () => (await page.mouse.wheel(0, 50_000), page.getByText("These are the newest 1000").count()),
-  );
-  assert.equal((await titles()).length, 1000);
-  await page.getByPlaceholder("Search").fill("% old");
-  await shows("100% OLD", "100% older");
+  await page.getByPlaceholder("Search").fill('"über');
+  await lists(page, 'Über "alles"', "Übermorgen");
   await page.getByLabel("Status").selectOption("closed");
-  await shows("100% OLD");
-  write(env.DATABASE, "UPDATE issues SET is_closed = NOT is_closed");
-  await shows("100% older");
+  await lists(page, 'Über "alles"');
+  write(
+    env.DATABASE,
+    "UPDATE issues SET is_closed = NOT is_closed; UPDATE issues SET title = 'über 7' WHERE id = 7",
+  );
+  await lists(page, "über 7", "Übermorgen");
+
+  write(
+    env.DATABASE,
+    "CREATE TRIGGER broken BEFORE INSERT ON issues BEGIN SELECT RAISE(ABORT, 'E4711'); END",
+  );
+  await type(page, "A new issue", "Kept");
+  await page.getByText("“Kept” was not saved. The server could not take it.").waitFor();
 
   const [file, types] = [
     `${TRACKER}/src/livelite.d.ts`,

@@ -1,66 +1,102 @@
-import { useStatus } from "livelite/react";
-import { type FormEvent, type ReactElement, useEffect, useState } from "react";
+/** Signing in, the state of the connection, and the writes that the server has refused. */
+
+import type { RefusedWrite } from "livelite";
+import { LiveliteProvider, useLiveQuery, useStatus } from "livelite/react";
+import { type ReactElement, useState, useSyncExternalStore } from "react";
 import { createRoot } from "react-dom/client";
 
-import { refusalKey } from "./drafts.js";
+import { Issue } from "./issue.js";
 import { Issues, NewIssue } from "./issues.js";
-import { type Login, type Session, openSession, signIn } from "./session.js";
-import { store, useStored } from "./stored.js";
+import { oneIssue } from "./queries.js";
+import { type Session, loadRows, login, openSession, signIn, signOut } from "./session.js";
 
-function App(): ReactElement | undefined {
-  const login = useStored<Login>("login");
-  const [session, setSession] = useState<Session>();
-  useEffect(() => {
-    const opened = login && openSession(login);
-    setSession(opened);
-    return () => opened?.live.close();
-  }, [login?.token]);
-  return login ? session && <Tracker session={session} /> : <SignIn />;
-}
-
-function SignIn(): ReactElement {
+function SignIn({ user }: { user?: string }): ReactElement {
   const [problem, setProblem] = useState<Error>();
-  const submit = (event: FormEvent<HTMLFormElement>): void => {
-    event.preventDefault();
-    signIn(String(new FormData(event.currentTarget).get("name"))).catch(setProblem);
-  };
   return (
-    <form onSubmit={submit}>
-      <input name="name" placeholder="Your name" required />
-      <button>Sign in</button>
+    <form action={(form) => signIn(user ?? String(form.get("name"))).catch(setProblem)}>
+      {user ? "Your login has expired." : <input name="name" placeholder="Your name" required />}
+      <button>Sign in{user && " again"}</button>
       {problem && <p role="alert">{problem.message}</p>}
     </form>
   );
 }
 
-function Tracker({ session }: { session: Session }): ReactElement {
-  const { user, live, signOut } = session;
-  const { state, reason, pending } = useStatus(live);
-  const refusal = useStored<string>(refusalKey(user));
-  const leave = (): void => {
-    if (pending === 0 || confirm("Changes that are still pending may be lost. Sign out?")) void signOut();
-  };
+function Refusal({ live, refusal: { id, write, error } }: Session & { refusal: RefusedWrite }): ReactElement {
+  const { params } = write as { params: { id: number; issue?: number; title?: string; body?: string } };
+  const [issue] = useLiveQuery(oneIssue(params.issue ?? params.id)).rows;
+  const text = params.body ?? params.title;
   return (
-    <main onSubmitCapture={() => store(refusalKey(user))}>
+    <p role="alert">
+      {text ? `“${text}”` : "Your change"} was not saved
+      {issue && (
+        <>
+          {" "}
+          to <a href={`#${issue.id}`}>{issue.title}</a>
+        </>
+      )}
+      . {error.code === "refused" ? error.message : "The server could not take it."}{" "}
+      <button onClick={() => live.dismiss(id)}>Dismiss</button>
+    </p>
+  );
+}
+
+function onAddress(changed: () => void): () => void {
+  addEventListener("hashchange", changed);
+  return () => removeEventListener("hashchange", changed);
+}
+
+function Tracker({ hasRows, ...session }: Session & { hasRows: boolean }): ReactElement {
+  const { state, reason, pending } = useStatus();
+  const id = useSyncExternalStore(onAddress, () => /^#(\d+)$/.exec(location.hash)?.[1]);
+  const isExpired = reason?.code === "unauthorized";
+  return (
+    <main>
       <header>
-        <h1>Issues, for {user}</h1>
+        <h1>
+          <a href="#">Issues</a>, for {session.user}
+        </h1>
         <span role="status">
-          {state === "reconnecting" && "Offline. "}
+          {state === "reconnecting" && !isExpired && "Offline. "}
           {pending > 0 && `Pending changes: ${pending}`}
         </span>
-        {/* Signing in again keeps the drafts and the pending writes. */}
-        {reason?.code === "unauthorized" && <button onClick={() => store("login")}>Sign in again</button>}
-        <button onClick={leave}>Sign out</button>
-        {refusal && (
-          <p role="alert">
-            {refusal} <button onClick={() => store(refusalKey(user))}>Dismiss</button>
-          </p>
-        )}
+        {isExpired && <SignIn user={session.user} />}
+        <button onClick={() => signOut(session)}>Sign out</button>
       </header>
-      <NewIssue session={session} />
-      <Issues session={session} />
+      {session.live.refusedWrites().map((refusal) => (
+        <Refusal key={refusal.id} {...session} refusal={refusal} />
+      ))}
+      {hasRows && id && <Issue key={id} {...session} id={Number(id)} />}
+      <div hidden={hasRows && !!id}>
+        {hasRows ? (
+          <>
+            <NewIssue {...session} />
+            <Issues />
+          </>
+        ) : (
+          "Loading…"
+        )}
+      </div>
     </main>
   );
 }
 
-createRoot(document.querySelector("#app") as Element).render(<App />);
+async function start(): Promise<void> {
+  if (!login) return root.render(<SignIn />);
+  const session = await openSession(login);
+  const show = (hasRows: boolean): void =>
+    root.render(
+      <LiveliteProvider client={session.live}>
+        <Tracker {...session} hasRows={hasRows} />
+      </LiveliteProvider>,
+    );
+  show(false);
+  await loadRows(session.live);
+  show(true);
+}
+
+const root = createRoot(document.querySelector("#app") as Element);
+void navigator.serviceWorker?.register("/offline.js");
+start().catch((error) => {
+  console.error(error);
+  root.render(<p role="alert">This browser cannot open the tracker’s data. Try a reload.</p>);
+});

@@ -1,106 +1,74 @@
-import { useInfiniteLiveQuery } from "livelite/react";
-import { type FormEvent, type ReactElement, useEffect, useRef, useState } from "react";
+/** The list of issues, with its search, and the form for a new issue. */
 
-import { Comments } from "./comments.js";
-import { giveBack, useDraft } from "./drafts.js";
-import { type Filter, MOST_ISSUES } from "./filter.js";
-import type { Issue } from "./queries.js";
+import { useInfiniteLiveQuery } from "livelite/react";
+import { type ReactElement, useEffect, useRef, useState } from "react";
+
+import { Composer } from "./composer.js";
+import { listOfIssues } from "./queries.js";
 import type { Session } from "./session.js";
 
-export function NewIssue({ session: { user, live } }: { session: Session }): ReactElement {
-  const [draft, setDraft] = useDraft(user);
-  const submit = (event: FormEvent): void => {
-    event.preventDefault();
-    const write = {
+export function NewIssue({ user, live }: Session): ReactElement {
+  // The choice outlasts a reload, as the draft does.
+  const [isPrivate, setPrivate] = useState(localStorage.isPrivate === "true");
+  useEffect(() => void (localStorage.isPrivate = isPrivate), [isPrivate]);
+  const send = (title: string): Promise<unknown> => {
+    // A device makes its own ids and times, so that the server gets the same row.
+    const [id, opened] = [Math.floor(Math.random() * 2 ** 52), Math.floor(Date.now() / 1000)];
+    return live.execute({
       name: "open",
-      params: { title: draft.text, is_private: draft.isPrivate ?? false },
-    } as const;
-    live.execute(write).catch((error) => giveBack(user, write, error));
-    setDraft();
+      params: { id, title, opened, is_private: isPrivate },
+    });
   };
   return (
-    <form onSubmit={submit}>
-      <input
-        placeholder="A new issue"
-        required
-        value={draft.text}
-        onChange={({ target }) => setDraft({ ...draft, text: target.value })}
-      />
+    <Composer name={`of ${user}`} placeholder="A new issue" maxLength={200} send={send}>
       <label>
-        <input
-          type="checkbox"
-          checked={draft.isPrivate ?? false}
-          onChange={({ target }) => setDraft({ ...draft, isPrivate: target.checked })}
-        />{" "}
-        Private
+        <input type="checkbox" checked={isPrivate} onChange={() => setPrivate(!isPrivate)} /> Private
       </label>
       <button>Open</button>
-    </form>
+    </Composer>
   );
 }
 
-export function Issues({ session }: { session: Session }): ReactElement {
-  const [filter, setFilter] = useState<Filter>({ text: "", status: "all" });
-  const { rows, status, error, hasMore, loadMore } = useInfiniteLiveQuery(
-    (limit) => session.granted("issues", { ...filter, limit }),
-    { client: session.live, pageSize: 50, keepPreviousRows: true },
+export function Issues(): ReactElement {
+  const [[search, setSearch], [status, setStatus]] = [useState(""), useState("all")];
+  const { rows, error, hasMore, loadMore } = useInfiniteLiveQuery(
+    (limit) => listOfIssues(search, status, limit),
+    {
+      keepPreviousRows: true,
+    },
   );
-  const canGrow = hasMore && rows.length < MOST_ISSUES;
   const end = useRef<HTMLParagraphElement>(null);
   useEffect(() => {
     const observer = new IntersectionObserver((entries) => entries.at(-1)?.isIntersecting && loadMore());
-    if (end.current && canGrow) observer.observe(end.current);
+    if (end.current) observer.observe(end.current);
     return () => observer.disconnect();
-  }, [loadMore, canGrow]);
-  const ending = (): string => {
-    if (error) return `The list cannot be loaded: ${error.message}`;
-    if (canGrow || status !== "live") return "Loading…";
-    return hasMore ? `These are the newest ${MOST_ISSUES}. Search to find older issues.` : "No more issues.";
-  };
+  }, [loadMore]);
   return (
     <>
       <search>
         <input
           type="search"
           placeholder="Search the titles"
-          onChange={({ target }) => setFilter({ ...filter, text: target.value })}
+          onChange={({ target }) => setSearch(target.value)}
         />
-        <select
-          aria-label="Status"
-          onChange={({ target }) => setFilter({ ...filter, status: target.value as Filter["status"] })}
-        >
+        <select aria-label="Status" onChange={({ target }) => setStatus(target.value)}>
           <option value="all">Open and closed</option>
           <option value="open">Open</option>
           <option value="closed">Closed</option>
         </select>
       </search>
-      <section aria-busy={status !== "live"}>
-        {rows.map((issue) => (
-          <Entry key={issue.id} session={session} issue={issue} />
+      <ul>
+        {rows.map(({ id, title, author, opened, comments, isClosed, isPrivate }) => (
+          <li key={id}>
+            <a href={`#${id}`}>{isClosed ? <s>{title}</s> : title}</a>{" "}
+            <small>
+              {author}, {opened.toLocaleDateString()}, comments: {comments}
+              {isPrivate && ", private"}
+            </small>
+          </li>
         ))}
-      </section>
-      <p ref={end}>{ending()}</p>
+      </ul>
+      <p ref={end}>{error ? "The list cannot be shown." : hasMore ? "Loading…" : "No more issues."}</p>
     </>
-  );
-}
-
-function Entry({ session, issue }: { session: Session; issue: Issue }): ReactElement {
-  const [isShown, show] = useState(false);
-  const close = (): void => {
-    const write = { name: "close", params: { id: issue.id } } as const;
-    session.live.execute(write).catch((error) => giveBack(session.user, write, error));
-  };
-  return (
-    <details onToggle={(event) => show(event.currentTarget.open)}>
-      <summary>
-        {issue.isClosed ? <s>{issue.title}</s> : issue.title}{" "}
-        <small>
-          {issue.author}, {issue.opened.toLocaleDateString()}, comments: {issue.comments}
-          {issue.isPrivate && ", private"}
-        </small>
-      </summary>
-      {isShown && <Comments session={session} issue={issue.id} />}
-      {isShown && !issue.isClosed && <button onClick={close}>Close the issue</button>}
-    </details>
   );
 }

@@ -1,11 +1,9 @@
-/** The queries that the back end signs. The page imports only their types. */
+/** The page's queries, which run on the device's own file. */
 
-import { and, count, desc, eq, getTableColumns, or, sql } from "drizzle-orm";
+import { and, count, desc, eq, getTableColumns, sql } from "drizzle-orm";
 import { integer, sqliteTable, text } from "drizzle-orm/sqlite-core";
 import { drizzle } from "drizzle-orm/sqlite-proxy";
 import { fromDrizzle } from "livelite/drizzle";
-
-import { type Filter, MOST_ISSUES } from "./filter.js";
 
 const issues = sqliteTable("issues", {
   id: integer().primaryKey(),
@@ -21,41 +19,30 @@ const comments = sqliteTable("comments", {
   issue: integer().notNull(),
   author: text().notNull(),
   body: text().notNull(),
-  written: integer({ mode: "timestamp_ms" }).notNull(),
+  written: integer().notNull(),
 });
 
-export type Comment = typeof comments.$inferSelect;
-export type Issue = typeof issues.$inferSelect & { comments: number };
+/** A full-text index of the device's own, which follows the synced rows. */
+export const SEARCH_INDEX = `
+  CREATE VIRTUAL TABLE IF NOT EXISTS search USING fts5(title);
+  INSERT INTO search (rowid, title) SELECT id, title FROM issues WHERE NOT EXISTS (SELECT 1 FROM search);
+  CREATE TRIGGER IF NOT EXISTS added AFTER INSERT ON issues BEGIN INSERT INTO search (rowid, title) VALUES (new.id, new.title); END;
+  CREATE TRIGGER IF NOT EXISTS renamed AFTER UPDATE OF title ON issues BEGIN UPDATE search SET title = new.title WHERE rowid = old.id; END;
+  CREATE TRIGGER IF NOT EXISTS removed AFTER DELETE ON issues BEGIN DELETE FROM search WHERE rowid = old.id; END`;
 
 const db = drizzle(() => Promise.reject(new Error("these queries are run by livelite")));
-const visibleTo = (user: string) => or(eq(issues.isPrivate, false), eq(issues.author, user));
 
-/** Each takes the user, and then what the page has sent, which may be anything. */
-export const queries = {
-  issues: (user: string, { text, status, limit }: Filter & { limit: number }) =>
-    fromDrizzle(
-      db
-        .select({ ...getTableColumns(issues), comments: count(comments.id) })
-        .from(issues)
-        .leftJoin(comments, eq(comments.issue, issues.id))
-        .where(
-          and(
-            visibleTo(user),
-            text ? sql`instr(lower(${issues.title}), lower(${String(text).slice(0, 200)})) > 0` : undefined,
-            status === "all" ? undefined : eq(issues.isClosed, status === "closed"),
-          ),
-        )
-        .groupBy(issues.id)
-        .orderBy(desc(issues.id))
-        // The page asks for one row more than it shows, to learn whether there are more.
-        .limit(Math.min(Math.max(Math.trunc(limit) || 1, 1), MOST_ISSUES + 1)),
-    ),
-  comments: (user: string, { issue }: { issue: number }) =>
-    fromDrizzle(
-      db
-        .select(getTableColumns(comments))
-        .from(comments)
-        .innerJoin(issues, eq(issues.id, comments.issue))
-        .where(and(eq(comments.issue, Number(issue) || 0), visibleTo(user))),
-    ),
-};
+export function listOfIssues(search: string, status: string, limit: number) {
+  const words = search.match(/[\p{L}\p{M}\p{N}]+/gu)?.map((word) => `"${word}"*`);
+  const filter = and(
+    words && sql`${issues.id} IN (SELECT rowid FROM search(${words.join(" ")}))`,
+    status === "all" ? undefined : eq(issues.isClosed, status === "closed"),
+  );
+  const all = db.select({ ...getTableColumns(issues), comments: count(comments.id) }).from(issues);
+  const counted = all.leftJoin(comments, eq(comments.issue, issues.id)).where(filter).groupBy(issues.id);
+  return fromDrizzle(counted.orderBy(desc(issues.opened), desc(issues.id)).limit(limit));
+}
+
+export const oneIssue = (id: number) => fromDrizzle(db.select().from(issues).where(eq(issues.id, id)));
+export const commentsOn = (id: number) =>
+  fromDrizzle(db.select().from(comments).where(eq(comments.issue, id)).orderBy(comments.written));

@@ -1,4 +1,4 @@
-/** The back end. It serves the page and signs for its users. Their rows and writes go straight to livelite. */
+/** The back end. It serves the page and signs its users' tokens. Their rows and writes go straight to livelite. */
 
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
@@ -6,75 +6,56 @@ import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs
 import { createInterface } from "node:readline";
 
 import { serve } from "@hono/node-server";
+import { serveStatic } from "@hono/node-server/serve-static";
 import { build } from "esbuild";
 import { Hono } from "hono";
-import { jwt, sign } from "hono/jwt";
-import { signGrant } from "livelite/grant";
+import { sign } from "hono/jwt";
 import { binary, open } from "livelite/node";
-
-import { queries } from "./queries.js";
 
 const { DATABASE = "tracker.db", PORT = "3000", LIVE_PORT = "3001" } = process.env;
 const LOGIN_SECONDS = 30 * 24 * 3600;
+/** Runs a command until its input closes, which happens however this process ends. */
+const WHILE_WE_LIVE = 'exec 3<&0; (cat <&3; kill $$) >/dev/null 2>&1 & exec "$@"';
 
-/** A secret is kept in a file, so that the logins and grants of open pages outlast a restart. */
-function secret(name: string): string {
-  const path = `${DATABASE}.${name}-secret`;
-  if (!existsSync(path)) writeFileSync(path, randomBytes(32).toString("hex"), { mode: 0o600 });
-  return readFileSync(path, "utf8").trim();
-}
+// The secret is kept in a file, so that logins outlast a restart.
+const secretFile = `${DATABASE}.login-secret`;
+if (!existsSync(secretFile)) writeFileSync(secretFile, randomBytes(32).toString("hex"), { mode: 0o600 });
+const LOGIN_SECRET = readFileSync(secretFile, "utf8").trim();
 
-async function createTables(): Promise<void> {
-  appendFileSync(DATABASE, ""); // an empty file is an empty database
-  const db = await open(DATABASE);
-  await db.execute({ sql: readFileSync("schema.sql", "utf8") });
-  db.close();
-}
+appendFileSync(DATABASE, ""); // an empty file is an empty database
+const db = await open(DATABASE);
+await db.execute({ sql: readFileSync("schema.sql", "utf8") });
+db.close();
 
-/** Resolves with livelite's address, which is the same at each start. */
-function startLivelite(origin: string): Promise<string> {
-  const flags = [
-    ["--listen", `127.0.0.1:${LIVE_PORT}`],
-    ["--allow-origin", origin],
-    ["--config", "livelite.toml"],
-    ["--allow-writes"],
-  ];
-  const child = spawn(binary(), ["serve", DATABASE, ...flags.flat()], {
-    env: { ...process.env, LOGIN_SECRET, GRANT_SECRET },
-  });
-  child.on("close", (status) => process.exit(status));
-  process.on("exit", () => child.kill());
-  process.on("SIGTERM", () => child.kill());
-  return new Promise((resolve) =>
-    createInterface(child.stderr).on("line", (line) =>
-      line.startsWith("listening on ") ? resolve(line.slice("listening on ".length)) : console.error(line),
-    ),
-  );
-}
+const flags = ["--listen", `127.0.0.1:${LIVE_PORT}`, "--config", "livelite.toml", "--allow-writes"];
+const origins = ["127.0.0.1", "localhost"].map((host) => `--allow-origin=http://${host}:${PORT}`);
+const livelite = spawn("sh", ["-c", WHILE_WE_LIVE, "sh", binary(), "serve", DATABASE, ...flags, ...origins], {
+  env: { ...process.env, LOGIN_SECRET },
+}).on("close", (status) => process.exit(status));
+const url = await new Promise<string>((resolve) =>
+  createInterface(livelite.stderr).on("line", (line) =>
+    line.startsWith("listening on ") ? resolve(line.slice("listening on ".length)) : console.error(line),
+  ),
+);
 
-const [LOGIN_SECRET, GRANT_SECRET] = [secret("login"), secret("grant")];
-await createTables();
 const script = await build({ entryPoints: ["src/app.tsx"], bundle: true, format: "esm", write: false });
-const app = new Hono<{ Variables: { jwtPayload: { sub: string } } }>();
-
-app.get("/", (c) => c.html(readFileSync("index.html", "utf8")));
-app.get("/app.js", (c) => c.body(script.outputFiles[0].text, 200, { "Content-Type": "text/javascript" }));
-app.post("/sign-in", async (c) => {
-  const user = (await c.req.text()).trim();
-  if (user === "" || user.length > 40) return c.text("A name has 1 to 40 characters.", 400);
-  const now = Math.floor(Date.now() / 1000);
-  const token = await sign({ sub: user, iat: now, exp: now + LOGIN_SECONDS }, LOGIN_SECRET);
-  return c.json({ user, token, liveUrl: await liveUrl });
-});
-app.post("/grants/:name{issues|comments}", jwt({ secret: LOGIN_SECRET, alg: "HS256" }), async (c) => {
-  const [{ sub }, name] = [c.get("jwtPayload"), c.req.param("name") as keyof typeof queries];
-  const query = queries[name](sub, await c.req.json<never>());
-  return c.text(await signGrant(query, { secret: GRANT_SECRET, sub, typed: true }));
-});
-
-const liveUrl = new Promise<string>((resolve) =>
-  serve({ fetch: app.fetch, hostname: "127.0.0.1", port: Number(PORT) }, async ({ port }) => {
-    resolve(await startLivelite(`http://127.0.0.1:${port}`));
-    console.error(`listening on http://127.0.0.1:${port}`);
-  }),
+const app = new Hono()
+  .get("/", serveStatic({ path: "index.html" }))
+  .get("/offline.js", serveStatic({ path: "offline.js" }))
+  .get("/app.js", (c) => c.body(script.outputFiles[0].text, 200, { "Content-Type": "text/javascript" }))
+  .get(
+    "/:name{livelite-worker.js|livelite.wasm}",
+    serveStatic({ root: "node_modules/livelite/dist/browser" }),
+  )
+  .post("/sign-in", async (c) => {
+    const [user, iat] = [(await c.req.text()).trim(), Math.floor(Date.now() / 1000)];
+    if (user === "" || user.length > 40) return c.text("A name has 1 to 40 characters.", 400);
+    return c.json({
+      user,
+      url,
+      token: await sign({ sub: user, iat, exp: iat + LOGIN_SECONDS }, LOGIN_SECRET),
+    });
+  });
+serve({ fetch: app.fetch, hostname: "127.0.0.1", port: Number(PORT) }, () =>
+  console.error(`listening on http://127.0.0.1:${PORT}`),
 );

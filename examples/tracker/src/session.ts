@@ -1,53 +1,43 @@
-/** The user's login, and the client that goes with the login. */
+/** The user's login, and the device's file that goes with the login. Each tab loads anew when the login changes. */
 
-import { type Client, connect } from "livelite";
-import { type Granted, grantedQueries } from "livelite/granted";
-import { indexedDbStorage } from "livelite/storage";
+import type { Client } from "livelite";
+import { deleteDatabase, open } from "livelite/browser";
 
-import { type Write, giveBack } from "./drafts.js";
-import type { queries } from "./queries.js";
-import { store } from "./stored.js";
-
-export interface Login {
-  user: string;
-  token: string;
-  liveUrl: string;
-}
+import { SEARCH_INDEX } from "./queries.js";
 
 export interface Session {
   user: string;
   live: Client;
-  /** Names one of the back end's queries. The client fetches the query's grant, and renews the grant in time. */
-  granted: Granted<typeof queries>;
-  signOut(): Promise<void>;
 }
 
-async function post(path: string, body: string, token = ""): Promise<Response> {
-  const response = await fetch(path, { method: "POST", body, headers: { Authorization: `Bearer ${token}` } });
-  if (!response.ok) throw new Error(await response.text());
-  return response;
-}
+export const login: { user: string; token: string; url: string } | null = JSON.parse(
+  localStorage.login ?? "null",
+);
+addEventListener("storage", ({ key }) => (key === "login" || key === null) && location.reload());
 
+/** The same user finds the same file, with its pending writes. */
 export async function signIn(name: string): Promise<void> {
-  store("login", await (await post("sign-in", name)).json());
+  const response = await fetch("/sign-in", { method: "POST", body: name }).catch(() => undefined);
+  if (!response?.ok) throw new Error((await response?.text()) ?? "The server cannot be reached.");
+  localStorage.login = await response.text();
+  location.reload();
 }
 
-export function openSession({ user, token, liveUrl }: Login): Session {
-  // The storage keeps the last rows, and the writes that have had no answer, across a reload.
-  const storage = indexedDbStorage(`tracker of ${user}`);
-  const live = connect(liveUrl, {
-    token,
-    storage,
-    onStoredWriteError: (error, write) => giveBack(user, write as Write, error),
-  });
-  const granted = grantedQueries<typeof queries>(async (name, [argument]) =>
-    (await post(`grants/${name}`, JSON.stringify(argument), token)).text(),
-  );
-  const signOut = async (): Promise<void> => {
-    live.close();
-    await storage.clear();
-    localStorage.clear();
-    store("login");
-  };
-  return { user, live, granted, signOut };
+export async function signOut({ user, live }: Session): Promise<void> {
+  const hasDrafts = Object.keys(localStorage).some((key) => key.startsWith("draft"));
+  const hasUnsent = hasDrafts || live.status.pending + live.status.refused > 0;
+  if (hasUnsent && !confirm("Your drafts and unsent changes will be lost. Sign out?")) return;
+  await deleteDatabase(`tracker of ${user}`);
+  localStorage.clear();
+  location.reload();
+}
+
+/** Only the first visit waits for the server. */
+export async function loadRows(live: Client): Promise<void> {
+  await Promise.all([live.follow({ name: "issues" }).ready, live.follow({ name: "comments" }).ready]);
+  await live.execute({ sql: SEARCH_INDEX });
+}
+
+export async function openSession({ user, ...sync }: NonNullable<typeof login>): Promise<Session> {
+  return { user, live: await open(`tracker of ${user}`, { sync }) };
 }
