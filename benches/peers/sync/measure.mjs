@@ -17,13 +17,23 @@ const [{ build }, { chromium }] = [require("esbuild"), require("playwright-core"
 
 const [ORIGIN, WARM_UP, WRITES, DEVICES] = ["http://127.0.0.1:3000", 30, 300, 1000];
 const [name, folder] = [process.argv[2], mkdtempSync(join(tmpdir(), "livelite-peers-"))];
-const [{ start, files }, { open }] = [await import(`./${name}/server.mjs`), await import(`./${name}/device.mjs`)];
-const quantile = (samples, share) => samples.toSorted((a, b) => a - b)[Math.round((samples.length - 1) * share)];
+const [{ start, files }, { open }] = [
+  await import(`./${name}/server.mjs`),
+  await import(`./${name}/device.mjs`),
+];
+const quantile = (samples, share) =>
+  samples.toSorted((a, b) => a - b)[Math.round((samples.length - 1) * share)];
 
 async function publish(root) {
   const contents = `import { open } from "./${name}/device.mjs"; import * as all from "./workloads.mjs";
     window.run = (workload, ...args) => all[workload](open, ...args);`;
-  const options = { bundle: true, format: "esm", minify: true, external: ["ws", "node:*"], logLevel: "error" };
+  const options = {
+    bundle: true,
+    format: "esm",
+    minify: true,
+    external: ["ws", "node:*"],
+    logLevel: "error",
+  };
   await build({ ...options, stdin: { contents, resolveDir: "." }, outfile: join(root, "app.js") });
   files.forEach((file) => cpSync(file, join(root, basename(file))));
   writeFileSync(join(root, "index.html"), '<script type="module" src="app.js"></script>');
@@ -63,7 +73,8 @@ async function firstSync(config) {
 
 async function memory({ config, mebibytes }) {
   const devices = [];
-  for (let from = 0; from < DEVICES; from++) devices.push((await load(open, config, { from, to: from + 1 })).device);
+  for (let from = 0; from < DEVICES; from++)
+    devices.push((await load(open, config, { from, to: from + 1 })).device);
   await sleep(5000);
   const used = mebibytes();
   await Promise.all(devices.map((device) => device.close()));

@@ -9,7 +9,10 @@ export const TABLE = `CREATE TABLE items (id INTEGER PRIMARY KEY, list INTEGER N
 /** A thousand lists of a thousand rows, in statements of five lists each. */
 export const FILLS = Array.from(
   { length: 200 },
-  (_, part) => `WITH RECURSIVE n (i) AS (SELECT ${part * 5000} UNION ALL SELECT i + 1 FROM n WHERE i < ${part * 5000 + 4999})
+  (
+    _,
+    part,
+  ) => `WITH RECURSIVE n (i) AS (SELECT ${part * 5000} UNION ALL SELECT i + 1 FROM n WHERE i < ${part * 5000 + 4999})
     INSERT INTO items SELECT i, i / 1000, 0, 'the text of item number ' || i FROM n`,
 );
 

@@ -5,7 +5,9 @@ const now = () => performance.timeOrigin + performance.now();
 export async function load(open, config, lists, heard = () => {}) {
   const [started, device] = [now(), await open(config)];
   const count = 1000 * (lists.to - lists.from);
-  await new Promise((resolve) => device.follow(lists, (rows) => rows.length === count && (resolve(), heard(rows))));
+  await new Promise((resolve) =>
+    device.follow(lists, (rows) => rows.length === count && (resolve(), heard(rows))),
+  );
   return { device, ms: now() - started };
 }
 

@@ -34,7 +34,15 @@ export async function start(folder, app, origin) {
     c.json(await handleQueryRequest({ handler: query, schema, userID: null, request: c.req.raw })),
   );
   app.post("/mutate", async (c) =>
-    c.json(await handleMutateRequest({ handler: mutate, dbProvider, userID: null, request: c.req.raw, logLevel: "error" })),
+    c.json(
+      await handleMutateRequest({
+        handler: mutate,
+        dbProvider,
+        userID: null,
+        request: c.req.raw,
+        logLevel: "error",
+      }),
+    ),
   );
   const env = {
     ZERO_UPSTREAM_DB: UPSTREAM,
