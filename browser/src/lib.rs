@@ -104,7 +104,10 @@ impl Engine {
     pub async fn open(folder: Option<String>, is_device: bool) -> Result<Engine, JsValue> {
         std::panic::set_hook(Box::new(|panic| log(&format!("livelite {panic}"))));
         let Some(folder) = folder else {
-            return Ok(Self { host: Host::open(open_in_memory, None, is_device).map_err(thrown)?, files: None });
+            return Ok(Self {
+                host: Host::open(open_in_memory, None, is_device).map_err(thrown)?,
+                files: None,
+            });
         };
         let settings = OpfsSAHPoolCfgBuilder::new().directory(&folder).initial_capacity(4).build();
         let files = install::<sqlite_wasm_rs::WasmOsCallback>(&settings, true).await;
