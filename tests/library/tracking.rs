@@ -123,8 +123,9 @@ fn stale_tracking_is_not_trusted_and_is_renewed() {
         let writer = file.open();
         eventually("it is renewed", || db.tracking().unwrap()[0].state == TrackingState::Tracked);
         drop(writer);
-        db.sync().unwrap();
-        assert_eq!(write(11), (1, 0), "{change}");
+        // The next write starts the WAL anew. A look just before its commit takes that for a commit that has logged nothing.
+        write(11);
+        assert_eq!(write(12), (1, 0), "{change}");
     }
 }
 
