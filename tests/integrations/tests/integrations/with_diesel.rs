@@ -44,7 +44,8 @@ fn each_kind_of_commit_is_patched_typed_and_there_when_the_write_returns() {
 
     let add =
         || diesel::insert_into(messages::table).values((messages::room.eq(1), messages::body.eq("new")));
-    let writes: [&dyn Fn(&mut SqliteConnection) -> QueryResult<()>; 6] = [
+    type Write<'a> = &'a dyn Fn(&mut SqliteConnection) -> QueryResult<()>;
+    let writes: [Write<'_>; 6] = [
         &|connection| add().execute(connection).map(drop),
         &|connection| add().returning(messages::id).get_result::<i32>(connection).map(drop),
         &|connection| add().returning(messages::id).get_results::<i32>(connection).map(drop),
