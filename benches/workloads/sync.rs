@@ -135,7 +135,7 @@ pub fn run() {
     let mut pair = Pair::new(100_000);
     reconnect(&mut pair);
     local_write(&mut pair);
-    let (large, usual) = (Pair::new(1_000_000), Pair::new(100_000));
+    let (large, usual) = (Pair::new(500_000), Pair::new(50_000));
     let times = interleave(20, [(20, &mut rebases(&large)), (20, &mut rebases(&usual))]);
     assert_eq!(large.device.pending().unwrap().len(), 100);
     at_most("sync: rebase", times, "at a tenth", 1.5);
