@@ -17,13 +17,14 @@ export class Serving {
   private readonly uplink: Uplink | undefined;
   private readonly ports = new Map<number, Port>();
   private lastNumber = 0;
+  private checking: Promise<void> | undefined;
   private timer: { id: ReturnType<typeof setTimeout>; due: number } | undefined;
 
   constructor(
     private readonly engine: Engine,
     private readonly id: string,
     server: string | undefined,
-    /** While it returns a promise, it is not known that the engine's files are still there, and the sessions' messages wait. */
+    /** While it returns a promise, it is not known that the engine's files are still there, and the answers wait. */
     private readonly checkFiles: () => Promise<void> | undefined = () => undefined,
   ) {
     const device = engine.uplink();
@@ -40,17 +41,13 @@ export class Serving {
       this.turn();
     };
     this.ports.set(client, port);
-    const receive = (data: ToEngine): void => {
+    port.onmessage = ({ data }: MessageEvent<ToEngine>) => {
       if (!this.ports.has(client)) return;
+      this.checking ??= this.checkFiles()?.then(() => (this.checking = undefined));
       if (Array.isArray(data)) data.forEach((message) => this.engine.receive(client, message));
       else if (data.kind === "leave") return leave();
-      else port.postMessage({ kind: "returned", id: data.id, ...this.call(data) } satisfies FromEngine);
+      else this.post(client, { kind: "returned", id: data.id, ...this.call(data) });
       this.turn();
-    };
-    port.onmessage = ({ data }: MessageEvent<ToEngine>) => {
-      const checking = this.checkFiles();
-      if (checking) checking.then(() => receive(data)).catch(reportError);
-      else receive(data);
     };
     port.postMessage({ kind: "joined", engine: this.id } satisfies FromEngine);
     return leave;
@@ -92,6 +89,12 @@ export class Serving {
   private flush(): void {
     const ready = new Map<number, string[]>();
     this.engine.send((client, message) => ready.get(client)?.push(message) ?? ready.set(client, [message]));
-    ready.forEach((messages, client) => this.ports.get(client)?.postMessage(messages));
+    ready.forEach((messages, client) => this.post(client, messages));
+  }
+
+  private post(client: number, message: FromEngine): void {
+    const post = (): void => this.ports.get(client)?.postMessage(message);
+    if (this.checking) this.checking.then(post).catch(reportError);
+    else post();
   }
 }
