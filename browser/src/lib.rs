@@ -148,6 +148,12 @@ impl Engine {
 
     /// Returns whether the file is in WAL mode, and has come without its `wal`.
     pub fn import(&self, bytes: Vec<u8>, wal: Option<Vec<u8>>) -> Result<bool, JsValue> {
+        if self.host.uplink().is_some() {
+            return Err(thrown(Error::new(
+                livelite::ErrorCode::Forbidden,
+                "a device's file cannot be replaced",
+            )));
+        }
         let import = |connection: &mut Connection| {
             transfer::import(connection, bytes, wal.as_deref(), self.files.is_some())
         };

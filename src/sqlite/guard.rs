@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization, TransactionOperation};
 
 use super::full_text::Storage;
-use super::{PREFIX, is_internal, is_watchable};
+use super::{PREFIX, SYNC_PREFIX, is_internal, is_watchable};
+use crate::error::WRITE_TO_SYNCED_TABLE;
 
 /// What the statements now being prepared may do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -263,6 +264,12 @@ fn refusal(policy: Policy, context: &AuthContext<'_>) -> Option<&'static str> {
             | AuthAction::Delete { table_name },
         ) if table_name.starts_with(PREFIX) && !context.accessor.is_some_and(|by| by.starts_with(PREFIX)) => {
             "the _livelite tables belong to livelite: use track and untrack"
+        }
+        (_, AuthAction::AlterTable { table_name, .. }) if table_name.starts_with(PREFIX) => {
+            "the _livelite tables belong to livelite"
+        }
+        (_, AuthAction::DropTrigger { trigger_name, .. }) if trigger_name.starts_with(SYNC_PREFIX) => {
+            WRITE_TO_SYNCED_TABLE
         }
         _ => return None,
     })

@@ -208,6 +208,8 @@ test("tabs share a device, and the next one syncs when the first has gone", asyn
   await run(second, "like", "a");
   setOnline(true);
   await shows(second, "open 0 a-ada-2");
+  const replacing = async () => live.import(await live.export()).catch((error) => error.code);
+  assert.equal(await second.evaluate(replacing), "forbidden");
   const opening = (sync) => open("notes.db", { sync }).catch((error) => error.code);
   assert.equal(await second.evaluate(opening, { url, token: tokenOf("bob") }), "forbidden");
 });
