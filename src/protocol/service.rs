@@ -48,6 +48,9 @@ pub(crate) struct Local {
     threads: Option<Share>,
     #[cfg(feature = "server")]
     pub(super) offering: parking_lot::Mutex<Option<Arc<crate::sync::Offering>>>,
+    /// The id by which devices know the file, as it was last read.
+    #[cfg(feature = "server")]
+    pub(super) sync_id: parking_lot::Mutex<Option<String>>,
 }
 
 impl Local {
@@ -60,12 +63,13 @@ impl Local {
     /// It reads the schema, and so may block.
     pub(crate) fn new(scope: Scope, db: &Database, rules: &Rules) -> Self {
         let duration = rules.remember_writes.filter(|_| rules.allow_writes);
-        // So that each backup from now on has the id by which devices know the file. After a failure, the first device makes them.
         #[cfg(feature = "server")]
-        if rules.allow_writes && rules.offer.read().has_shapes() && !matches!(scope, Scope::NoTenant) {
-            _ = crate::sync::create_tables(db);
-        }
+        let syncs =
+            rules.allow_writes && rules.offer.read().has_shapes() && !matches!(scope, Scope::NoTenant);
         Self {
+            // So that each backup from now on has the id. After a failure, the first device makes the tables.
+            #[cfg(feature = "server")]
+            sync_id: syncs.then(|| crate::sync::create_tables(db, None).ok()).flatten().into(),
             write_ids: duration.map(|duration| IdempotencyStore::new(duration, db).into()),
             threads: matches!(scope, Scope::Tenant(_)).then(Share::new),
             scope,

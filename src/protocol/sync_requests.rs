@@ -55,8 +55,11 @@ impl Dispatcher {
         } else if !offer.has_shapes() {
             return Err(Error::new(ErrorCode::Forbidden, "this server has no shapes to sync"));
         }
+        let last_id = service.local.sync_id.lock().clone();
+        let file_id = create_tables(&service.db, last_id.as_deref())?;
         // Tenants' files may have been copied from one.
-        let server = format!("{}/{}", create_tables(&service.db)?, service.tenant().unwrap_or_default());
+        let server = format!("{file_id}/{}", service.tenant().unwrap_or_default());
+        *service.local.sync_id.lock() = Some(file_id);
         let Some(device) = attach.register(&service.db, &server, &user, offer.forget_devices)? else {
             return Ok(encode::message("forgotten", Some(id), "", false));
         };

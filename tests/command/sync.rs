@@ -212,6 +212,8 @@ fn sql_may_write_to_the_devices_own_tables_and_to_no_others() {
         "DROP TABLE issues",
         "ALTER TABLE issues ADD COLUMN more",
         "DELETE FROM _livelite_pending",
+        "ALTER TABLE _livelite_pending RENAME TO other",
+        "DROP TRIGGER _livelite_sync_update_issues",
     ] {
         assert_eq!(run(sql)["code"], "forbidden", "{sql}");
     }
@@ -282,6 +284,17 @@ fn the_writes_of_a_forgotten_device_or_of_a_copy_are_not_run_blindly() {
     copy.synced(ISSUES);
     copy.write("vote", json!({ "id": "a" }));
     assert_eq!((copy.synced("SELECT votes FROM issues"), server.votes()), (json!([[2]]), 2));
+}
+
+#[test]
+fn devices_go_on_after_a_migration_tool_has_dropped_the_servers_tables() {
+    let server = Server::new();
+    let mut ada = server.follower("ada.db", "ada");
+    let drop_all = ["server", "devices", "refusals"].map(|name| format!("DROP TABLE _livelite_sync_{name};"));
+    server.file.outside(&format!("BEGIN; {} UPDATE issues SET votes = 7; COMMIT", drop_all.concat()));
+    assert_eq!(ada.synced("SELECT votes FROM issues"), json!([[7]]));
+    ada.write("vote", json!({ "id": "a" }));
+    assert_eq!((ada.synced("SELECT votes FROM issues"), server.votes()), (json!([[8]]), 15));
 }
 
 #[test]

@@ -20,8 +20,10 @@ CREATE TABLE IF NOT EXISTS main._livelite_sync_devices (user TEXT NOT NULL, devi
     tag INTEGER NOT NULL, seen INTEGER NOT NULL, PRIMARY KEY (user, device)) WITHOUT ROWID;
 CREATE INDEX IF NOT EXISTS main._livelite_sync_seen ON _livelite_sync_devices (seen);
 CREATE TABLE IF NOT EXISTS main._livelite_sync_refusals (user TEXT NOT NULL, device TEXT NOT NULL, number INTEGER NOT NULL,
-    code TEXT NOT NULL, message TEXT NOT NULL, PRIMARY KEY (user, device, number)) WITHOUT ROWID;
-INSERT INTO main._livelite_sync_server SELECT 1, lower(hex(randomblob(16))) WHERE NOT EXISTS (SELECT 1 FROM main._livelite_sync_server)";
+    code TEXT NOT NULL, message TEXT NOT NULL, PRIMARY KEY (user, device, number)) WITHOUT ROWID";
+/// Without a parameter, the id is a new one.
+const SET_ID: &str = "INSERT INTO main._livelite_sync_server SELECT 1, coalesce(?, lower(hex(randomblob(16)))) \
+    WHERE NOT EXISTS (SELECT 1 FROM main._livelite_sync_server)";
 
 /// What a device's connection subscribes to beside its shapes. The parameters are the user and the device.
 pub(super) const LAST_WRITE: &str =
@@ -29,13 +31,17 @@ pub(super) const LAST_WRITE: &str =
 pub(super) const REFUSALS: &str =
     "SELECT number, code, message FROM _livelite_sync_refusals WHERE user = ? AND device = ?";
 
-/// Makes the tables unless they are there, and returns the id by which devices know this database.
-pub(crate) fn create_tables(db: &Database) -> Result<String> {
+/// Makes the tables unless they are there, and returns the id by which devices know this database. Where a migration tool has
+/// dropped the tables, the `last_id` goes on.
+pub(crate) fn create_tables(db: &Database, last_id: Option<&str>) -> Result<String> {
     let read =
         || db.shared().read(|session| session.rows("SELECT format, id FROM main._livelite_sync_server", []));
     let mut found = read();
     if found.as_ref().map_or_else(|error| error.code() == ErrorCode::UnknownTable, Vec::is_empty) {
-        db.write(|transaction| transaction.define(CREATE))?;
+        db.write(|transaction @ Transaction { session, .. }| {
+            transaction.define(CREATE)?;
+            session.as_ourselves(|| session.rows(SET_ID, [&last_id.into()]))
+        })?;
         found = read();
     }
     match found?.first().map(Vec::as_slice) {
