@@ -9,7 +9,7 @@ onmessage = async ({ data: { rows, values } }) => {
     const { OpfsSAHPoolDb } = await (await start()).installOpfsSAHPoolVfs({});
     const db = new OpfsSAHPoolDb("/bench.db");
     db.exec(
-      `PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; ${SCHEMA}`,
+      `PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; ${SCHEMA}`,
     );
     db.exec(LOAD, { bind: [JSON.stringify(rows)] });
     insert = db.prepare(INSERT);
