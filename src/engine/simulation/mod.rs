@@ -42,7 +42,7 @@ fn a_sync_is_answered_when_a_failed_first_run_ends_the_wait() {
 
 #[test]
 fn a_new_subscriber_waits_for_a_paused_query_that_is_on_a_reader() {
-    run(531);
+    run(768);
 }
 
 #[test]

@@ -107,6 +107,7 @@ impl World {
             0..14 => self.write(&scenario::write(rng), rng.u8(..8) > 0),
             14..16 => self.write_outside(&scenario::write(rng)),
             16 if rng.u8(..self.schema_rarity) == 0 => self.write_outside(&scenario::change_of_schema(rng)),
+            16 if rng.u8(..self.schema_rarity) < 2 => self.capture.start_afresh(),
             17 => self.force_rerun(rng),
             18..23 => self.change_subscriptions(rng.usize(..self.clients.len()), rng),
             23..28 => self.sync(rng.usize(..self.clients.len())),
@@ -169,6 +170,8 @@ impl World {
         self.catch_up();
         let (writer, before) = (&self.writer, self.capture.savepoint());
         writer.execute_batch("BEGIN").unwrap();
+        // Forgets the making of livelite's own triggers, as `database` does. A rollback would else rerun every query.
+        writer.take_seen();
         let commit = || if commits { writer.run("COMMIT") } else { Err(Error::closed("disk")) };
         if writer.execute_batch(sql).is_ok()
             && self.engine.advance(writer, &mut self.capture, Some(&commit)).is_ok()
